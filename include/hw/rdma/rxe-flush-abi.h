@@ -1,0 +1,583 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * rxe-flush: what a guest sees of the device
+ *
+ * The device, the Linux driver and the tests all include this file.
+ * docs/specs/rxe-flush.rst gives the behaviour behind each definition.
+ *
+ * Rings, work requests and completions are laid out as rdma-core's rxe
+ * provider expects, and enumerations have their libibverbs values, so that
+ * nothing is translated between a program and the device.
+ */
+
+#ifndef HW_RDMA_RXE_FLUSH_ABI_H
+#define HW_RDMA_RXE_FLUSH_ABI_H
+
+#include <linux/types.h>
+
+#define RXF_PCI_VENDOR_ID       0x1af4
+#define RXF_PCI_DEVICE_ID       0x10f0
+#define RXF_ABI_VERSION         1
+
+#define RXF_BAR_REGS            0
+#define RXF_BAR_DOORBELLS       1
+#define RXF_BAR_MSIX            2
+#define RXF_BAR_SIZE            0x1000
+
+enum rxf_vector {
+    RXF_VECTOR_ASYNC,
+    RXF_VECTOR_COMPLETION,
+    RXF_VECTOR_NET,
+    RXF_NUM_VECTORS,
+};
+
+/* Registers, 32 bits each */
+
+#define RXF_REG_VERSION         0x00
+#define RXF_REG_STATUS          0x04
+#define RXF_REG_RESET           0x08    /* write 1 */
+#define RXF_REG_RX_MODE         0x0c
+#define RXF_REG_MAC_LO          0x10    /* bytes 0 to 3, byte 0 lowest */
+#define RXF_REG_MAC_HI          0x14    /* bytes 4 and 5 */
+#define RXF_REG_MTU             0x18
+#define RXF_REG_RING(n)         (0x100 + 0x10 * (n))
+#define RXF_RING_BASE_LO        0x0
+#define RXF_RING_BASE_HI        0x4
+#define RXF_RING_LOG_SLOTS      0x8     /* nonzero starts it, zero stops it */
+
+#define RXF_STATUS_LINK_UP      (1 << 0)
+#define RXF_STATUS_FATAL        (1 << 1)
+
+#define RXF_RX_MODE_PROMISC     (1 << 0)
+
+#define RXF_MIN_MTU             68
+#define RXF_DEFAULT_MTU         1500
+#define RXF_MAX_MTU             9000
+/* What a frame adds to the MTU: the Ethernet header and one VLAN tag */
+#define RXF_FRAME_OVERHEAD      18
+
+/* Port rings are contiguous in bus address space and set up by register */
+enum rxf_port_ring {
+    RXF_RING_ASYNC_EQ,          /* struct rxf_event */
+    RXF_RING_COMPLETION_EQ,     /* struct rxf_event */
+    RXF_RING_ADMIN,             /* struct rxf_command */
+    RXF_RING_NET_TX,            /* struct rxf_net_desc */
+    RXF_RING_NET_RX,            /* struct rxf_net_desc */
+    RXF_NUM_PORT_RINGS,
+};
+
+#define RXF_PORT_RING_MAX_LOG_SLOTS 10
+#define RXF_ADMIN_MAX_LOG_SLOTS     4
+
+/* Doorbells, 32 bits each. A write has taken effect when it completes. */
+
+#define RXF_DB_QP               0x00    /* QP number: look at both its queues */
+#define RXF_DB_CQ_ARM           0x04    /* CQ handle */
+#define RXF_DB_CQ_ARM_SOLICITED 0x08    /* CQ handle */
+#define RXF_DB_PORT_RING        0x0c    /* enum rxf_port_ring: index moved */
+#define RXF_DB_NET_ARM          0x10    /* allow one RXF_VECTOR_NET interrupt */
+
+/*
+ * Every ring is this header and then its slots. Indices are stored masked and
+ * start at zero, equal indices mean empty, and one slot stays unused. The
+ * device never reads the first two fields.
+ */
+struct rxf_ring_header {
+    __le32 log_slot_size;
+    __le32 index_mask;
+    __u8 reserved0[120];
+    __le32 producer;
+    __u8 reserved1[124];
+    __le32 consumer;
+    __u8 reserved2[124];
+};
+
+/* The rings of QPs, CQs and SRQs are lists of pages of this size */
+#define RXF_PAGE_SHIFT          12
+#define RXF_MAX_PAGE_SHIFT      30
+#define RXF_MAX_LOG_SLOT_SIZE   10
+
+/* Ethernet */
+
+struct rxf_net_desc {
+    __le64 addr;
+    __le32 length;      /* receive: the device stores the frame's, 0 if lost */
+    __le32 reserved;
+};
+
+/* Events */
+
+enum rxf_event_type {
+    RXF_EVENT_COMPLETION,       /* the only type on the completion queue */
+    RXF_EVENT_CQ_ERR,
+    RXF_EVENT_QP_FATAL,
+    RXF_EVENT_QP_REQ_ERR,
+    RXF_EVENT_QP_ACCESS_ERR,
+    RXF_EVENT_COMM_EST,
+    RXF_EVENT_SQ_DRAINED,
+    RXF_EVENT_LAST_WQE_REACHED,
+    RXF_EVENT_SRQ_LIMIT_REACHED,
+    RXF_EVENT_SRQ_ERR,
+    RXF_EVENT_LINK_CHANGE,
+    RXF_EVENT_DEVICE_FATAL,
+    RXF_NUM_EVENT_TYPES,
+};
+
+struct rxf_event {
+    __le32 type;
+    __le32 handle;
+};
+
+/* Work requests */
+
+#define RXF_ACCESS_LOCAL_WRITE      (1 << 0)
+#define RXF_ACCESS_REMOTE_WRITE     (1 << 1)
+#define RXF_ACCESS_REMOTE_READ      (1 << 2)
+#define RXF_ACCESS_REMOTE_ATOMIC    (1 << 3)
+#define RXF_ACCESS_MW_BIND          (1 << 4)
+#define RXF_ACCESS_ZERO_BASED       (1 << 5)
+#define RXF_ACCESS_FLUSH_GLOBAL     (1 << 8)
+#define RXF_ACCESS_FLUSH_PERSISTENT (1 << 9)
+#define RXF_ACCESS_ALL              0x33f
+
+enum rxf_wr_opcode {
+    RXF_WR_WRITE = 0,
+    RXF_WR_WRITE_IMM = 1,
+    RXF_WR_SEND = 2,
+    RXF_WR_SEND_IMM = 3,
+    RXF_WR_READ = 4,
+    RXF_WR_COMPARE_SWAP = 5,
+    RXF_WR_FETCH_ADD = 6,
+    RXF_WR_LOCAL_INV = 7,
+    RXF_WR_BIND_MW = 8,
+    RXF_WR_SEND_INV = 9,
+    RXF_WR_FLUSH = 14,
+    RXF_WR_ATOMIC_WRITE = 15,
+    RXF_WR_FAST_REG = 32,       /* privileged QPs only */
+};
+
+#define RXF_SEND_FENCE          (1 << 0)
+#define RXF_SEND_SIGNALED       (1 << 1)
+#define RXF_SEND_SOLICITED      (1 << 2)
+#define RXF_SEND_INLINE         (1 << 3)
+
+#define RXF_FLUSH_GLOBAL        (1 << 0)
+#define RXF_FLUSH_PERSISTENT    (1 << 1)
+
+enum rxf_flush_level {
+    RXF_FLUSH_RANGE,
+    RXF_FLUSH_WHOLE_MR,
+};
+
+struct rxf_sge {
+    __le64 addr;
+    __le32 length;
+    __le32 lkey;
+};
+
+/* SGEs, inline data or the 8 bytes of an ATOMIC WRITE follow in the slot */
+struct rxf_send_wqe {
+    __le64 wr_id;
+    __le32 reserved0;
+    __le32 opcode;
+    __le32 flags;
+    union {
+        __be32 imm;
+        __le32 invalidate_key;
+    };
+    union {
+        struct {
+            __le64 addr;
+            __le32 rkey;
+        } rdma;
+        struct {
+            __le64 addr;
+            __le32 reserved;
+            __le32 rkey;
+            __u8 placement;
+            __u8 level;
+        } flush;
+        struct {
+            __le64 addr;
+            __le64 compare_add;
+            __le64 swap;
+            __le32 rkey;
+        } atomic;
+        struct {
+            __le32 qpn;
+            __le32 qkey;
+            __le32 reserved;
+            __le32 ah;
+        } ud;
+        struct {
+            __le64 addr;
+            __le64 length;
+            __le32 mr_lkey;
+            __le32 old_rkey;
+            __le32 new_rkey;
+            __le32 access;
+        } bind;
+        struct {
+            __le64 iova;
+            __le64 length;
+            __le64 page_list;   /* bus address of num_pages __le64 */
+            __le32 num_pages;
+            __le32 page_shift;
+            __le32 offset;      /* of the first byte, in the first page */
+            __le32 key;         /* the low byte becomes the region's */
+            __le32 access;
+        } fast_reg;
+        __u8 reserved1[160];
+    };
+    __le32 length;              /* of inline data, or of a FLUSH */
+    __le32 reserved2[2];
+    __le32 num_sge;
+    __le32 reserved3[2];
+};
+
+/* SGEs follow in the slot */
+struct rxf_recv_wqe {
+    __le64 wr_id;
+    __le32 reserved0[5];
+    __le32 num_sge;
+    __le32 reserved1[2];
+};
+
+/* Completions */
+
+enum rxf_wc_status {
+    RXF_WC_SUCCESS = 0,
+    RXF_WC_LOC_LEN_ERR = 1,
+    RXF_WC_LOC_QP_OP_ERR = 2,
+    RXF_WC_LOC_PROT_ERR = 4,
+    RXF_WC_WR_FLUSH_ERR = 5,
+    RXF_WC_MW_BIND_ERR = 6,
+    RXF_WC_BAD_RESP_ERR = 7,
+    RXF_WC_LOC_ACCESS_ERR = 8,
+    RXF_WC_REM_INV_REQ_ERR = 9,
+    RXF_WC_REM_ACCESS_ERR = 10,
+    RXF_WC_REM_OP_ERR = 11,
+    RXF_WC_RETRY_EXC_ERR = 12,
+    RXF_WC_RNR_RETRY_EXC_ERR = 13,
+};
+
+enum rxf_wc_opcode {
+    RXF_WC_SEND = 0,
+    RXF_WC_WRITE = 1,
+    RXF_WC_READ = 2,
+    RXF_WC_COMPARE_SWAP = 3,
+    RXF_WC_FETCH_ADD = 4,
+    RXF_WC_BIND_MW = 5,
+    RXF_WC_LOCAL_INV = 6,
+    RXF_WC_FLUSH = 8,
+    RXF_WC_ATOMIC_WRITE = 9,
+    RXF_WC_FAST_REG = 32,
+    RXF_WC_RECV = 128,
+    RXF_WC_RECV_WRITE_IMM = 129,
+};
+
+#define RXF_WC_GRH              (1 << 0)
+#define RXF_WC_WITH_IMM         (1 << 1)
+#define RXF_WC_WITH_INV         (1 << 3)
+
+/* An 802.1Q tag control field whose VLAN id is this stands for no tag */
+#define RXF_NO_VLAN             0xfff
+
+struct rxf_cqe {
+    __le64 wr_id;
+    __le32 status;
+    __le32 opcode;
+    __le32 vendor_err;
+    __le32 byte_len;
+    union {
+        __be32 imm;
+        __le32 invalidated_key;
+    };
+    __le32 qpn;
+    __le32 src_qpn;
+    __le32 flags;
+    __u8 reserved0[4];
+    __u8 sl;
+    __u8 reserved1;
+    __u8 port;
+    __u8 reserved2;
+    /* The provider stops here. The rest is valid with RXF_WC_GRH. */
+    __u8 smac[6];
+    __le16 vlan;
+    __u8 ip_version;
+    __u8 reserved3[7];
+};
+
+/* Admin commands */
+
+enum rxf_command_opcode {
+    RXF_CMD_QUERY_DEVICE = 1,   /* returns device */
+    RXF_CMD_QUERY_COUNTER,      /* handle is the index; returns counter */
+    RXF_CMD_STAGE_PAGES,        /* stage */
+    RXF_CMD_CREATE_CQ,          /* cq and staged pages; returns handle */
+    RXF_CMD_RESIZE_CQ,          /* handle, cq and staged pages */
+    RXF_CMD_DESTROY_CQ,         /* handle */
+    RXF_CMD_CREATE_SRQ,         /* srq and staged pages; returns handle */
+    RXF_CMD_RESIZE_SRQ,         /* handle, srq.log_slots and staged pages */
+    RXF_CMD_ARM_SRQ,            /* handle and srq.limit */
+    RXF_CMD_QUERY_SRQ,          /* handle; returns srq */
+    RXF_CMD_DESTROY_SRQ,        /* handle */
+    RXF_CMD_CREATE_QP,          /* qp and staged pages; returns handle */
+    RXF_CMD_MODIFY_QP,          /* handle and qp_attr */
+    RXF_CMD_QUERY_QP,           /* handle; returns qp_attr */
+    RXF_CMD_DESTROY_QP,         /* handle */
+    RXF_CMD_CREATE_KEY,         /* key, staged pages if a region; returns key */
+    RXF_CMD_DESTROY_KEY,        /* handle is the key; its low byte is ignored */
+    RXF_CMD_CREATE_AH,          /* ah; returns handle */
+    RXF_CMD_DESTROY_AH,         /* handle */
+    RXF_CMD_ATTACH_MCAST,       /* handle is the QP; mgid */
+    RXF_CMD_DETACH_MCAST,       /* handle is the QP; mgid */
+    RXF_NUM_COMMANDS,
+};
+
+enum rxf_command_status {
+    RXF_OK,
+    RXF_ERR_OPCODE,
+    RXF_ERR_INVALID,
+    RXF_ERR_NO_OBJECT,
+    RXF_ERR_BUSY,
+    RXF_ERR_LIMIT,
+    RXF_ERR_UNSUPPORTED,
+    RXF_ERR_DMA,
+    RXF_ERR_NOT_PERSISTENT,
+    RXF_ERR_FATAL,
+};
+
+/*
+ * The new object is the kernel's. Only a privileged QP may use DMA keys and
+ * fast registration. Privileged objects are counted apart, so that user
+ * programs can have all that the limits promise.
+ */
+#define RXF_CMD_PRIVILEGED      (1 << 0)
+
+#define RXF_CAP_FLUSH           (1 << 0)
+#define RXF_CAP_ATOMIC_WRITE    (1 << 1)
+
+struct rxf_device_attr {
+    __le64 max_mr_size;
+    __le32 caps;
+    __le32 max_qp;
+    __le32 max_cq;
+    __le32 max_srq;
+    __le32 max_mr;
+    __le32 max_mw;
+    __le32 max_ah;
+    __le32 max_wr;
+    __le32 max_cqe;
+    __le32 max_sge;
+    __le32 max_inline;
+    __le32 max_rd_atomic;
+    __le32 max_message;
+    __le32 max_fast_reg_pages;
+    __le32 max_mcast_groups;
+    __le32 max_mcast_qps;       /* in one group */
+};
+
+#define RXF_MAX_STAGE_PAGES     4096
+
+/*
+ * Appends page addresses to the staging list; first is the list's length so
+ * far, or zero to begin anew. A command that takes the list empties it, even
+ * when it fails.
+ */
+struct rxf_stage_attr {
+    __le64 page_list;           /* bus address of num_pages __le64 */
+    __le32 first;
+    __le32 num_pages;
+};
+
+struct rxf_cq_attr {
+    __u8 log_slots;
+};
+
+/* A protection domain is any number that the driver chooses */
+struct rxf_srq_attr {
+    __le32 pd;
+    __le32 limit;
+    __u8 log_slots;
+    __u8 log_slot_size;
+};
+
+enum rxf_qp_type {
+    RXF_QPT_GSI = 1,            /* always QP 1, and privileged */
+    RXF_QPT_RC = 2,
+    RXF_QPT_UC = 3,
+    RXF_QPT_UD = 4,
+};
+
+/* The send ring's pages are staged first, then the receive ring's */
+struct rxf_qp_init_attr {
+    __le32 pd;
+    __le32 send_cq;
+    __le32 recv_cq;
+    __le32 srq;                 /* zero: the QP has a receive ring */
+    __u8 type;
+    __u8 signal_all;
+    __u8 sq_log_slots;
+    __u8 sq_log_slot_size;
+    __u8 rq_log_slots;
+    __u8 rq_log_slot_size;
+};
+
+/* An IPv4-mapped source GID selects IPv4 */
+struct rxf_av {
+    __u8 dgid[16];
+    __u8 sgid[16];
+    __u8 dmac[6];
+    __le16 vlan;
+    __le32 flow_label;
+    __le16 udp_sport;
+    __u8 hop_limit;
+    __u8 traffic_class;
+};
+
+enum rxf_qp_state {
+    RXF_QPS_RESET,
+    RXF_QPS_INIT,
+    RXF_QPS_RTR,
+    RXF_QPS_RTS,
+    RXF_QPS_SQD,
+    RXF_QPS_SQE,
+    RXF_QPS_ERR,
+};
+
+#define RXF_QP_STATE                (1 << 0)
+#define RXF_QP_SQD_NOTIFY           (1 << 2)
+#define RXF_QP_ACCESS               (1 << 3)
+#define RXF_QP_QKEY                 (1 << 6)
+#define RXF_QP_AV                   (1 << 7)
+#define RXF_QP_PATH_MTU             (1 << 8)
+#define RXF_QP_TIMEOUT              (1 << 9)
+#define RXF_QP_RETRY_CNT            (1 << 10)
+#define RXF_QP_RNR_RETRY            (1 << 11)
+#define RXF_QP_RQ_PSN               (1 << 12)
+#define RXF_QP_MAX_RD_ATOMIC        (1 << 13)
+#define RXF_QP_MIN_RNR_TIMER        (1 << 15)
+#define RXF_QP_SQ_PSN               (1 << 16)
+#define RXF_QP_MAX_DEST_RD_ATOMIC   (1 << 17)
+#define RXF_QP_DEST_QPN             (1 << 20)
+#define RXF_QP_ALL                  0x13bfcd
+
+struct rxf_qp_attr {
+    __le32 mask;
+    __le32 access;
+    __le32 qkey;
+    __le32 dest_qpn;
+    __le32 sq_psn;
+    __le32 rq_psn;
+    __u8 state;
+    __u8 path_mtu;              /* 1 is 256 bytes, 5 is 4096 */
+    __u8 timeout;
+    __u8 retry_cnt;
+    __u8 rnr_retry;
+    __u8 min_rnr_timer;
+    __u8 max_rd_atomic;
+    __u8 max_dest_rd_atomic;
+    __u8 sqd_notify;
+    __u8 sq_draining;           /* returned only */
+    __u8 reserved[2];
+    struct rxf_av av;
+};
+
+enum rxf_key_type {
+    RXF_KEY_REGION = 1,
+    RXF_KEY_DMA,                /* pd and access; addresses are bus addresses */
+    RXF_KEY_FAST_REG,           /* pd and max_pages */
+    RXF_KEY_WINDOW_1,           /* pd */
+    RXF_KEY_WINDOW_2,           /* pd */
+};
+
+/* One key serves as both lkey and rkey */
+struct rxf_key_attr {
+    __le64 iova;
+    __le64 length;
+    __le32 pd;
+    __le32 access;
+    __le32 offset;              /* of the first byte, in the first page */
+    __le32 max_pages;
+    __u8 type;
+    __u8 page_shift;
+};
+
+struct rxf_ah_attr {
+    __le32 pd;
+    struct rxf_av av;
+};
+
+/* The device writes the result over the command, then consumes the slot */
+struct rxf_command {
+    __u8 opcode;
+    __u8 flags;
+    __le16 status;
+    __le32 handle;
+    union {
+        struct rxf_device_attr device;
+        __le64 counter;
+        struct rxf_stage_attr stage;
+        struct rxf_cq_attr cq;
+        struct rxf_srq_attr srq;
+        struct rxf_qp_init_attr qp;
+        struct rxf_qp_attr qp_attr;
+        struct rxf_key_attr key;
+        struct rxf_ah_attr ah;
+        __u8 mgid[16];
+        __u8 reserved[120];
+    };
+};
+
+/* Counters, in index order. New ones go at the end. */
+#define RXF_COUNTERS(X) \
+    X(TX_PACKETS, tx_packets) \
+    X(TX_BYTES, tx_bytes) \
+    X(RX_PACKETS, rx_packets) \
+    X(RX_BYTES, rx_bytes) \
+    X(TX_DROPPED, tx_dropped) \
+    X(RX_DROPPED, rx_dropped) \
+    X(ICRC_ERRORS, icrc_errors) \
+    X(RETRANSMISSIONS, retransmissions) \
+    X(TIMEOUTS, timeouts) \
+    X(DUPLICATE_REQUESTS, duplicate_requests) \
+    X(TX_NAK_RNR, tx_nak_rnr) \
+    X(TX_NAK_SEQUENCE, tx_nak_sequence) \
+    X(TX_NAK_INVALID, tx_nak_invalid) \
+    X(TX_NAK_ACCESS, tx_nak_access) \
+    X(TX_NAK_OPERATION, tx_nak_operation) \
+    X(RX_NAK_RNR, rx_nak_rnr) \
+    X(RX_NAK_SEQUENCE, rx_nak_sequence) \
+    X(RX_NAK_INVALID, rx_nak_invalid) \
+    X(RX_NAK_ACCESS, rx_nak_access) \
+    X(RX_NAK_OPERATION, rx_nak_operation) \
+    X(GLOBAL_FLUSHES, global_flushes) \
+    X(PERSISTENT_FLUSHES, persistent_flushes) \
+    X(ATOMIC_WRITES, atomic_writes) \
+    X(UNFLUSHED_BYTES, unflushed_bytes) \
+    X(EVICTED_BYTES, evicted_bytes) \
+    X(INJECTED_FAULTS, injected_faults) \
+    X(QPS, qps) \
+    X(CQS, cqs) \
+    X(SRQS, srqs) \
+    X(MRS, mrs) \
+    X(MWS, mws) \
+    X(AHS, ahs) \
+    X(PAGES, pages)
+
+#define RXF_COUNTER_INDEX(id, name) RXF_CNT_##id,
+
+enum rxf_counter {
+    RXF_COUNTERS(RXF_COUNTER_INDEX)
+    RXF_NUM_COUNTERS
+};
+
+_Static_assert(sizeof(struct rxf_ring_header) == 384, "ring header");
+_Static_assert(sizeof(struct rxf_send_wqe) == 208, "send WQE");
+_Static_assert(sizeof(struct rxf_recv_wqe) == 40, "receive WQE");
+_Static_assert(sizeof(struct rxf_cqe) == 64, "CQE");
+_Static_assert(sizeof(struct rxf_av) == 48, "address vector");
+_Static_assert(sizeof(struct rxf_command) == 128, "command");
+
+#endif
