@@ -1,0 +1,24 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# The last step of building the guest image. It runs inside the image.
+set -eu
+
+useradd --create-home --uid 1000 --shell /bin/bash user
+mkdir /share
+
+# These came from the host, which guests cannot reach.
+: > /etc/resolv.conf
+
+# Unpack the modules that are loaded at boot: an emulated CPU is slow to do
+# it. Rewriting a module also drops its signature, which is slow to check.
+release=$(ls /usr/lib/modules)
+modprobe --set-version "$release" --show-depends --all \
+    virtio_blk virtio_console virtio_net squashfs overlay 9p 9pnet_virtio \
+    rdma_ucm rdma_rxe crc32_generic nfit nd_pmem dax_pmem device_dax |
+    awk '$1 == "insmod" { print $2 }' | sort -u |
+    while read -r module; do
+        xz --decompress "$module"
+        objcopy --remove-section=.BTF "${module%.xz}"
+    done
+depmod "$release"

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The guest's init: it mounts the root and then runs the launcher's jobs.
+ */
+#ifndef INIT_H
+#define INIT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The protocol on the virtio-serial port. The other end is vm/agent.py. */
+enum {
+    MSG_SPAWN,      /* to the guest: Spawn */
+    MSG_INPUT,      /* bytes for stdin, or none to close it */
+    MSG_SIGNAL,     /* a uint32_t, for the job's process group */
+    MSG_RESIZE,     /* struct winsize */
+    MSG_READY,      /* to the host: the guest takes jobs */
+    MSG_STDOUT,
+    MSG_STDERR,
+    MSG_CONSUMED,   /* the host may send the next MSG_INPUT */
+    MSG_EXIT,       /* a uint32_t, the status as a shell would give it */
+};
+
+#define MAX_PAYLOAD (1 << 20)
+#define CHUNK (32 * 1024)
+
+typedef struct Header {
+    uint32_t type;
+    uint32_t job;
+    uint32_t length;
+} Header;
+
+typedef struct Spawn {
+    uint32_t uid;
+    uint16_t rows;      /* nonzero to run on a terminal */
+    uint16_t columns;
+    uint32_t env_count;
+    char strings[];     /* working directory, environment, arguments */
+} Spawn;
+
+void mount_root(void);
+
+/* Returns the pid, and the parent's non-blocking ends of the streams. */
+pid_t spawn(Spawn *request, size_t length, int streams[3]);
+
+#endif

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * From the initramfs to the real root. That is an overlay of, from the top:
+ * RAM, the launcher's own files, any extra packages, and the base image.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "init.h"
+
+static void mount_at(const char *source, const char *target, const char *type,
+                     unsigned long flags, const char *options)
+{
+    mkdir(target, 0755);
+    if (mount(source, target, type, flags, options)) {
+        err(1, "cannot mount %s", target);
+    }
+}
+
+/* The files are named so that dependencies sort first. */
+static void load_modules(void)
+{
+    glob_t modules;
+
+    if (glob("/modules/*", 0, NULL, &modules)) {
+        errx(1, "the initramfs has no modules");
+    }
+    for (char **path = modules.gl_pathv; *path; path++) {
+        int fd = open(*path, O_RDONLY);
+
+        if (fd < 0 || syscall(SYS_finit_module, fd, "", 0)) {
+            err(1, "cannot load %s", *path);
+        }
+        close(fd);
+        unlink(*path);
+    }
+    globfree(&modules);
+}
+
+static void mount_overlay(void)
+{
+    /* The kernel passes unknown command-line settings as our environment. */
+    bool layered = getenv("rxf_layer");
+    char options[128];
+
+    mount_at("/dev/vda", "/base", "squashfs", MS_RDONLY, NULL);
+    if (layered) {
+        mount_at("/dev/vdb", "/layer", "squashfs", MS_RDONLY, NULL);
+    }
+    mount_at("tmpfs", "/ram", "tmpfs", 0, NULL);
+    mkdir("/ram/upper", 0755);
+    mkdir("/ram/work", 0755);
+    snprintf(options, sizeof(options),
+             "lowerdir=/overlay%s:/base,upperdir=/ram/upper,workdir=/ram/work",
+             layered ? ":/layer" : "");
+    mount_at("overlay", "/new", "overlay", 0, options);
+}
+
+void mount_root(void)
+{
+    mount_at("devtmpfs", "/dev", "devtmpfs", 0, NULL);
+    load_modules();
+    mount_overlay();
+    mount_at("/dev", "/new/dev", NULL, MS_MOVE, NULL);
+    if (chdir("/new") || mount(".", "/", NULL, MS_MOVE, NULL) || chroot(".")) {
+        err(1, "cannot enter the new root");
+    }
+    mount_at("proc", "/proc", "proc", 0, NULL);
+    mount_at("sysfs", "/sys", "sysfs", 0, NULL);
+    mount_at("devpts", "/dev/pts", "devpts", 0, "gid=5,mode=620");
+    mount_at("tmpfs", "/dev/shm", "tmpfs", 0, NULL);
+    mount_at("tmpfs", "/tmp", "tmpfs", 0, NULL);
+    if (symlink("/proc/self/fd", "/dev/fd") ||
+        symlink("fd/0", "/dev/stdin") || symlink("fd/1", "/dev/stdout") ||
+        symlink("fd/2", "/dev/stderr")) {
+        err(1, "cannot make the links in /dev");
+    }
+}

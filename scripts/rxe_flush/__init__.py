@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The launcher: builds QEMU and a guest, and runs commands in guests."""

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The options that describe guests, which several commands share."""
+
+import argparse
+import math
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from .errors import UsageError
+from .vm import config
+from .vm.config import Config, DeviceOption
+
+_UNITS = {"k": 10, "m": 20, "": 20, "g": 30, "t": 40}
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_NUMBER = r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
+
+
+def size(text: str) -> int:
+    """Read `1g`, `1GiB`, `1.5 GB` or, as QEMU does, a bare count of MiB."""
+    match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(?:i?b|i)?)?",
+                         text.strip().lower())
+    if not match:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a size such as 512M or 2GiB")
+    return math.ceil(Fraction(match[1]) * (1 << _UNITS[match[2] or ""]))
+
+
+def seconds(text: str) -> float:
+    match = re.fullmatch(rf"{_NUMBER}\s*(s|m|min|h|)", text.strip().lower())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a time above zero, such as 90 or 5m")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError as error:
+        raise argparse.ArgumentTypeError(f"{text}: {error}") from None
+
+
+def names(text: str) -> list[str]:
+    if found := text.lower().replace(",", " ").split():
+        return found
+    raise argparse.ArgumentTypeError("the name is empty")
+
+
+def device_option(text: str) -> DeviceOption:
+    match = re.fullmatch(r"(?:(?:node)?(\d{1,9}):)?([\w.-]+)=(.*)",
+                         text.strip(), re.ASCII)
+    if not match:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not NAME=VALUE or nodeK:NAME=VALUE")
+    return DeviceOption(match[2], match[3],
+                        int(match[1]) if match[1] else None)
+
+
+def add_qemu_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--qemu-src", type=path, metavar="DIR",
+        help="build from a copy of this QEMU tree, not from Debian's")
+
+
+def add_build_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--nic", type=names, action="extend", metavar="KIND[,KIND...]",
+        help="for all nodes, or for each: rxe-flush (default), or soft-roce "
+        "(rdma_rxe over virtio-net)")
+    parser.add_argument(
+        "--package", type=names, action="extend", default=[], metavar="NAME",
+        help="add a Debian package to the guest image; may be repeated")
+    add_qemu_source(parser)
+
+
+def add_guest_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--nodes", type=int, metavar="N",
+        help="guests on one network (default: one for each --nic, or 1)")
+    add_build_options(parser)
+    add("--share", type=path, metavar="DIR",
+        help="host folder to mount at /share, as the working directory")
+    add("--pmem", type=path, metavar="DIR",
+        help="give each node a /dev/dax0.0, kept in DIR/nodeK.pmem")
+    add("--pmem-size", type=size, metavar="SIZE",
+        help="size of new pmem files (default: 256M)")
+    add("--pcap", type=path, metavar="FILE", help="capture the network")
+    add("--accel", type=str.lower, choices=config.ACCELERATORS, default="auto",
+        help="auto (default) is KVM if it works here, or else TCG")
+    add("--memory", type=size, default=Config.memory, metavar="SIZE",
+        help="RAM of each guest (default: 1G)")
+    add("--cpus", type=int, default=Config.cpus, metavar="N",
+        help="CPUs of each guest (default: 1)")
+    add("--device-option", type=device_option, action="append", default=[],
+        metavar="[nodeK:]NAME=VALUE",
+        help="set a property of the device; may be repeated")
+
+
+def guest_config(args: argparse.Namespace) -> Config:
+    nics = args.nic or [config.RXE_FLUSH]
+    nodes = len(nics) if args.nodes is None else args.nodes
+    config.check_range("--nodes", nodes, 1, config.MAX_NODES)
+    if len(nics) not in (1, nodes):
+        raise UsageError(f"--nic names {len(nics)} kinds, but --nodes is "
+                         f"{nodes}; give one kind, or one for each node")
+    return Config(
+        nics=tuple(nics * (nodes // len(nics))), share=args.share,
+        pmem=args.pmem, pmem_size=args.pmem_size, pcap=args.pcap,
+        packages=tuple(args.package), accel=args.accel, memory=args.memory,
+        cpus=args.cpus, qemu_src=args.qemu_src,
+        device_options=tuple(args.device_option))

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Everything that a set of guests boots from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import host
+from ..vm.config import RXE_FLUSH, Config
+from . import image, initramfs, module, qemu, upstream
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    upstream: upstream.Upstream
+    emulator: Path
+    image: image.Image
+    layer: Path | None
+    initramfs: Path
+
+
+def build(config: Config) -> Artifacts:
+    host.require(host.BUILD_PACKAGES)
+    # The guest comes first, so that a misspelt package is reported early.
+    base = image.base()
+    layer = image.layer(base, config.packages) if config.packages else None
+    driver = module.build(base) if RXE_FLUSH in config.nics else None
+    return Artifacts(upstream.fetch(), qemu.emulator(config.qemu_src), base,
+                     layer, initramfs.build(base, driver))

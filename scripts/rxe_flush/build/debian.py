@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Debian's archive, reached without touching the host's apt settings."""
+
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+from ..errors import Error
+from ..step import Step
+
+SUITE = "trixie"
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def mirror() -> str:
+    """Return the mirror that the user chose, or else the host's own."""
+    if override := os.environ.get("RXE_FLUSH_MIRROR"):
+        return override
+    codename = platform.freedesktop_os_release().get("VERSION_CODENAME")
+    # The label is the surer sign, but is unknown until `apt-get update`.
+    for query in (["Label: Debian"],
+                  ["--no-release-info", f"Release: {codename}"]):
+        found = subprocess.run(
+            ["apt-get", "indextargets", "--format", "$(REPO_URI)", *query,
+             "Component: main"], capture_output=True, text=True).stdout.split()
+        if found:
+            return found[0]
+    raise Error("apt's sources name no Debian mirror; set RXE_FLUSH_MIRROR "
+                "to the address of one")
+
+
+def source_line(kind: str = "deb") -> str:
+    return f"{kind} [signed-by={KEYRING}] {mirror()} {SUITE} main"
+
+
+class Archive:
+    """A private apt configuration, which downloads into `folder`."""
+
+    def __init__(self, step: Step, folder: Path) -> None:
+        self._step = step
+        self._folder = folder
+        for name in ("lists/partial", "cache", "parts"):
+            (folder / name).mkdir(parents=True)
+        (folder / "status").touch()
+        (folder / "sources.list").write_text(
+            f"{source_line()}\n{source_line('deb-src')}\n")
+        (folder / "apt.conf").write_text(f"""
+            Dir::Etc::SourceList "{folder}/sources.list";
+            Dir::Etc::SourceParts "{folder}/parts";
+            Dir::Etc::Preferences "{folder}/preferences";
+            Dir::Etc::PreferencesParts "{folder}/parts";
+            Dir::State::Lists "{folder}/lists";
+            Dir::State::status "{folder}/status";
+            Dir::Cache "{folder}/cache";
+            Acquire::Languages "none";
+            Acquire::Retries "3";
+            APT::Default-Release "{SUITE}";
+            #clear APT::Update::Post-Invoke;
+            #clear APT::Update::Post-Invoke-Success;
+        """)
+        self.get("update", "--error-on=any")
+
+    def get(self, *arguments: str) -> None:
+        self._step.run("apt-get", "-c", self._folder / "apt.conf", *arguments,
+                       cwd=self._folder)
+
+    def unpack(self, packages: list[str], destination: Path) -> None:
+        self.get("download", *packages)
+        for name in packages:
+            deb, = self._folder.glob(f"{name}_*.deb")
+            self._step.run("dpkg-deb", "--extract", deb, destination)
+
+    def unpack_source(self, package: str, destination: Path) -> None:
+        self.get("source", "--download-only", "--only-source", package)
+        description, = self._folder.glob(f"{package}_*.dsc")
+        self._step.run("dpkg-source", "--no-copy", "--extract", description,
+                       destination)

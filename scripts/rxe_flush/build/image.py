@@ -1,0 +1,143 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The guest's root file system and kernel, and layers of extra packages."""
+
+import shlex
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import cache
+from ..paths import GUEST_FILES
+from ..step import Step
+from . import debian
+
+PACKAGES = """
+    ethtool gcc ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod
+    libc6-dev libibverbs-dev librdmacm-dev linux-headers-amd64
+    linux-image-amd64 make ndctl netbase pciutils perftest procps
+    python3-pyverbs rdma-core rdmacm-utils sparse tiny-initramfs xz-utils
+""".split()
+
+_UNUSED_MODULES = """
+    sound drivers/gpu drivers/media drivers/net/wireless drivers/net/ethernet
+    drivers/iio drivers/staging drivers/comedi drivers/infiniband/hw
+""".split()
+
+_DPKG_OPTIONS = [
+    "force-unsafe-io",
+    "path-exclude=/usr/share/locale/*",
+    "path-exclude=/usr/share/man/man*/*",
+    *(f"path-exclude=*/lib/modules/*/kernel/{name}/*"
+      for name in _UNUSED_MODULES),
+]
+
+# Not compressed: an emulated CPU is slow to decompress.
+_SQUASHFS = ["-tar", "-noI", "-noD", "-noF", "-noX", "-no-fragments", "-b",
+             "32K", "-no-duplicates", "-no-progress", "-root-mode", "755",
+             "-root-uid", "0", "-root-gid", "0", "-exit-on-error"]
+
+_CUSTOMIZE = GUEST_FILES / "customize-image.sh"
+
+
+@dataclass(frozen=True)
+class Image:
+    folder: Path
+
+    @property
+    def disk(self) -> Path:
+        return self.folder / "root.squashfs"
+
+    @property
+    def root(self) -> Path:
+        """The same files unpacked, for compiling on the host's CPU."""
+        return self.folder / "root"
+
+    @property
+    def kernel(self) -> Path:
+        return self.folder / "vmlinux"
+
+    @property
+    def release(self) -> str:
+        modules, = (self.root / "usr/lib/modules").iterdir()
+        return modules.name
+
+
+def base() -> Image:
+    key = cache.digest(debian.SUITE, PACKAGES, _DPKG_OPTIONS, _SQUASHFS,
+                       files=[_CUSTOMIZE])
+    return Image(cache.artifact("image", key, _make_base, keep=2))
+
+
+def layer(image: Image, packages: Sequence[str]) -> Path:
+    """Return a disk with the files that installing these packages changes."""
+    names = sorted(set(packages))
+    folder = cache.artifact("layer", cache.digest(image.folder.name, names),
+                            lambda out: _make_layer(image, names, out), keep=8)
+    return folder / "layer.squashfs"
+
+
+def _make_base(out: Path) -> None:
+    image, tar = Image(out), out / "root.tar"
+    with Step("building the guest image (about 2 minutes)", "image") as step:
+        _mmdebstrap(step, tar, "--variant=apt",
+                    f"--include={','.join(PACKAGES)}",
+                    *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
+                    f"--customize-hook=upload {_quote(_CUSTOMIZE)} /customize",
+                    '--customize-hook=chroot "$1" sh /customize',
+                    '--customize-hook=rm "$1/customize"')
+        _squash(step, tar, image.disk)
+        image.root.mkdir()
+        step.run("tar", "-xf", tar, "-C", image.root, "--no-same-owner",
+                 "--no-same-permissions", "--exclude=./dev/*")
+        tar.unlink()
+        _extract_kernel(step, image)
+
+
+def _make_layer(image: Image, names: list[str], out: Path) -> None:
+    old, new = out / "base.tar", out / "layer.tar"
+    with Step(f"adding {', '.join(names)} to the guest", "layer") as step:
+        step.run("tar", "-cf", old, "-C", image.root, "--owner=0", "--group=0",
+                 "--exclude=./dev/*", "--exclude=./build", "--exclude=./tmp",
+                 "--exclude=./usr/src/*", "--exclude=./usr/lib/modules/*", ".")
+        _mmdebstrap(
+            step, Path("/dev/null"), "--variant=custom",
+            f"--setup-hook=tar-in {_quote(old)} /",
+            f"--customize-hook=sh -c {_quote(_layer_script())} layer \"$1\" "
+            + shlex.join(names),
+            f"--customize-hook=download /layer.tar {_quote(new)}")
+        _squash(step, new, out / "layer.squashfs")
+        old.unlink()
+        new.unlink()
+
+
+def _layer_script() -> str:
+    return (GUEST_FILES / "make-layer.sh").read_text()
+
+
+def _quote(text: str | Path) -> str:
+    return shlex.quote(str(text))
+
+
+def _mmdebstrap(step: Step, target: Path, *options: str) -> None:
+    # INITRD: guests boot from an initramfs of ours.
+    step.run("mmdebstrap", "--verbose", "--architectures=amd64",
+             '--aptopt=Acquire::Retries "3"', *options, debian.SUITE, target,
+             debian.source_line(), env={"INITRD": "No"})
+
+
+def _squash(step: Step, tar: Path, disk: Path) -> None:
+    step.run("sh", "-c", 'exec mksquashfs - "$@" < "$0"', tar, disk,
+             *_SQUASHFS)
+
+
+def _extract_kernel(step: Step, image: Image) -> None:
+    """Unpack the bzImage once, rather than have each boot do it slowly."""
+    packed = (image.root / "boot" / f"vmlinuz-{image.release}").read_bytes()
+    # The fields are setup_sects, payload_offset and payload_length of the
+    # x86 boot protocol. The payload's last four bytes give its full size.
+    offset, length = struct.unpack_from("<II", packed, 0x248)
+    start = (packed[0x1f1] + 1) * 512 + offset
+    payload = image.folder / "payload"
+    payload.write_bytes(packed[start:start + length - 4])
+    step.run("zstd", "--decompress", "--rm", payload, "-o", image.kernel)

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The initramfs: our init, what it needs to mount the root, and our files."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from .. import cache, process
+from ..paths import GUEST_FILES, files_under
+from ..step import Step
+from . import sysroot
+from .image import Image
+
+_BOOT_MODULES = ["virtio_console", "virtio_blk", "squashfs", "overlay"]
+_OVERLAY = GUEST_FILES / "overlay"
+
+
+def build(image: Image, module: Path | None) -> Path:
+    init = sysroot.program(image, "init", files_under(GUEST_FILES / "init"),
+                           ["-static", "-s"])
+
+    def make(out: Path) -> None:
+        tree = out / "tree"
+        shutil.copytree(_OVERLAY, tree / "overlay")
+        shutil.copy(init, tree / "init")
+        if module:
+            shutil.copy(module, tree / "overlay/usr/lib/rxe-flush")
+        (tree / "modules").mkdir()
+        for order, path in enumerate(_boot_modules(image)):
+            shutil.copy(path, tree / "modules" / f"{order:02}-{path.name}")
+        with Step("packing the initramfs", "initramfs") as step:
+            step.run("chmod", "-R", "u=rwX,go=rX", tree)
+            step.run("sh", "-c", "find . | cpio --create --format=newc "
+                     "--owner=0:0 > ../initramfs", cwd=tree)
+        shutil.rmtree(tree)
+
+    key = cache.digest(init.parent.name, module and module.parent.name,
+                       _BOOT_MODULES, files=files_under(_OVERLAY))
+    return cache.artifact("initramfs", key, make, keep=6) / "initramfs"
+
+
+def _boot_modules(image: Image) -> list[Path]:
+    plan = subprocess.run(
+        ["modprobe", "--config=/dev/null", "--dirname", image.root,
+         "--set-version", image.release, "--show-depends", "--all",
+         *_BOOT_MODULES], env=process.build_environment(),
+        check=True, capture_output=True, text=True).stdout
+    return list(dict.fromkeys(
+        Path(line.removeprefix("insmod ").strip())
+        for line in plan.splitlines() if line.startswith("insmod ")))

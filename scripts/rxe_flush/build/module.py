@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The guest's kernel module."""
+
+import os
+import shutil
+from pathlib import Path
+
+from .. import cache
+from ..paths import ROOT, files_under
+from ..step import Step
+from . import sysroot
+from .image import Image
+
+NAME = "rxe_flush.ko"
+
+
+def sources() -> list[Path]:
+    return [path
+            for path in files_under(ROOT / "linux-driver", ROOT / "include")
+            if path.suffix in (".c", ".h") or path.name == "Kbuild"]
+
+
+def kbuild(space: sysroot.Workspace, image: Image, *settings: str) -> None:
+    space.run("make", f"-j{len(os.sched_getaffinity(0))}",
+              "-C", f"/lib/modules/{image.release}/build",
+              f"M={space.inner_folder}/linux-driver",
+              "CONFIG_DEBUG_INFO_BTF_MODULES=", *settings, "modules")
+
+
+def build(image: Image) -> Path:
+    files = sources()
+
+    def make(out: Path) -> None:
+        with (Step("building the guest module", "module") as step,
+              sysroot.workspace(step, image, files) as space):
+            kbuild(space, image)
+            space.run("strip", "--strip-debug", f"linux-driver/{NAME}")
+            shutil.copy(space.folder / "linux-driver" / NAME, out)
+
+    key = cache.digest(image.folder.name, files=files)
+    return cache.artifact("module", key, make) / NAME

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What is taken from Debian as it is: QEMU's source, firmware and meson."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import cache
+from ..errors import Error
+from ..step import Step
+from . import debian
+
+QEMU_SERIES = "10.0"
+
+# Debian's QEMU source has no firmware, and Debian 12's meson is too old.
+_PACKAGES = ["meson", "seabios", "qemu-system-data"]
+_FIRMWARE = ["seabios/*.bin", "qemu/kvmvapic.bin", "qemu/linuxboot*.bin",
+             "qemu/multiboot*.bin", "qemu/pvh.bin"]
+
+
+@dataclass(frozen=True)
+class Upstream:
+    folder: Path
+
+    @property
+    def qemu_source(self) -> Path:
+        return self.folder / "qemu"
+
+    @property
+    def firmware(self) -> Path:
+        return self.folder / "firmware"
+
+    @property
+    def meson_environment(self) -> dict[str, str]:
+        return {"PYTHONPATH": str(self.folder / "python")}
+
+    @property
+    def meson(self) -> list[str]:
+        return ["/usr/bin/python3", "-m", "mesonbuild.mesonmain"]
+
+
+def fetch() -> Upstream:
+    key = cache.digest(debian.SUITE, QEMU_SERIES, _PACKAGES, _FIRMWARE)
+    return Upstream(cache.artifact("upstream", key, _make, keep=2))
+
+
+def _make(out: Path) -> None:
+    upstream, apt, unpacked = Upstream(out), out / "apt", out / "unpacked"
+    with Step(f"fetching QEMU {QEMU_SERIES}", "fetch") as step:
+        archive = debian.Archive(step, apt)
+        archive.unpack_source("qemu", upstream.qemu_source)
+        archive.unpack(_PACKAGES, unpacked)
+    version = (upstream.qemu_source / "VERSION").read_text().strip()
+    if not version.startswith(f"{QEMU_SERIES}."):
+        raise Error(f"the mirror's Debian {debian.SUITE} has QEMU {version}, "
+                    f"not {QEMU_SERIES}")
+    upstream.firmware.mkdir()
+    for pattern in _FIRMWARE:
+        for path in (unpacked / "usr/share").glob(pattern):
+            shutil.copy(path, upstream.firmware)
+    (unpacked / "usr/lib/python3/dist-packages").rename(out / "python")
+    shutil.rmtree(apt)
+    shutil.rmtree(unpacked)

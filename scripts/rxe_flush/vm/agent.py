@@ -1,0 +1,259 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Jobs in a guest: the host's end of the protocol in guest/init/init.h."""
+
+import contextlib
+import enum
+import itertools
+import os
+import re
+import shlex
+import signal
+import socket
+import struct
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from ..errors import Error, Timeout, UsageError
+
+Sink = Callable[[bytes], None]
+
+CHUNK = 32 * 1024
+MAX_PAYLOAD = 1 << 20
+MAX_CAPTURE = 256 << 20
+DEFAULT_TIMEOUT = 120.0
+
+_HEADER = struct.Struct("<III")
+
+
+class Message(enum.IntEnum):
+    SPAWN = 0
+    INPUT = 1
+    SIGNAL = 2
+    RESIZE = 3
+    READY = 4
+    STDOUT = 5
+    STDERR = 6
+    CONSUMED = 7
+    EXIT = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: str = "/"
+    uid: int = 0
+    terminal: tuple[int, int] = (0, 0)  # rows and columns
+
+    def encode(self) -> bytes:
+        strings = [self.cwd, *(f"{k}={v}" for k, v in self.env.items()),
+                   *self.argv]
+        if not self.argv or any("\0" in string for string in strings):
+            raise UsageError("a command must not be empty or hold a NUL")
+        payload = struct.pack("<IHHI", self.uid, *self.terminal, len(self.env))
+        payload += b"".join(os.fsencode(s) + b"\0" for s in strings)
+        if len(payload) > MAX_PAYLOAD:
+            raise UsageError("a command and its environment are limited to "
+                             f"{MAX_PAYLOAD >> 20} MiB")
+        return payload
+
+
+@dataclass(frozen=True)
+class Result:
+    title: str
+    status: int
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    def check(self) -> "Result":
+        if self.status != 0:
+            raise CommandFailed(self)
+        return self
+
+
+class CommandFailed(Error):
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"{result.title} exited with status {result.status}:"
+                         f"\n{result.stdout[-4000:]}{result.stderr[-4000:]}")
+        self.result = result
+
+
+class Job:
+    """A process in a guest. Output with no sink is kept for the Result."""
+
+    def __init__(self, title: str, send: Callable[[Message, bytes], None],
+                 stdout: Sink | None, stderr: Sink | None) -> None:
+        self.title = title
+        self.status: Future[int] = Future()
+        self._send = send
+        self._sinks = {Message.STDOUT: stdout, Message.STDERR: stderr}
+        self._output = {stream: bytearray() for stream in self._sinks}
+        self._changed = threading.Condition()
+        self._input_pending = False
+
+    @property
+    def running(self) -> bool:
+        return not self.status.done()
+
+    @property
+    def output(self) -> str:
+        """Both streams so far."""
+        return b"".join(self._output.values()).decode(errors="replace")
+
+    def wait(self, timeout: float | None = DEFAULT_TIMEOUT,
+             check: bool = True) -> Result:
+        """Wait for the end. On a timeout, kill the job and raise."""
+        try:
+            status = self.status.result(timeout)
+        except TimeoutError:
+            self.signal(signal.SIGKILL)
+            raise Timeout(f"{self.title} was still running after {timeout:g} "
+                          f"s:\n{self.output[-4000:]}") from None
+        result = Result(self.title, status, *map(bytes, self._output.values()))
+        return result.check() if check else result
+
+    def wait_for_output(self, pattern: str,
+                        timeout: float = DEFAULT_TIMEOUT) -> re.Match[str]:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: re.search(pattern, self.output) or not self.running,
+                timeout)
+        if match := re.search(pattern, self.output):
+            return match
+        problem = f"printing {pattern!r}:\n{self.output[-4000:]}"
+        if self.running:
+            raise Timeout(f"{self.title} ran {timeout:g} s without {problem}")
+        raise Error(f"{self.title} exited with status {self.status.result()} "
+                    f"without {problem}")
+
+    def write(self, data: bytes,
+              timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        """Send input, as fast as the job reads it, until the job ends."""
+        for start in range(0, len(data), CHUNK):
+            self._input_pending = True
+            self._send(Message.INPUT, data[start:start + CHUNK])
+            with self._changed:
+                if not self._changed.wait_for(
+                        lambda: not (self._input_pending and self.running),
+                        timeout):
+                    raise Timeout(f"{self.title} does not read its input")
+            if not self.running:
+                return
+
+    def close_input(self) -> None:
+        self._send(Message.INPUT, b"")
+
+    def signal(self, number: int = signal.SIGTERM) -> None:
+        """Signal the job's whole process group."""
+        self._send(Message.SIGNAL, struct.pack("<I", number))
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._send(Message.RESIZE, struct.pack("<4H", rows, columns, 0, 0))
+
+    def deliver(self, kind: Message, payload: bytes) -> None:
+        if kind == Message.EXIT:
+            self.status.set_result(int.from_bytes(payload, "little"))
+        elif kind == Message.CONSUMED:
+            self._input_pending = False
+        elif sink := self._sinks[kind]:
+            sink(payload)
+        elif len(self._output[kind]) + len(payload) > MAX_CAPTURE:
+            raise Error(f"{self.title} printed over {MAX_CAPTURE >> 20} MiB")
+        else:
+            self._output[kind] += payload
+        with self._changed:
+            self._changed.notify_all()
+
+    def fail(self, error: Exception) -> None:
+        self.status.set_exception(error)
+        with self._changed:
+            self._changed.notify_all()
+
+
+class Agent:
+    """The connection to one boot of one guest's init."""
+
+    def __init__(self, name: str, connection: socket.socket,
+                 explain_loss: Callable[[], Error]) -> None:
+        self.ready: Future[None] = Future()
+        self._name = name
+        self._connection = connection
+        self._explain_loss = explain_loss
+        self._loss: Error | None = None
+        self._jobs: dict[int, Job] = {}
+        self._ids = itertools.count(1)
+        self._sending = threading.Lock()
+        self._registering = threading.Lock()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    @property
+    def jobs(self) -> list[Job]:
+        """The jobs that are still running."""
+        return [job for job in list(self._jobs.values()) if job.running]
+
+    def start(self, request: Request, stdout: Sink | None = None,
+              stderr: Sink | None = None) -> Job:
+        payload, number = request.encode(), next(self._ids)
+        job = Job(f"{self._name}: `{shlex.join(request.argv)[:300]}`",
+                  lambda kind, data: self._send(kind, number, data),
+                  stdout, stderr)
+        with self._registering:
+            if self._loss:
+                raise self._loss
+            self._jobs[number] = job
+        self._send(Message.SPAWN, number, payload)
+        return job
+
+    def _send(self, kind: Message, number: int, payload: bytes) -> None:
+        # The reading thread is the one that reports a lost connection.
+        with self._sending, contextlib.suppress(OSError):
+            self._connection.sendall(
+                _HEADER.pack(kind, number, len(payload)) + payload)
+
+    def _serve(self) -> None:
+        with (self._connection, self._connection.makefile("rb") as stream,
+              contextlib.suppress(OSError, ValueError, struct.error)):
+            while True:
+                kind, number, length = _HEADER.unpack(
+                    stream.read(_HEADER.size))
+                payload = stream.read(min(length, CHUNK))
+                if len(payload) != length:
+                    break
+                self._dispatch(Message(kind), number, payload)
+        self._fail_all(self._explain_loss())
+
+    def _dispatch(self, kind: Message, number: int, payload: bytes) -> None:
+        if kind == Message.READY:
+            if self.ready.done():
+                self._fail_jobs(Error(f"{self._name} rebooted"))
+            else:
+                self.ready.set_result(None)
+        elif job := self._jobs.get(number):
+            try:
+                job.deliver(kind, payload)
+            except Exception as error:
+                job.signal(signal.SIGKILL)
+                job.fail(error)
+            if not job.running:
+                del self._jobs[number]
+
+    def _fail_all(self, error: Error) -> None:
+        with self._registering:
+            self._loss = error
+        if not self.ready.done():
+            self.ready.set_exception(error)
+        self._fail_jobs(error)
+
+    def _fail_jobs(self, error: Error) -> None:
+        for number in list(self._jobs):
+            self._jobs.pop(number).fail(error)

@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A set of guests on one network.
+
+    with Cluster(Config(nics=(RXE_FLUSH, SOFT_ROCE))) as (server, client):
+        job = server.start("rping -s -C 1")
+        ...
+"""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from concurrent import futures
+from typing import Any
+
+from .. import cache
+from ..build import artifacts
+from ..errors import GuestError, Timeout
+from . import accel
+from .cmdline import Machine
+from .config import Config
+from .network import Network
+from .node import Node
+from .pmem import PmemFile
+
+_BOOT_SECONDS = 90
+_BOOT_SECONDS_PER_NODE = 30
+
+
+class Cluster:
+    """Builds what is needed when it is made, and boots when it is started.
+
+    `timeout` limits, from `start`, all the waiting that the cluster does.
+    """
+
+    def __init__(self, config: Config, timeout: float | None = None) -> None:
+        config.validate()
+        self.config = config
+        self.artifacts = artifacts.build(config)
+        self.accel = accel.choose(config.accel, self.artifacts)
+        self.nodes: list[Node] = []
+        self._timeout = timeout
+        self._resources = contextlib.ExitStack()
+
+    def __enter__(self) -> "Cluster":
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    def __getitem__(self, index: int) -> Node:
+        return self.nodes[index]
+
+    def start(self) -> None:
+        self._started = time.monotonic()
+        try:
+            self._assemble()
+            self.boot(*self.nodes)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def boot(self, *nodes: Node, extra_args: Sequence[str] = ()) -> None:
+        """Boot nodes, again if need be, until their live peers answer."""
+        deadline = (time.monotonic() + _BOOT_SECONDS
+                    + _BOOT_SECONDS_PER_NODE * len(nodes))
+        for node in nodes:
+            node.launch(extra_args)
+        self.wait([node.agent.ready for node in nodes], deadline)
+        jobs = [node.start_set_up() for node in nodes]
+        self.wait([job.status for job in jobs], deadline)
+        for node, job in zip(nodes, jobs):
+            node.adopt(job.wait(check=False))
+        self._greet_peers(nodes, deadline)
+        for node in nodes:
+            node.stage = "running"
+        self.check()
+
+    def check(self) -> None:
+        """Raise if a kernel has complained, or a QEMU has died by itself."""
+        for node in self.nodes:
+            node.check()
+        self._network.check()
+
+    def wait(self, pending: Sequence["futures.Future[Any]"],
+             boot_deadline: float | None = None) -> None:
+        """Wait for jobs' statuses, watching the guests and the clock."""
+        while True:
+            done, waiting = futures.wait(pending, 0.25,
+                                         futures.FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            if not waiting:
+                return
+            self._network.check()
+            now = time.monotonic()
+            if self._timeout and now > self._started + self._timeout:
+                raise Timeout(f"timed out after {self._timeout:g} s\n"
+                              + self.describe())
+            if boot_deadline and now > boot_deadline:
+                raise GuestError(f"a guest did not boot\n{self.describe()}")
+
+    def describe(self) -> str:
+        return "\n".join(node.describe() for node in self.nodes)
+
+    def _assemble(self) -> None:
+        config, defer = self.config, self._resources.callback
+        files = [self._open_pmem(index) for index in range(config.nodes)]
+        self.folder = cache.new_run_folder()
+        defer(cache.release, self.folder)
+        self._network = Network(config, self.artifacts.emulator, self.folder)
+        defer(self._network.close)
+        for index, pmem in enumerate(files):
+            cables = self._network.cables
+            node = Node(
+                Machine(index, config, self.artifacts, self.accel, pmem),
+                cables[index] if cables else None, self.folder)
+            self.nodes.append(node)
+            defer(node.kill, signal.SIGTERM)
+
+    def _open_pmem(self, index: int) -> PmemFile | None:
+        if not self.config.pmem:
+            return None
+        return self._resources.enter_context(contextlib.closing(PmemFile(
+            self.config.pmem / f"node{index}.pmem", self.config.pmem_size)))
+
+    def _greet_peers(self, nodes: Sequence[Node], deadline: float) -> None:
+        jobs = []
+        for node in nodes:
+            node.stage = "waiting for its peers"
+            # One answered ping shows that both directions work.
+            peers = [peer.address for peer in self.nodes if peer.alive
+                     and (peer not in nodes or peer.index < node.index)]
+            if peers:
+                jobs.append(node.start([
+                    "sh", "-c", 'for peer; do until ping -nqc1 -W1 "$peer"; '
+                    'do sleep 0.1; done; done', "sh", *peers], cwd="/"))
+        self.wait([job.status for job in jobs], deadline)

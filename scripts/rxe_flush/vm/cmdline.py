@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The QEMU command line of one node."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..build.artifacts import Artifacts
+from . import network
+from .config import GIB, MIB, RXE_FLUSH, Config
+from .options import option, stream_netdev
+from .pmem import PmemFile
+
+DEVICE_ID = "rxf0"
+
+# Warnings reach the console, and an oops or a panic ends QEMU.
+_KERNEL_REPORTING = "console=ttyS0 loglevel=5 oops=panic panic=-1"
+_KERNEL_SPEED = """
+    mitigations=off cryptomgr.notests no_timer_check tsc=reliable nowatchdog
+    init_on_alloc=0 audit=0 lsm=capability
+""".split()
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What stays the same from one boot of a node to the next."""
+
+    index: int
+    config: Config
+    artifacts: Artifacts
+    accel: str
+    pmem: PmemFile | None
+
+    @property
+    def nic(self) -> str:
+        return self.config.nics[self.index]
+
+    def argv(self, console: Path, agent: int, monitor: int,
+             link: int | None) -> list[str]:
+        return [
+            str(self.artifacts.emulator), *self._board(), *self._boot(),
+            "-chardev", option("file", id="console", path=console),
+            "-serial", "chardev:console",
+            "-chardev", f"socket,id=qmp,fd={monitor}",
+            "-mon", "qmp,mode=control",
+            "-chardev", f"socket,id=agent,fd={agent}",
+            "-device", "virtio-serial-pci,max_ports=2",
+            "-device", "virtserialport,chardev=agent,nr=1",
+            *self._nic(link), *self._share(), *self._nvdimm(),
+            *self.config.qemu_args]
+
+    def _board(self) -> list[str]:
+        memory = f"{self.config.memory // MIB}M"
+        if self.pmem:
+            most = self.config.memory + self.pmem.size + GIB
+            memory += f",slots=2,maxmem={most // MIB}M"
+        return ["-name", f"node{self.index}", "-nodefaults", "-display",
+                "none", "-action", "reboot=shutdown", "-accel", self.accel,
+                "-machine", "q35,sata=off,smbus=off,i8042=off,vmport=off",
+                "-cpu", "max,la57=off", "-smp", str(self.config.cpus),
+                "-m", memory]
+
+    def _boot(self) -> list[str]:
+        image, layer = self.artifacts.image, self.artifacts.layer
+        append = [_KERNEL_REPORTING, *_KERNEL_SPEED]
+        if layer:
+            append.append("rxf_layer=1")
+        argv = ["-kernel", str(image.kernel), "-append", " ".join(append),
+                "-initrd", str(self.artifacts.initramfs)]
+        for number, disk in enumerate(filter(None, (image.disk, layer))):
+            argv += ["-drive", option("if=none", id=f"disk{number}", file=disk,
+                                      format="raw", readonly="on"),
+                     "-device", f"virtio-blk-pci,drive=disk{number}"]
+        return argv
+
+    def _nic(self, link: int | None) -> list[str]:
+        settings = {"bus": "slot0", "mac": network.mac(self.index)}
+        argv = ["-device", "pcie-root-port,id=slot0,chassis=1"]
+        if link is not None:
+            settings["netdev"] = "net0"
+            argv += stream_netdev("net0", link)
+        if self.nic != RXE_FLUSH:
+            return [*argv, "-device",
+                    option("virtio-net-pci,id=nic0,romfile=", **settings)]
+        # A node's own setting wins over one for all nodes.
+        for scope in (None, self.index):
+            settings |= {o.name: o.value for o in self.config.device_options
+                         if o.node == scope}
+        return [*argv, "-device",
+                option(f"rxe-flush-pci,id={DEVICE_ID}", **settings)]
+
+    def _share(self) -> list[str]:
+        if not self.config.share:
+            return []
+        return ["-fsdev", option("local", id="share", path=self.config.share,
+                                 security_model="none", multidevs="remap"),
+                "-device", "virtio-9p-pci,fsdev=share,mount_tag=share"]
+
+    def _nvdimm(self) -> list[str]:
+        if not self.pmem:
+            return []
+        backend = option("memory-backend-file,id=pmem0,share=on,align=2M",
+                         size=self.pmem.size, **{"mem-path": self.pmem.path})
+        return ["-machine", "nvdimm=on", "-object", backend,
+                "-device", "nvdimm,id=nvdimm0,memdev=pmem0"]

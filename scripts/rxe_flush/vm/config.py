@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The description of a set of guests, and its limits."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UsageError
+
+RXE_FLUSH = "rxe-flush"
+SOFT_ROCE = "soft-roce"
+NICS = (RXE_FLUSH, SOFT_ROCE)
+ACCELERATORS = ("auto", "kvm", "tcg")
+
+MIB = 1 << 20
+GIB = 1 << 30
+MAX_NODES = 32
+MAX_CPUS = 64
+MEMORY_RANGE = (256 * MIB, 256 * GIB)
+PMEM_RANGE = (32 * MIB, 256 * GIB)
+PMEM_ALIGNMENT = 2 * MIB
+DEFAULT_PMEM_SIZE = 256 * MIB
+
+_LAUNCHER_PROPERTIES = ("id", "netdev", "mac", "bus", "driver")
+
+
+@dataclass(frozen=True)
+class DeviceOption:
+    """A property of the rxe-flush device, on one node or on all."""
+
+    name: str
+    value: str
+    node: int | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    nics: tuple[str, ...] = (RXE_FLUSH,)  # one for each node
+    share: Path | None = None
+    pmem: Path | None = None
+    pmem_size: int | None = None
+    pcap: Path | None = None
+    packages: tuple[str, ...] = ()
+    accel: str = "auto"
+    memory: int = GIB
+    cpus: int = 1
+    qemu_src: Path | None = None
+    device_options: tuple[DeviceOption, ...] = ()
+    qemu_args: tuple[str, ...] = ()
+
+    @property
+    def nodes(self) -> int:
+        return len(self.nics)
+
+    def validate(self) -> None:
+        """Refuse what cannot work, before anything is built or started."""
+        check_range("--nodes", self.nodes, 1, MAX_NODES)
+        check_range("--cpus", self.cpus, 1, MAX_CPUS)
+        _check_size("--memory", self.memory, *MEMORY_RANGE)
+        if self.pmem_size is not None:
+            _check_size("--pmem-size", self.pmem_size, *PMEM_RANGE)
+            if not self.pmem:
+                raise UsageError("--pmem-size needs --pmem")
+        for nic in self.nics:
+            if nic not in NICS:
+                raise UsageError(f"--nic: unknown kind {nic!r}; choose from "
+                                 f"{', '.join(NICS)}")
+        for name in self.packages:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]{1,99}", name):
+                raise UsageError(f"--package: {name!r} is not a valid name "
+                                 "for a Debian package")
+        for option in self.device_options:
+            self._validate_device_option(option)
+        self._validate_paths()
+
+    def _validate_device_option(self, option: DeviceOption) -> None:
+        if option.name in _LAUNCHER_PROPERTIES:
+            raise UsageError("--device-option: the launcher sets "
+                             f"{option.name!r} itself")
+        if option.node is None:
+            if RXE_FLUSH not in self.nics:
+                raise UsageError("--device-option: no node has an rxe-flush "
+                                 "device")
+        elif self.nics[option.node:option.node + 1] != (RXE_FLUSH,):
+            raise UsageError(f"--device-option: there is no node{option.node} "
+                             "with an rxe-flush device")
+
+    def _validate_paths(self) -> None:
+        if self.share:
+            _check_folder("--share", self.share)
+        if self.pmem and self.pmem.exists():
+            _check_folder("--pmem", self.pmem)
+        if self.pcap:
+            _check_folder("--pcap", self.pcap.parent)
+            if self.pcap.is_dir():
+                raise UsageError(f"--pcap: {self.pcap} is a folder")
+        if self.qemu_src:
+            _check_folder("--qemu-src", self.qemu_src)
+            if not (self.qemu_src / "qemu-options.hx").exists():
+                raise UsageError(f"--qemu-src: {self.qemu_src} is not a QEMU "
+                                 "source tree")
+
+
+def format_size(size: int) -> str:
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB")):
+        if size and size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size} bytes"
+
+
+def check_range(option: str, value: int, low: int, high: int) -> None:
+    if not low <= value <= high:
+        raise UsageError(f"{option} must be from {low} to {high}, not {value}")
+
+
+def _check_size(option: str, size: int, low: int, high: int) -> None:
+    if not low <= size <= high or size % PMEM_ALIGNMENT:
+        raise UsageError(
+            f"{option} must be a multiple of {format_size(PMEM_ALIGNMENT)} "
+            f"from {format_size(low)} to {format_size(high)}, "
+            f"not {format_size(size)}")
+
+
+def _check_folder(option: str, path: Path) -> None:
+    if not path.is_dir():
+        problem = "is not a folder" if path.exists() else "does not exist"
+        raise UsageError(f"{option}: {path} {problem}")

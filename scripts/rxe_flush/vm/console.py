@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Finding the kernel's complaints in a guest's console log."""
+
+import re
+from pathlib import Path
+
+_COMPLAINT = re.compile(
+    r"^\[ *\d+\.\d+\] (WARNING: |BUG: |kernel BUG at |Oops|Kernel panic|"
+    r"general protection fault|UBSAN: |Call Trace:|INFO: task .* blocked|"
+    r"rcu: INFO: .* stall)")
+_REPORT_LINES = 60
+
+
+class Console:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._checked = 0
+        path.touch()
+
+    def new_complaint(self) -> list[str]:
+        """Return the first report since the last call, or no lines."""
+        with self.path.open("rb") as log:
+            log.seek(self._checked)
+            text = log.read()
+        text = text[:text.rfind(b"\n") + 1]
+        self._checked += len(text)
+        lines = text.decode(errors="replace").splitlines()
+        for number, line in enumerate(lines):
+            if _COMPLAINT.match(line):
+                return lines[number:number + _REPORT_LINES]
+        return []

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A node's QMP connection, through QEMU's own qemu.qmp package."""
+
+import socket
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ..build.upstream import Upstream
+from ..errors import Error, Timeout
+
+if TYPE_CHECKING:
+    from qemu.qmp.legacy import QEMUMonitorProtocol
+
+_TIMEOUT = 60.0
+
+
+class QmpError(Error):
+    """QEMU refused a command, or has gone."""
+
+
+class Monitor:
+    """Connects on first use, as importing the package slows a plain run."""
+
+    def __init__(self, connection: socket.socket, upstream: Upstream) -> None:
+        self._connection = connection
+        self._client: "QEMUMonitorProtocol | None" = None
+        if (path := str(upstream.qemu_source / "python")) not in sys.path:
+            sys.path.append(path)
+
+    def execute(self, command: str, arguments: dict[str, object]) -> Any:
+        from qemu.qmp import QMPError
+        try:
+            reply = self._connect().cmd_raw(command, arguments)
+        except TimeoutError:
+            raise Timeout(f"QEMU did not answer {command}") from None
+        except (QMPError, EOFError, OSError) as error:
+            raise QmpError(f"{command}: QEMU has gone: {error}") from error
+        if "error" in reply:
+            raise QmpError(f"{command}: {reply['error']['desc']}")
+        return reply["return"]
+
+    def wait_for_event(self, name: str, timeout: float = _TIMEOUT) -> Any:
+        """Return the next such event's data, discarding other events."""
+        try:
+            while event := self._connect().pull_event(float(timeout)):
+                if event["event"] == name:
+                    return event.get("data")
+        except TimeoutError:
+            pass
+        raise Timeout(f"QEMU sent no {name} event")
+
+    def close(self) -> None:
+        if self._client:
+            from qemu.qmp import QMPError
+            try:
+                self._client.close()
+            except (QMPError, EOFError, OSError):
+                pass  # It reports that QEMU has gone, which is expected.
+        self._connection.close()
+
+    def _connect(self) -> "QEMUMonitorProtocol":
+        from qemu.qmp.legacy import QEMUMonitorProtocol
+        if not self._client:
+            self._client = QEMUMonitorProtocol(self._connection)
+            self._client.settimeout(_TIMEOUT)
+            self._client.connect()
+        return self._client

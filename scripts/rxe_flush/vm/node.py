@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""One guest: its QEMU, and the commands that run in it."""
+
+import contextlib
+import shlex
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import process
+from ..errors import Error, GuestError
+from ..progress import indent, tail
+from . import network
+from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
+from .cmdline import Machine
+from .console import Console
+from .monitor import Monitor
+
+Command = str | Sequence[str]  # a string is for the shell
+
+_SET_UP = "/usr/lib/rxe-flush/set-up"
+_USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
+
+
+class Node:
+    def __init__(self, machine: Machine, cable: network.Cable | None,
+                 folder: Path) -> None:
+        self.machine = machine
+        self.index = machine.index
+        self.name = f"node{self.index}"
+        self.address = network.address(self.index)
+        self.stage = "off"
+        self.env = {"PATH": "/usr/local/sbin:/usr/local/bin:"
+                    + process.SYSTEM_PATH, "LANG": "C.UTF-8",
+                    "RXF_NODE": str(self.index),
+                    "RXF_NODES": str(machine.config.nodes)}
+        self._cable = cable
+        self._folder = folder
+        self._boots = 0
+
+    @property
+    def device(self) -> str:
+        return self.env["RXF_DEV"]
+
+    @property
+    def gid_index(self) -> int:
+        return int(self.env["RXF_GID"])
+
+    @property
+    def netdev(self) -> str:
+        return self.env["RXF_NETDEV"]
+
+    @property
+    def alive(self) -> bool:
+        return self.stage != "off" and self.qemu.poll() is None
+
+    def launch(self, extra_args: Sequence[str] = ()) -> None:
+        """Start QEMU, from a thread that will outlive it, and do not wait."""
+        self.kill()
+        self._boots += 1
+        stem = self._folder / f"{self.name}-boot{self._boots}"
+        self.console = Console(Path(f"{stem}-console.log"))
+        self.qemu_log = Path(f"{stem}-qemu.log")
+        agent, agent_end = socket.socketpair()
+        monitor, monitor_end = socket.socketpair()
+        link = self._cable.plug() if self._cable else None
+        with agent_end, monitor_end, self.qemu_log.open("wb") as log:
+            fds = [agent_end.fileno(), monitor_end.fileno()]
+            argv = [*self.machine.argv(self.console.path, fds[0], fds[1],
+                                       link), *extra_args]
+            Path(f"{stem}-command").write_text(shlex.join(argv) + "\n",
+                                               errors="surrogateescape")
+            self.qemu = process.spawn(
+                argv, log, orphan_signal="KILL",
+                pass_fds=fds if link is None else [*fds, link])
+        self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
+        self.stage = "booting"
+        self.agent = Agent(self.name, agent, self._explain_loss)
+
+    def start_set_up(self) -> Job:
+        """Bring up the NIC and the rest. Give the result to `adopt`."""
+        config, pmem = self.machine.config, self.machine.pmem
+        steps = [self.machine.nic.replace("-", "_")]
+        if config.share:
+            steps.append("share")
+        if pmem:
+            steps += ["pmem"] if pmem.formatted else ["format_pmem", "pmem"]
+        hosts = ["127.0.0.1 localhost", "::1 localhost",
+                 *(f"{network.address(k)} node{k}"
+                   for k in range(config.nodes))]
+        self.stage = "setting up its devices"
+        return self.start([_SET_UP, *steps], cwd="/", env={
+            "NAME": self.name, "MAC": network.mac(self.index),
+            "ADDRESS": f"{self.address}/{network.PREFIX_LENGTH}",
+            "MTU": str(network.MTU), "HOSTS": "\n".join(hosts)})
+
+    def adopt(self, set_up: Result) -> None:
+        if set_up.status != 0:
+            raise GuestError(self._report(
+                f"could not be set up: {set_up.stderr.strip()}"))
+        self.env.update(line.split("=", 1) for line in set_up.stdout.split())
+
+    def kill(self, number: int = signal.SIGKILL) -> None:
+        """End QEMU at once. The pmem file and the network stay."""
+        if self.stage == "off":
+            return
+        self.stage = "off"
+        self.qemu.send_signal(number)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.qemu.wait(10)
+        self.qemu.kill()
+        self.qemu.wait()
+        self.monitor.close()
+        if self._cable:
+            self._cable.unplug()
+
+    def start(self, command: Command, *, user: str = "root",
+              cwd: str | None = None, env: Mapping[str, str] | None = None,
+              stdout: Sink | None = None, stderr: Sink | None = None,
+              terminal: tuple[int, int] = (0, 0),
+              keep_input_open: bool = False) -> Job:
+        """Start a command in the background."""
+        uid, home = _USERS[user]
+        request = Request(
+            ["sh", "-c", command] if isinstance(command, str) else command,
+            {**self.env, "HOME": home, "USER": user, **(env or {})},
+            cwd or ("/share" if self.machine.config.share else home),
+            uid, terminal)
+        job = self.agent.start(request, stdout, stderr)
+        if not keep_input_open:
+            job.close_input()
+        return job
+
+    def run(self, command: Command, *, timeout: float = DEFAULT_TIMEOUT,
+            check: bool = True, input: bytes = b"", user: str = "root",
+            cwd: str | None = None,
+            env: Mapping[str, str] | None = None) -> Result:
+        """Run a command to its end. With `check`, raise if it fails."""
+        job = self.start(command, user=user, cwd=cwd, env=env,
+                         keep_input_open=True)
+        job.write(input, timeout)
+        job.close_input()
+        return job.wait(timeout, check)
+
+    def put(self, source: Path, destination: str) -> None:
+        """Copy a host file into the guest."""
+        self.run(["install", "-D", f"--mode={source.stat().st_mode & 0o777:o}",
+                  "/dev/stdin", destination], input=source.read_bytes())
+
+    def qmp(self, command: str, /, **arguments: object) -> Any:
+        return self.monitor.execute(command, arguments)
+
+    def check(self) -> None:
+        """Raise if the kernel has complained since the last check."""
+        if self._boots and (report := self.console.new_complaint()):
+            raise GuestError(f"{self.name}'s kernel reported a problem:\n"
+                             f"{indent(report)}\nSee {self.console.path}")
+        if self.stage != "off" and not self.alive:
+            raise self._explain_loss()
+
+    def describe(self) -> str:
+        """Say where the guest stands, for when it is taking too long."""
+        text = f"is {self.stage}"
+        if self.alive and self.agent.ready.done():
+            try:
+                listing = self.run(
+                    "exec ps -N --ppid 2 -p 1,2,$$ --forest "
+                    "-o pid,stat,time,wchan:24,args", timeout=10, cwd="/")
+                text += f":\n{indent(listing.stdout.splitlines()[:40])}"
+            except Error:
+                text += ", and does not answer"
+        return self._report(text)
+
+    def _explain_loss(self) -> Error:
+        qemu, stage = self.qemu, self.stage
+        if stage == "off":
+            return GuestError(f"{self.name} was stopped")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            qemu.wait(5)
+        if (status := qemu.returncode) is None:
+            how = "its init does not make sense"
+        elif status < 0:
+            how = f"QEMU was killed ({signal.strsignal(-status)})"
+        elif status > 0:
+            how = f"QEMU exited with status {status}"
+        else:
+            how = "the guest panicked, rebooted or powered off"
+        return GuestError(self._report(f"stopped while {stage}: {how}"))
+
+    def _report(self, what: str) -> str:
+        """Add the ends of the logs to a statement about the node."""
+        parts = [f"{self.name} {what}"]
+        console = self.console.new_complaint() or tail(self.console.path, 10)
+        for title, lines in (("QEMU", tail(self.qemu_log, 10)),
+                             ("console", console)):
+            if lines:
+                parts.append(f"  {title}:\n{indent(lines)}")
+        return "\n".join([*parts, f"  The logs are in {self._folder}"])
