@@ -1,0 +1,420 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Queue pairs: creation, attributes and multicast */
+
+#include "verbs.h"
+
+#define RXF_USER_QP	XA_MARK_1
+
+static int rxf_qp_check_init(struct rxf_dev *dev,
+			     const struct ib_qp_init_attr *init, bool user)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+
+	switch (init->qp_type) {
+	case IB_QPT_GSI:
+		if (user)
+			return -EOPNOTSUPP;
+		break;
+	case IB_QPT_RC:
+	case IB_QPT_UC:
+	case IB_QPT_UD:
+		break;
+	default:
+		return -EOPNOTSUPP;
+	}
+	if (init->create_flags || init->rwq_ind_tbl)
+		return -EOPNOTSUPP;
+
+	if (!init->send_cq || !init->recv_cq ||
+	    cap->max_send_wr > dev->attr.max_qp_wr ||
+	    cap->max_send_sge > dev->attr.max_send_sge ||
+	    cap->max_inline_data > dev->max_inline)
+		return -EINVAL;
+	if (!init->srq && (cap->max_recv_wr > dev->attr.max_qp_wr ||
+			   cap->max_recv_sge > dev->attr.max_recv_sge))
+		return -EINVAL;
+	return 0;
+}
+
+static void rxf_qp_get_cap(const struct rxf_qp *qp, struct ib_qp_cap *cap)
+{
+	cap->max_send_wr = qp->sq.max_wr;
+	cap->max_send_sge = qp->sq.max_sge;
+	cap->max_recv_wr = qp->rq.max_wr;
+	cap->max_recv_sge = qp->rq.max_sge;
+	cap->max_inline_data = qp->max_inline;
+}
+
+static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
+			       const struct ib_qp_cap *cap,
+			       struct ib_udata *udata)
+{
+	size_t sge_bytes = cap->max_send_sge * sizeof(struct rxf_sge);
+	struct rxe_create_qp_resp resp = {};
+	int err;
+
+	err = rxf_wq_init(dev, &qp->sq, cap->max_send_wr,
+			  sizeof(struct rxf_send_wqe),
+			  max_t(size_t, sge_bytes, cap->max_inline_data), udata,
+			  &resp.sq_mi);
+	if (err)
+		return err;
+
+	qp->max_inline = min_t(u32, dev->max_inline,
+			       BIT(qp->sq.ring->q.log_slot_size) -
+			       sizeof(struct rxf_send_wqe));
+
+	if (!qp->ibqp.srq) {
+		err = rxf_wq_init(dev, &qp->rq, cap->max_recv_wr,
+				  sizeof(struct rxf_recv_wqe),
+				  cap->max_recv_sge * sizeof(struct rxf_sge),
+				  udata, &resp.rq_mi);
+		if (err)
+			return err;
+	}
+	return rxf_respond(udata, &resp, sizeof(resp));
+}
+
+static int rxf_qp_create_device(struct rxf_dev *dev, struct rxf_qp *qp,
+				struct ib_udata *udata)
+{
+	struct ib_qp *ibqp = &qp->ibqp;
+	struct rxf_command cmd = {
+		.opcode = RXF_CMD_CREATE_QP,
+		.flags = rxf_create_flags(udata),
+		.qp.pd = rxf_pd_number(ibqp->pd),
+		.qp.send_cq = cpu_to_le32(to_rxf_cq(ibqp->send_cq)->handle),
+		.qp.recv_cq = cpu_to_le32(to_rxf_cq(ibqp->recv_cq)->handle),
+		.qp.type = ibqp->qp_type,
+		.qp.signal_all = qp->signal_all,
+		.qp.sq_log_slots = qp->sq.ring->q.log_slots,
+		.qp.sq_log_slot_size = qp->sq.ring->q.log_slot_size,
+	};
+	int err;
+
+	rxf_stage_begin(dev);
+	rxf_ring_stage(qp->sq.ring);
+	if (ibqp->srq) {
+		cmd.qp.srq = cpu_to_le32(to_rxf_srq(ibqp->srq)->handle);
+	} else {
+		cmd.qp.rq_log_slots = qp->rq.ring->q.log_slots;
+		cmd.qp.rq_log_slot_size = qp->rq.ring->q.log_slot_size;
+		rxf_ring_stage(qp->rq.ring);
+	}
+	err = rxf_exec_staged(dev, &cmd);
+	rxf_stage_end(dev);
+
+	ibqp->qp_num = le32_to_cpu(cmd.handle);
+	return err;
+}
+
+/* Makes the QP known to events and to polling */
+static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
+{
+	struct ib_qp *ibqp = &qp->ibqp;
+	int err;
+
+	err = xa_insert_irq(&dev->qps, ibqp->qp_num, qp, GFP_KERNEL);
+	if (err)
+		return err;
+
+	if (qp->user) {
+		xa_lock_irq(&dev->qps);
+		__xa_set_mark(&dev->qps, ibqp->qp_num, RXF_USER_QP);
+		xa_unlock_irq(&dev->qps);
+		return 0;
+	}
+
+	qp->sq.ibqp = ibqp;
+	qp->rq.ibqp = ibqp;
+	rxf_cq_add_wq(ibqp->send_cq, &qp->sq);
+	rxf_cq_add_wq(ibqp->recv_cq, &qp->rq);
+	return 0;
+}
+
+static int rxf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
+			 struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
+	struct rxf_qp *qp = to_rxf_qp(ibqp);
+	int err;
+
+	qp->user = udata;
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	mutex_init(&qp->lock);
+
+	err = rxf_qp_check_init(dev, init, qp->user);
+	if (err)
+		return err;
+
+	err = rxf_qp_create_rings(dev, qp, &init->cap, udata);
+	if (err)
+		goto destroy_rings;
+
+	err = rxf_qp_create_device(dev, qp, udata);
+	if (err)
+		goto destroy_rings;
+
+	err = rxf_qp_publish(dev, qp);
+	if (err)
+		goto destroy_qp;
+
+	rxf_qp_get_cap(qp, &init->cap);
+	return 0;
+
+destroy_qp:
+	rxf_destroy(dev, RXF_CMD_DESTROY_QP, ibqp->qp_num);
+destroy_rings:
+	rxf_ring_destroy(qp->rq.ring);
+	rxf_ring_destroy(qp->sq.ring);
+	return err;
+}
+
+static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
+	struct rxf_qp *qp = to_rxf_qp(ibqp);
+
+	xa_erase_irq(&dev->qps, ibqp->qp_num);
+	if (!qp->user) {
+		rxf_cq_remove_wq(ibqp->send_cq, &qp->sq);
+		rxf_cq_remove_wq(ibqp->recv_cq, &qp->rq);
+	}
+	rxf_destroy(dev, RXF_CMD_DESTROY_QP, ibqp->qp_num);
+	rxf_ring_destroy(qp->rq.ring);
+	rxf_ring_destroy(qp->sq.ring);
+	mutex_destroy(&qp->lock);
+	return 0;
+}
+
+/* Does not sleep. The QPs of a dead device are all in the error state. */
+int rxf_qp_query_device(struct rxf_qp *qp, struct rxf_qp_attr *attr)
+{
+	struct rxf_command cmd = {
+		.opcode = RXF_CMD_QUERY_QP,
+		.handle = cpu_to_le32(qp->ibqp.qp_num),
+	};
+	int err = rxf_exec(to_rxf_dev(qp->ibqp.device), &cmd);
+
+	if (err == -EIO) {
+		*attr = (struct rxf_qp_attr) { .state = RXF_QPS_ERR };
+		return 0;
+	}
+	if (err)
+		return err;
+
+	*attr = cmd.qp_attr;
+	return attr->state > RXF_QPS_ERR ? -EPROTO : 0;
+}
+
+static int rxf_qp_check_attr(struct rxf_qp *qp, const struct ib_qp_attr *attr,
+			     int mask, enum ib_qp_state from)
+{
+	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
+		return -EOPNOTSUPP;
+
+	if (mask & IB_QP_CUR_STATE)
+		from = attr->cur_qp_state;
+	if (!ib_modify_qp_is_ok(from, mask & IB_QP_STATE ? attr->qp_state : from,
+				qp->ibqp.qp_type, mask))
+		return -EINVAL;
+
+	if (((mask & IB_QP_PORT) && attr->port_num != RXF_PORT) ||
+	    ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index))
+		return -EINVAL;
+
+	/* There is one path */
+	if ((mask & IB_QP_ALT_PATH) ||
+	    ((mask & IB_QP_PATH_MIG_STATE) &&
+	     attr->path_mig_state != IB_MIG_MIGRATED))
+		return -EOPNOTSUPP;
+	return 0;
+}
+
+/* The device looks only at the fields that the mask names */
+static void rxf_qp_encode_attr(struct rxf_qp_attr *hw,
+			       const struct ib_qp_attr *attr, int mask)
+{
+	hw->mask = cpu_to_le32(mask & RXF_QP_ALL);
+	hw->access = cpu_to_le32(attr->qp_access_flags & RXF_ACCESS_ALL);
+	hw->qkey = cpu_to_le32(attr->qkey);
+	hw->dest_qpn = cpu_to_le32(attr->dest_qp_num);
+	hw->sq_psn = cpu_to_le32(attr->sq_psn);
+	hw->rq_psn = cpu_to_le32(attr->rq_psn);
+	hw->state = attr->qp_state;
+	hw->path_mtu = attr->path_mtu;
+	hw->timeout = attr->timeout;
+	hw->retry_cnt = attr->retry_cnt;
+	hw->rnr_retry = attr->rnr_retry;
+	hw->min_rnr_timer = attr->min_rnr_timer;
+	hw->max_rd_atomic = attr->max_rd_atomic;
+	hw->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	hw->sqd_notify = attr->en_sqd_async_notify;
+}
+
+static void rxf_qp_decode_attr(struct ib_qp_attr *attr,
+			       const struct rxf_qp_attr *hw)
+{
+	attr->qp_access_flags = le32_to_cpu(hw->access);
+	attr->qkey = le32_to_cpu(hw->qkey);
+	attr->dest_qp_num = le32_to_cpu(hw->dest_qpn);
+	attr->sq_psn = le32_to_cpu(hw->sq_psn);
+	attr->rq_psn = le32_to_cpu(hw->rq_psn);
+	attr->qp_state = hw->state;
+	attr->cur_qp_state = hw->state;
+	attr->path_mtu = hw->path_mtu;
+	attr->timeout = hw->timeout;
+	attr->retry_cnt = hw->retry_cnt;
+	attr->rnr_retry = hw->rnr_retry;
+	attr->min_rnr_timer = hw->min_rnr_timer;
+	attr->max_rd_atomic = hw->max_rd_atomic;
+	attr->max_dest_rd_atomic = hw->max_dest_rd_atomic;
+	attr->en_sqd_async_notify = hw->sqd_notify;
+	attr->sq_draining = hw->sq_draining;
+}
+
+static int rxf_qp_modify_device(struct rxf_qp *qp, struct ib_qp_attr *attr,
+				int mask, u32 dest_qpn)
+{
+	struct rxf_dev *dev = to_rxf_dev(qp->ibqp.device);
+	u32 qpn = qp->ibqp.qp_num;
+	struct rxf_command cmd = {
+		.opcode = RXF_CMD_MODIFY_QP,
+		.handle = cpu_to_le32(qpn),
+	};
+	int err;
+
+	rxf_qp_encode_attr(&cmd.qp_attr, attr, mask);
+	if (mask & IB_QP_AV) {
+		err = rxf_fill_av(&cmd.qp_attr.av, &attr->ah_attr, qpn, dest_qpn);
+		if (err)
+			return err;
+	}
+
+	err = rxf_exec(dev, &cmd);
+	if (err != -EIO || !(mask & IB_QP_STATE) || attr->qp_state != IB_QPS_ERR)
+		return err;
+
+	/* Draining starts with this step, so it works on a dead device too */
+	if (qp->ibqp.srq && qp->state != IB_QPS_ERR)
+		rxf_qp_event(dev, qpn, IB_EVENT_QP_LAST_WQE_REACHED);
+	return 0;
+}
+
+static int rxf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			 struct ib_udata *udata)
+{
+	struct rxf_qp *qp = to_rxf_qp(ibqp);
+	struct rxf_qp_attr now;
+	int err;
+
+	guard(mutex)(&qp->lock);
+
+	err = rxf_qp_query_device(qp, &now);
+	if (err)
+		return err;
+
+	err = rxf_qp_check_attr(qp, attr, mask, now.state);
+	if (err)
+		return err;
+
+	err = rxf_qp_modify_device(qp, attr, mask,
+				   mask & IB_QP_DEST_QPN ? attr->dest_qp_num :
+				   le32_to_cpu(now.dest_qpn));
+	if (err)
+		return err;
+
+	if (mask & IB_QP_STATE)
+		WRITE_ONCE(qp->state, attr->qp_state);
+	if (mask & IB_QP_AV)
+		rxf_save_ah_attr(&qp->ah_attr, &attr->ah_attr);
+	return 0;
+}
+
+static int rxf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			struct ib_qp_init_attr *init)
+{
+	struct rxf_qp *qp = to_rxf_qp(ibqp);
+	struct rxf_qp_attr now;
+	int err;
+
+	guard(mutex)(&qp->lock);
+
+	err = rxf_qp_query_device(qp, &now);
+	if (err)
+		return err;
+
+	memset(attr, 0, sizeof(*attr));
+	rxf_qp_decode_attr(attr, &now);
+	rxf_qp_get_cap(qp, &attr->cap);
+	attr->ah_attr = qp->ah_attr;
+	attr->port_num = RXF_PORT;
+
+	*init = (struct ib_qp_init_attr) {
+		.event_handler = ibqp->registered_event_handler,
+		.qp_context = ibqp->qp_context,
+		.send_cq = ibqp->send_cq,
+		.recv_cq = ibqp->recv_cq,
+		.srq = ibqp->srq,
+		.cap = attr->cap,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR :
+						IB_SIGNAL_REQ_WR,
+		.qp_type = ibqp->qp_type,
+		.port_num = RXF_PORT,
+	};
+	return 0;
+}
+
+/* Goes by number alone, so a QP destroyed meanwhile only fails its command */
+void rxf_flush_user_qps(struct rxf_dev *dev)
+{
+	unsigned long qpn;
+	void *entry;
+
+	xa_for_each_marked(&dev->qps, qpn, entry, RXF_USER_QP) {
+		struct rxf_command cmd = {
+			.opcode = RXF_CMD_MODIFY_QP,
+			.handle = cpu_to_le32(qpn),
+			.qp_attr.mask = cpu_to_le32(RXF_QP_STATE),
+			.qp_attr.state = RXF_QPS_ERR,
+		};
+
+		rxf_exec(dev, &cmd);
+		cond_resched();
+	}
+}
+
+static int rxf_mcast(struct ib_qp *ibqp, u8 opcode, const union ib_gid *gid)
+{
+	struct rxf_command cmd = {
+		.opcode = opcode,
+		.handle = cpu_to_le32(ibqp->qp_num),
+	};
+
+	memcpy(cmd.mgid, gid->raw, sizeof(cmd.mgid));
+	return rxf_exec(to_rxf_dev(ibqp->device), &cmd);
+}
+
+static int rxf_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	return rxf_mcast(ibqp, RXF_CMD_ATTACH_MCAST, gid);
+}
+
+static int rxf_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	int err = rxf_mcast(ibqp, RXF_CMD_DETACH_MCAST, gid);
+
+	/* A QP that stayed attached could never be destroyed */
+	return err == -EIO ? 0 : err;
+}
+
+const struct ib_device_ops rxf_qp_ops = {
+	.attach_mcast = rxf_attach_mcast,
+	.create_qp = rxf_create_qp,
+	.destroy_qp = rxf_destroy_qp,
+	.detach_mcast = rxf_detach_mcast,
+	.modify_qp = rxf_modify_qp,
+	.query_qp = rxf_query_qp,
+
+	INIT_RDMA_OBJ_SIZE(ib_qp, rxf_qp, ibqp),
+};

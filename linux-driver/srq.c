@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Shared receive queues */
+
+#include <linux/uaccess.h>
+
+#include "verbs.h"
+
+static int rxf_srq_create_device(struct rxf_dev *dev, struct rxf_srq *srq,
+				 struct ib_udata *udata)
+{
+	struct rxf_command cmd = {
+		.opcode = RXF_CMD_CREATE_SRQ,
+		.flags = rxf_create_flags(udata),
+		.srq.pd = rxf_pd_number(srq->ibsrq.pd),
+		.srq.log_slots = srq->wq.ring->q.log_slots,
+		.srq.log_slot_size = srq->wq.ring->q.log_slot_size,
+	};
+	int err;
+
+	err = rxf_ring_exec(srq->wq.ring, &cmd);
+	if (err)
+		return err;
+
+	srq->handle = le32_to_cpu(cmd.handle);
+	err = xa_insert_irq(&dev->srqs, srq->handle, srq, GFP_KERNEL);
+	if (err)
+		rxf_destroy(dev, RXF_CMD_DESTROY_SRQ, srq->handle);
+	return err;
+}
+
+static int rxf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibsrq->device);
+	struct rxf_srq *srq = to_rxf_srq(ibsrq);
+
+	xa_erase_irq(&dev->srqs, srq->handle);
+	rxf_destroy(dev, RXF_CMD_DESTROY_SRQ, srq->handle);
+	rxf_ring_destroy(srq->wq.ring);
+	return 0;
+}
+
+static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
+			  struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibsrq->device);
+	struct rxf_srq *srq = to_rxf_srq(ibsrq);
+	struct ib_srq_attr *attr = &init->attr;
+	struct rxe_create_srq_resp resp = {};
+	int err;
+
+	if (init->srq_type != IB_SRQT_BASIC)
+		return -EOPNOTSUPP;
+	if (!attr->max_wr || attr->max_wr > dev->attr.max_srq_wr ||
+	    attr->max_sge > dev->attr.max_srq_sge)
+		return -EINVAL;
+
+	err = rxf_wq_init(dev, &srq->wq, attr->max_wr,
+			  sizeof(struct rxf_recv_wqe),
+			  attr->max_sge * sizeof(struct rxf_sge), udata,
+			  &resp.mi);
+	if (err)
+		return err;
+
+	err = rxf_srq_create_device(dev, srq, udata);
+	if (err) {
+		rxf_ring_destroy(srq->wq.ring);
+		return err;
+	}
+
+	attr->max_wr = srq->wq.max_wr;
+	attr->max_sge = srq->wq.max_sge;
+	resp.srq_num = srq->handle;
+	err = rxf_respond(udata, &resp, sizeof(resp));
+	if (err)
+		rxf_destroy_srq(ibsrq, udata);
+	return err;
+}
+
+/* Modifying an SRQ has no response, so the provider passes an address */
+static int rxf_srq_tell_provider(struct ib_udata *udata, struct mminfo *info)
+{
+	struct rxe_modify_srq_cmd ucmd;
+
+	if (!udata)
+		return 0;
+	if (udata->inlen < sizeof(ucmd))
+		return -EINVAL;
+	if (ib_copy_from_udata(&ucmd, udata, sizeof(ucmd)) ||
+	    copy_to_user(u64_to_user_ptr(ucmd.mmap_info_addr), info,
+			 sizeof(*info)))
+		return -EFAULT;
+	return 0;
+}
+
+static int rxf_resize_srq(struct rxf_dev *dev, struct rxf_srq *srq, u32 max_wr,
+			  struct ib_udata *udata)
+{
+	struct rxf_command cmd = {
+		.opcode = RXF_CMD_RESIZE_SRQ,
+		.handle = cpu_to_le32(srq->handle),
+	};
+	struct mminfo info = {};
+	struct rxf_ring *ring;
+	int err;
+
+	if (!max_wr || max_wr > dev->attr.max_srq_wr)
+		return -EINVAL;
+
+	ring = rxf_ring_create(dev, max_wr,
+			       sizeof(struct rxf_recv_wqe) +
+			       srq->wq.max_sge * sizeof(struct rxf_sge),
+			       udata, &info);
+	if (IS_ERR(ring))
+		return PTR_ERR(ring);
+
+	err = rxf_srq_tell_provider(udata, &info);
+	if (err) {
+		rxf_ring_destroy(ring);
+		return err;
+	}
+
+	max_wr = rxf_queue_capacity(&ring->q);
+	cmd.srq.log_slots = ring->q.log_slots;
+	err = rxf_ring_replace(&srq->wq.ring, &srq->wq.lock, ring, &cmd);
+	if (!err)
+		srq->wq.max_wr = max_wr;
+	return err;
+}
+
+static int rxf_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
+			  enum ib_srq_attr_mask mask, struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibsrq->device);
+	struct rxf_srq *srq = to_rxf_srq(ibsrq);
+	struct rxf_command arm = {
+		.opcode = RXF_CMD_ARM_SRQ,
+		.handle = cpu_to_le32(srq->handle),
+		.srq.limit = cpu_to_le32(attr->srq_limit),
+	};
+	int err;
+
+	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
+		return -EOPNOTSUPP;
+
+	if (mask & IB_SRQ_MAX_WR) {
+		/* Failing after the resize would leave the old ring mapped */
+		if ((mask & IB_SRQ_LIMIT) && attr->srq_limit > attr->max_wr)
+			return -EINVAL;
+
+		err = rxf_resize_srq(dev, srq, attr->max_wr, udata);
+		if (err)
+			return err;
+	}
+	return mask & IB_SRQ_LIMIT ? rxf_exec(dev, &arm) : 0;
+}
+
+static int rxf_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
+{
+	struct rxf_srq *srq = to_rxf_srq(ibsrq);
+	struct rxf_command cmd = {
+		.opcode = RXF_CMD_QUERY_SRQ,
+		.handle = cpu_to_le32(srq->handle),
+	};
+	int err;
+
+	err = rxf_exec(to_rxf_dev(ibsrq->device), &cmd);
+	if (err)
+		return err;
+
+	attr->max_wr = srq->wq.max_wr;
+	attr->max_sge = srq->wq.max_sge;
+	attr->srq_limit = le32_to_cpu(cmd.srq.limit);
+	return 0;
+}
+
+const struct ib_device_ops rxf_srq_ops = {
+	.create_srq = rxf_create_srq,
+	.destroy_srq = rxf_destroy_srq,
+	.modify_srq = rxf_modify_srq,
+	.query_srq = rxf_query_srq,
+
+	INIT_RDMA_OBJ_SIZE(ib_srq, rxf_srq, ibsrq),
+};
