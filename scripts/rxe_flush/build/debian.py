@@ -71,8 +71,8 @@ class Archive:
             deb, = self._folder.glob(f"{name}_*.deb")
             self._step.run("dpkg-deb", "--extract", deb, destination)
 
-    def unpack_source(self, package: str, destination: Path) -> None:
+    def source_file(self, package: str, ending: str) -> Path:
+        """Download a source package, and return one of its files."""
         self.get("source", "--download-only", "--only-source", package)
-        description, = self._folder.glob(f"{package}_*.dsc")
-        self._step.run("dpkg-source", "--no-copy", "--extract", description,
-                       destination)
+        path, = self._folder.glob(f"{package}_*{ending}")
+        return path

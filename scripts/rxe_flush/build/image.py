@@ -38,6 +38,7 @@ _SQUASHFS = ["-tar", "-noI", "-noD", "-noF", "-noX", "-no-fragments", "-b",
              "-root-uid", "0", "-root-gid", "0", "-exit-on-error"]
 
 _CUSTOMIZE = GUEST_FILES / "customize-image.sh"
+_MAKE_LAYER = GUEST_FILES / "make-layer.sh"
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def base() -> Image:
 def layer(image: Image, packages: Sequence[str]) -> Path:
     """Return a disk with the files that installing these packages changes."""
     names = sorted(set(packages))
-    folder = cache.artifact("layer", cache.digest(image.folder.name, names),
+    key = cache.digest(image.folder.name, names, files=[_MAKE_LAYER])
+    folder = cache.artifact("layer", key,
                             lambda out: _make_layer(image, names, out), keep=8)
     return folder / "layer.squashfs"
 
@@ -103,16 +105,12 @@ def _make_layer(image: Image, names: list[str], out: Path) -> None:
         _mmdebstrap(
             step, Path("/dev/null"), "--variant=custom",
             f"--setup-hook=tar-in {_quote(old)} /",
-            f"--customize-hook=sh -c {_quote(_layer_script())} layer \"$1\" "
-            + shlex.join(names),
+            f"--customize-hook=upload {_quote(_MAKE_LAYER)} /layer.sh",
+            f'--customize-hook=sh "$1/layer.sh" "$1" {shlex.join(names)}',
             f"--customize-hook=download /layer.tar {_quote(new)}")
         _squash(step, new, out / "layer.squashfs")
         old.unlink()
         new.unlink()
-
-
-def _layer_script() -> str:
-    return (GUEST_FILES / "make-layer.sh").read_text()
 
 
 def _quote(text: str | Path) -> str:

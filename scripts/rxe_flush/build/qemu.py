@@ -46,18 +46,18 @@ class Tree:
 
     def run(self, *argv: str | Path) -> None:
         self.step.run(*argv, cwd=self.build,
-                      env=upstream.fetch().meson_environment)
+                      env=upstream.fetch().environment)
 
     def ninja(self, *targets: str) -> None:
         self.run("ninja", f"-j{len(os.sched_getaffinity(0))}", *targets)
 
 
-def overlay_files() -> list[Path]:
-    return files_under(*(ROOT / name for name in _OVERLAY))
+def overlay_files(checkout: Path = ROOT) -> list[Path]:
+    return files_under(*(checkout / name for name in _OVERLAY))
 
 
-def _patches() -> list[Path]:
-    return sorted((ROOT / "patches").glob("*.patch"))
+def _patches(checkout: Path = ROOT) -> list[Path]:
+    return sorted((checkout / "patches").glob("*.patch"))
 
 
 def emulator(user_source: Path | None = None) -> Path:
@@ -103,18 +103,18 @@ def tree(title: str, log_name: str,
             title += " (about 4 minutes)"
         with Step(title, log_name) as step:
             qemu = Tree(step, folder)
-            _graft(qemu, pristine)
+            graft(qemu, pristine)
             _configure(qemu)
             yield qemu
 
 
-def _graft(qemu: Tree, pristine: Path) -> None:
+def graft(qemu: Tree, pristine: Path, checkout: Path = ROOT) -> None:
     """Make the tree pristine + patches + overlay, touching only changes."""
     changes = qemu.folder / "changes"
     shutil.rmtree(changes, ignore_errors=True)
-    for path in overlay_files():
-        _copy(path, changes / path.relative_to(ROOT))
-    for patch in _patches():
+    for path in overlay_files(checkout):
+        _copy(path, changes / path.relative_to(checkout))
+    for patch in _patches(checkout):
         for name in re.findall(r"^--- a/(\S+)", patch.read_text(), re.M):
             if (pristine / name).exists() and not (changes / name).exists():
                 _copy(pristine / name, changes / name)

@@ -16,6 +16,7 @@ from ..step import Step
 from .image import Image
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+CFLAGS = ["-O2", "-D_GNU_SOURCE", "-Iinclude", *WARNINGS]
 
 _BIND_NULL = 'mount --bind /dev/null "$0/dev/null" && exec "$@"'
 
@@ -71,9 +72,8 @@ def program(image: Image, name: str, files: Sequence[Path],
         sources = [f.relative_to(ROOT) for f in files if f.suffix == ".c"]
         with (Step(f"compiling {name}", f"program-{name}") as step,
               workspace(step, image, files) as space):
-            space.run("gcc", "-O2", "-D_GNU_SOURCE", *WARNINGS, "-o",
-                      "program", *sources, *flags)
+            space.run("gcc", *CFLAGS, "-o", "program", *sources, *flags)
             shutil.copy(space.folder / "program", out / name)
 
-    key = cache.digest(image.folder.name, WARNINGS, list(flags), files=files)
+    key = cache.digest(image.folder.name, CFLAGS, list(flags), files=files)
     return cache.artifact(f"program-{name}.bin", key, make) / name

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What is taken from Debian as it is: QEMU's source, firmware and meson."""
+"""What is taken from Debian as it is: QEMU's source, firmware and tools."""
 
 import shutil
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Upstream:
         return self.folder / "firmware"
 
     @property
-    def meson_environment(self) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         return {"PYTHONPATH": str(self.folder / "python")}
 
     @property
@@ -44,11 +44,29 @@ def fetch() -> Upstream:
     return Upstream(cache.artifact("upstream", key, _make, keep=2))
 
 
+def kernel_checkpatch() -> Path:
+    """Return Linux's checkpatch, which no binary package has."""
+    names = ["checkpatch.pl", "spelling.txt", "const_structs.checkpatch"]
+
+    def make(out: Path) -> None:
+        with Step("fetching Linux's checkpatch", "checkpatch") as step:
+            archive = debian.Archive(step, out / "apt")
+            step.run("tar", "-xf", archive.source_file("linux", "orig.tar.xz"),
+                     "-C", out, "--strip-components=2", "--wildcards",
+                     "--no-wildcards-match-slash",
+                     *(f"*/scripts/{name}" for name in names))
+        shutil.rmtree(out / "apt")
+
+    key = cache.digest(debian.SUITE, names)
+    return cache.artifact("checkpatch", key, make, keep=1) / names[0]
+
+
 def _make(out: Path) -> None:
     upstream, apt, unpacked = Upstream(out), out / "apt", out / "unpacked"
     with Step(f"fetching QEMU {QEMU_SERIES}", "fetch") as step:
         archive = debian.Archive(step, apt)
-        archive.unpack_source("qemu", upstream.qemu_source)
+        step.run("dpkg-source", "--no-copy", "--extract",
+                 archive.source_file("qemu", ".dsc"), upstream.qemu_source)
         archive.unpack(_PACKAGES, unpacked)
     version = (upstream.qemu_source / "VERSION").read_text().strip()
     if not version.startswith(f"{QEMU_SERIES}."):

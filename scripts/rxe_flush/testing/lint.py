@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The lint tier. Each check is one case."""
+
+import json
+import shlex
+from pathlib import Path
+
+from .. import cache, host
+from ..build import engine, image, module, qemu, sysroot, upstream
+from ..errors import Error
+from ..paths import GUEST_FILES, ROOT, files_under
+from ..step import Step
+from . import tiers
+from .programs import capture
+from .report import Report
+
+_PACKAGES = ["flake8", "mypy", "perl", "shellcheck"]
+_SOURCE_FOLDERS = [".ci", "examples", "hw", "include", "linux-driver",
+                   "patches", "scripts", "tests"]
+_SPDX = b"SPDX-License-Identifier: GPL-2.0-or-later"
+_NOT_SOURCE = (".md", ".txt", ".json", ".bin")
+
+# QEMU's headers trip these, and its callbacks have fixed parameters.
+_QEMU_EXEMPT = ["-Wno-unused-parameter", "-Wno-sign-compare"]
+
+
+def _sources() -> list[Path]:
+    return [ROOT / "rxe-flush", ROOT / "meson.build",
+            *files_under(*(ROOT / name for name in _SOURCE_FOLDERS))]
+
+
+def _c_files(*folders: str | Path) -> list[Path]:
+    return [path.relative_to(ROOT)
+            for path in files_under(*(ROOT / name for name in folders))
+            if path.suffix in (".c", ".h")]
+
+
+def qemu_checkpatch() -> None:
+    script = upstream.fetch().qemu_source / "scripts/checkpatch.pl"
+    capture(["perl", script, "--no-tree", "--terse", "--strict", "--file",
+             *_c_files("hw", "include", "tests", "examples", GUEST_FILES)])
+
+
+def kernel_checkpatch() -> None:
+    script = upstream.kernel_checkpatch()
+    capture(["perl", script, "--no-tree", "--terse", "--strict",
+             "--show-types", "--file", *_c_files("linux-driver")])
+
+
+def driver_warnings() -> None:
+    """Build with sparse, and with W=1, which is the kernel's -Wextra."""
+    base = image.base()
+    with (Step("checking the guest module", "lint-module") as step,
+          sysroot.workspace(step, base, module.sources()) as space):
+        module.kbuild(space, base, "W=1", "C=1", "KCFLAGS=-Werror")
+        prefix = f"{space.inner_folder}/"
+        log = step.log.read_text(errors="replace").splitlines()
+    # Sparse also has things to say about the kernel's own headers.
+    if ours := [line.removeprefix(prefix) for line in log
+                if line.startswith(prefix)]:
+        raise Error("\n".join(ours))
+
+
+def engine_warnings() -> None:
+    with engine.built("strict", "-Dwarning_level=2", "-Dwerror=true",
+                      "-Doptimization=2"):
+        pass
+
+
+def device_warnings() -> None:
+    """Compile our files in QEMU's tree again, with more warnings."""
+    ours = {f"../src/{path.relative_to(ROOT)}"
+            for path in qemu.overlay_files()}
+    with qemu.tree("checking the device", "lint-qemu",
+                   tiers.qemu_source()) as tree:
+        tree.ninja(qemu.EMULATOR, qemu.QTEST)
+        database = (tree.build / "compile_commands.json").read_text()
+        for entry in json.loads(database):
+            if entry["file"] in ours:
+                argv = shlex.split(entry["command"])
+                # What follows -MD names the outputs.
+                tree.run(*argv[:argv.index("-MD")], *sysroot.WARNINGS,
+                         *_QEMU_EXEMPT, "-S", "-o", "/dev/null", entry["file"])
+
+
+def example_warnings() -> None:
+    base = image.base()
+    files = _c_files("examples", "tests/guest", "include")
+    with (Step("checking the guest programs", "lint-programs") as step,
+          sysroot.workspace(step, base, [ROOT / f for f in files]) as space):
+        for path in files:
+            if path.suffix == ".c":
+                space.run("gcc", *sysroot.CFLAGS, "-S", "-o", "/dev/null",
+                          path)
+
+
+def flake8() -> None:
+    capture(["flake8", *(path for path in _sources() if path.suffix == ".py")])
+
+
+def mypy() -> None:
+    with cache.work_tree("mypy", cache.digest(ROOT)) as folder:
+        capture(["mypy", "--strict", "--follow-imports=silent", "--cache-dir",
+                 folder, "scripts/rxe_flush"],
+                {"MYPYPATH": str(upstream.fetch().qemu_source / "python")})
+
+
+def shellcheck() -> None:
+    shells = (b"#!/bin/sh", b"#!/bin/bash", b"#!/usr/bin/env bash")
+    capture(["shellcheck", *(path for path in _sources()
+                             if path.suffix == ".sh"
+                             or path.read_bytes().startswith(shells))])
+
+
+def spdx() -> None:
+    lacking = [str(path.relative_to(ROOT)) for path in _sources()
+               if path.suffix not in _NOT_SOURCE
+               and _SPDX not in path.read_bytes()[:2048]]
+    if lacking:
+        raise Error("\n".join([f"no '{_SPDX.decode()}' in:", *lacking]))
+
+
+def run(report: Report) -> None:
+    host.require(_PACKAGES)
+    for check in (spdx, flake8, mypy, shellcheck, qemu_checkpatch,
+                  kernel_checkpatch, driver_warnings, engine_warnings,
+                  device_warnings, example_warnings):
+        report.case(f"lint/{check.__name__.replace('_', '-')}", check)

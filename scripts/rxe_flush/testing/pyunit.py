@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Running a package of Python tests under tests/."""
+
+import unittest
+from collections.abc import Iterator
+from typing import Any
+
+from ..paths import ROOT
+from .report import Report
+
+
+def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for test in suite:
+        if isinstance(test, unittest.TestSuite):
+            yield from _flatten(test)
+        else:
+            yield test
+
+
+class Result(unittest.TestResult):
+    """Reports each test once, however many of its parts fail."""
+
+    def __init__(self, report: Report, tier: str) -> None:
+        super().__init__()
+        self._report = report
+        self._tier = tier
+        self._current: unittest.TestCase | None = None
+        self._finished: unittest.TestCase | None = None
+        self._problems: list[str] = []
+        self._skip: str | None = None
+
+    def name(self, test: unittest.TestCase) -> str:
+        return f"{self._tier}/{test.id().removeprefix(self._tier + '.')}"
+
+    def startTest(self, test: unittest.TestCase) -> None:
+        super().startTest(test)
+        self._current, self._problems, self._skip = test, [], None
+        self._report.begin()
+
+    def stopTest(self, test: unittest.TestCase) -> None:
+        super().stopTest(test)
+        self._current = None
+        if self._problems:
+            self._report.failed(self.name(test), "\n".join(self._problems))
+        elif self._skip is not None:
+            self._report.skipped(self.name(test), self._skip)
+        elif self._finished is test:
+            self._report.passed(self.name(test))
+
+    def addSuccess(self, test: unittest.TestCase) -> None:
+        self._finished = test
+
+    def addError(self, test: unittest.TestCase, err: Any) -> None:
+        super().addError(test, err)
+        self._note(test, self.errors[-1][1])
+
+    addFailure = addError
+
+    def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase,
+                   err: Any) -> None:
+        if err:
+            self._note(test, str(subtest))
+            self.addError(test, err)
+
+    def addSkip(self, test: unittest.TestCase, reason: str) -> None:
+        if self._current:
+            self._skip = reason
+        else:
+            self._report.skipped(self.name(test), reason)
+
+    def addExpectedFailure(self, test: unittest.TestCase, err: Any) -> None:
+        self.addSkip(test, "expected to fail")
+
+    def addUnexpectedSuccess(self, test: unittest.TestCase) -> None:
+        self._note(test, "passed, but is marked as expected to fail")
+
+    def _note(self, test: unittest.TestCase, problem: str) -> None:
+        if self._current:
+            self._problems.append(problem)
+        else:  # from setUpClass or the like
+            self._report.failed(self.name(test), problem)
+
+
+def run(report: Report, tier: str, package: str) -> None:
+    tests = ROOT / "tests"
+    loader = unittest.TestLoader()
+    suite = loader.discover(str(tests / package), top_level_dir=str(tests))
+    for problem in loader.errors:
+        report.failed(f"{tier}/import", str(problem))
+    result = Result(report, tier)
+    wanted = [test for test in _flatten(suite)
+              if test.id().startswith(f"{package}.")
+              and report.wants(result.name(test))]
+    # Tests that can share guests say so by having the same `group`.
+    wanted.sort(key=lambda test: str(getattr(test, "group", "")))
+    unittest.TestSuite(wanted).run(result)

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Counting test cases and printing their outcomes."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from ..errors import Error
+from ..progress import indent
+
+_DETAIL_LINES = 200
+
+
+class Skipped(Exception):
+    pass
+
+
+class Report:
+    def __init__(self, filters: Sequence[str]) -> None:
+        self._filters = filters
+        self._passed = 0
+        self._skipped = 0
+        self._failed: list[str] = []
+        self._since = time.monotonic()
+
+    @property
+    def empty(self) -> bool:
+        return not (self._passed or self._skipped or self._failed)
+
+    def wants(self, name: str) -> bool:
+        return not self._filters or any(text in name for text in self._filters)
+
+    def begin(self) -> None:
+        self._since = time.monotonic()
+
+    def passed(self, name: str) -> None:
+        self._passed += 1
+        self._print("ok", name)
+
+    def skipped(self, name: str, reason: str) -> None:
+        self._skipped += 1
+        self._print("SKIP", f"{name}: {reason}")
+
+    def failed(self, name: str, detail: str) -> None:
+        self._failed.append(name)
+        self._print("FAIL", name)
+        print(indent(detail.splitlines()[-_DETAIL_LINES:]), flush=True)
+
+    def case(self, name: str, body: Callable[[], object]) -> None:
+        """Run a case, if it is wanted. It fails by raising Error."""
+        if not self.wants(name):
+            return
+        self.begin()
+        try:
+            body()
+        except Skipped as reason:
+            self.skipped(name, str(reason))
+        except Error as error:
+            self.failed(name, str(error))
+        else:
+            self.passed(name)
+
+    def finish(self) -> int:
+        """Print the totals and return the exit status."""
+        print()
+        for name in self._failed:
+            print(f"failed: {name}")
+        if self._skipped:
+            print(f"{self._skipped} skipped")
+        print(f"{self._passed} passed, {len(self._failed)} failed", flush=True)
+        return 0 if self._passed and not self._failed else 1
+
+    def _print(self, outcome: str, text: str) -> None:
+        elapsed = time.monotonic() - self._since
+        suffix = f" ({elapsed:.0f} s)" if elapsed >= 1 else ""
+        print(f"{outcome:4} {text}{suffix}", flush=True)

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Options as people type them, and the refusal of bad ones."""
+
+import argparse
+import subprocess
+
+from rxe_flush import arguments
+from rxe_flush.paths import ROOT
+from rxe_flush.vm.config import GIB, MIB, DeviceOption
+from rxe_flush.vm.options import option
+
+from .support import LauncherTest
+
+
+def parse(*argv):
+    parser = argparse.ArgumentParser()
+    arguments.add_guest_options(parser)
+    return arguments.guest_config(parser.parse_args(argv))
+
+
+class Accepted(LauncherTest):
+    def test_sizes(self):
+        for text in ("1g", "1G", "1GiB", "1 GB", "1Gi", "1024", "1024m",
+                     " 1.0G ", "1048576k"):
+            self.assertEqual(arguments.size(text), GIB, text)
+        self.assertEqual(arguments.size(".5g"), 512 * MIB)
+
+    def test_times(self):
+        for text in ("90", "90s", "1.5m", "1.5 min", "0.025h"):
+            self.assertEqual(arguments.seconds(text), 90, text)
+
+    def test_nics_give_the_node_count(self):
+        self.assertEqual(parse("--nic", "rxe-flush, Soft-RoCE").nics,
+                         ("rxe-flush", "soft-roce"))
+
+    def test_one_nic_serves_all_nodes(self):
+        self.assertEqual(parse("--nodes", "3", "--nic", "soft-roce").nics,
+                         ("soft-roce",) * 3)
+
+    def test_packages_add_up(self):
+        self.assertEqual(parse("--package", "fio,g++", "--package", "gdb")
+                         .packages, ("fio", "g++", "gdb"))
+
+    def test_device_options(self):
+        self.assertEqual(
+            parse("--device-option", "flush=off", "--device-option",
+                  "node1:a=b=c,d").device_options,
+            (DeviceOption("flush", "off"), DeviceOption("a", "b=c,d", 1)))
+
+    def test_commas_stay_text_in_qemu_options(self):
+        self.assertEqual(option("local", path="a,readonly=on"),
+                         "local,path=a,,readonly=on")
+
+
+class Refused(LauncherTest):
+    def assertRefused(self, message, *argv):
+        result = subprocess.run([ROOT / "rxe-flush", *argv], text=True,
+                                capture_output=True, cwd=self.folder,
+                                timeout=60)
+        self.assertEqual(result.returncode, 2, result.stderr)
+        self.assertIn(message, result.stderr)
+        self.assertFalse((self.folder / "cache").exists(), "it built first")
+
+    def assertRunRefused(self, message, *options):
+        self.assertRefused(message, "run", *options, "--", "true")
+
+    def test_unknown_option(self):
+        self.assertRunRefused("--nodez", "--nodez", "2")
+
+    def test_no_command(self):
+        self.assertRefused("no command", "run", "--")
+
+    def test_node_counts(self):
+        for count in ("0", "-1", "33", "9" * 30):
+            self.assertRunRefused("from 1 to 32", "--nodes", count)
+
+    def test_nics(self):
+        self.assertRunRefused("unknown kind 'mlx5'", "--nic", "mlx5")
+        self.assertRunRefused("2 kinds", "--nodes", "3", "--nic",
+                              "rxe-flush,soft-roce")
+
+    def test_sizes(self):
+        self.assertRunRefused("not a size", "--memory", "lots")
+        self.assertRunRefused("from 256 MiB", "--memory", "64m")
+        self.assertRunRefused("to 256 GiB", "--memory", "1t")
+        self.assertRunRefused("multiple of 2 MiB", "--pmem", "p",
+                              "--pmem-size", "33m")
+        self.assertRunRefused("needs --pmem", "--pmem-size", "1g")
+
+    def test_timeouts(self):
+        for text in ("0", "nan", "soon"):
+            self.assertRunRefused("not a time", "--timeout", text)
+
+    def test_paths(self):
+        (self.folder / "file").touch()
+        self.assertRunRefused("absent does not exist", "--share", "absent")
+        self.assertRunRefused("file is not a folder", "--pmem", "file")
+        self.assertRunRefused("absent does not exist", "--pcap", "absent/x")
+        self.assertRunRefused("is a folder", "--pcap", ".")
+        self.assertRunRefused("not a QEMU source tree", "--qemu-src", ".")
+
+    def test_package_names_are_not_commands(self):
+        self.assertRunRefused("not a valid name", "--package", "fio;true")
+
+    def test_device_options(self):
+        self.assertRunRefused("NAME=VALUE", "--device-option", "flush")
+        self.assertRunRefused("no node1", "--device-option", "1:flush=off")
+        self.assertRunRefused("sets 'id'", "--device-option", "id=x")
+        self.assertRunRefused("no node has", "--nic", "soft-roce",
+                              "--device-option", "flush=off")
+
+    def test_shell_on_a_missing_node(self):
+        self.assertRefused("--node must be", "shell", "--node", "1")

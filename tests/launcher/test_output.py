@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Guests' output, kernel complaints, and the counting of test cases."""
+
+import contextlib
+import io
+import unittest
+
+from rxe_flush.streams import Output
+from rxe_flush.testing import programs, pyunit
+from rxe_flush.testing.report import Report
+from rxe_flush.vm.console import Console
+
+from .support import LauncherTest
+
+_GLIB_PROGRAM = """
+case "$1 $3" in
+"-l ") printf '%s\\n' /good /skipped /crash /leak /silent ;;
+*/good) echo "ok 1 /good" ;;
+*/skipped) echo "ok 1 /skipped # SKIP no device" ;;
+*/crash) kill -ABRT $$ ;;
+*/leak) echo "ok 1 /leak"; exit 23 ;;
+esac
+"""
+
+
+class Streams(LauncherTest):
+    def written(self, prefix, *pieces):
+        with (self.folder / "out").open("wb") as file:
+            output = Output(file.fileno(), prefix)
+            for piece in pieces:
+                output(piece)
+            output.finish()
+        return (self.folder / "out").read_bytes()
+
+    def test_one_node_is_exact(self):
+        self.assertEqual(self.written("", b"\xff\r\n", b"\0"), b"\xff\r\n\0")
+
+    def test_prefix_goes_on_whole_lines(self):
+        self.assertEqual(self.written("[n] ", b"a", b"b\n\nc"),
+                         b"[n] ab\n[n] \n[n] c\n")
+
+    def test_complaint_is_found_once_its_line_is_whole(self):
+        console = Console(self.folder / "console")
+        with console.path.open("ab", buffering=0) as log:
+            log.write(b"[    1.0] no WARNING: here\r\n[    2.0] WARN")
+            self.assertEqual(console.new_complaint(), [])
+            log.write(b"ING: CPU: 0\r\n")
+        self.assertEqual(console.new_complaint(),
+                         ["[    2.0] WARNING: CPU: 0"])
+        self.assertEqual(console.new_complaint(), [])
+
+
+class Counting(LauncherTest):
+    def totals(self, run, filters=()):
+        report = Report(filters)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            run(report)
+            status = report.finish()
+        return status, printed.getvalue().splitlines()[-1]
+
+    def run_glib(self, report):
+        programs.run_glib_tests(report, "x", ["sh", "-c", _GLIB_PROGRAM, "sh"],
+                                {})
+
+    def test_glib_cases(self):
+        self.assertEqual(self.totals(self.run_glib), (1, "1 passed, 3 failed"))
+
+    def test_filter(self):
+        self.assertEqual(self.totals(self.run_glib, ["good"]),
+                         (0, "1 passed, 0 failed"))
+
+    def test_skips_alone_are_no_success(self):
+        self.assertEqual(self.totals(self.run_glib, ["skipped"]),
+                         (1, "0 passed, 0 failed"))
+
+    def test_python_cases(self):
+        class Sample(unittest.TestCase):
+            def test_good(self):
+                self.assertTrue(True)
+
+            def test_skipped(self):
+                self.skipTest("no device")
+
+            def test_two_bad_parts(self):
+                for part in range(2):
+                    with self.subTest(part):
+                        self.fail()
+
+            def test_bad_cleanup(self):
+                self.addCleanup(self.fail)
+
+        suite = unittest.defaultTestLoader.loadTestsFromTestCase(Sample)
+        self.assertEqual(
+            self.totals(lambda report: suite.run(pyunit.Result(report, "x"))),
+            (1, "1 passed, 2 failed"))

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Pmem files are made whole, locked, and never overwritten."""
+
+import contextlib
+import errno
+import os
+from unittest import mock
+
+from rxe_flush.errors import Error
+from rxe_flush.vm.config import MIB
+from rxe_flush.vm.pmem import PmemFile
+
+from .support import LauncherTest
+
+SIZE = 32 * MIB
+
+
+class Pmem(LauncherTest):
+    def setUp(self):
+        super().setUp()
+        self.path = self.folder / "node0.pmem"
+
+    def open(self, size=SIZE):
+        return self.enterContext(contextlib.closing(PmemFile(self.path, size)))
+
+    def assertKept(self, content, message, size=None):
+        self.path.write_bytes(content)
+        self.assertRaisesRegex(Error, message, self.open, size)
+        self.assertTrue(self.path.read_bytes() == content)
+
+    def test_new_file_has_its_space(self):
+        self.assertFalse(self.open().formatted)
+        self.assertGreaterEqual(self.path.stat().st_blocks * 512, SIZE)
+
+    def test_file_in_use(self):
+        self.open()
+        self.assertRaisesRegex(Error, "in use", self.open)
+
+    def test_foreign_data(self):
+        self.assertKept(bytes(SIZE - 1) + b"x", "holds data")
+
+    def test_odd_size(self):
+        self.assertKept(b"notes", "has 5 bytes")
+
+    def test_other_size_than_asked(self):
+        self.assertKept(bytes(SIZE), "--pmem-size", 2 * SIZE)
+
+    def test_full_disk_leaves_no_file(self):
+        full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        with mock.patch("os.posix_fallocate", side_effect=full):
+            self.assertRaisesRegex(Error, "No space left", self.open)
+        self.assertEqual(os.listdir(self.folder), [])
