@@ -3,7 +3,8 @@
 
 #include "verbs.h"
 
-#define RXF_STAT_DESC(id, label) { .name = #label },
+#define RXF_STAT_DESC(id, label) \
+	[RXF_CNT_##id] = { .name = #label },
 
 static const struct rdma_stat_desc rxf_stat_descs[] = {
 	RXF_COUNTERS(RXF_STAT_DESC)
