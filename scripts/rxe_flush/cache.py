@@ -15,16 +15,27 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from .errors import UsageError
 from .paths import ROOT, cache_dir
 from .progress import say
+
+_MARKER = "rxe-flush-cache"
 
 _held: dict[Path, int] = {}
 
 
 def area(name: str) -> Path:
-    path = cache_dir() / name
-    path.mkdir(parents=True, exist_ok=True)
-    return path
+    """Return a part of the cache, whose contents are ours to delete."""
+    cache = cache_dir()
+    if not (cache / _MARKER).exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        names = set(os.listdir(cache)) - {"lost+found"}
+        if names and _MARKER not in names:
+            raise UsageError(f"{cache} holds other files; set RXE_FLUSH_CACHE "
+                             "to a new or empty folder")
+        (cache / _MARKER).touch()
+    (cache / name).mkdir(exist_ok=True)
+    return cache / name
 
 
 def digest(*inputs: object, files: Iterable[Path] = ()) -> str:

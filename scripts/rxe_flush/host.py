@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from . import cache
 from .errors import Error
+from .process import SYSTEM_PATH
 from .progress import say
 
 BUILD_PACKAGES = """
@@ -45,11 +46,16 @@ def _install(names: list[str]) -> None:
     if sudo and not shutil.which("sudo"):
         raise Error(f"host packages are missing; {advice}")
     say(f"installing host packages: {' '.join(names)}")
-    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq",
-           "-o", "DPkg::Lock::Timeout=300", "-o", "Dpkg::Use-Pty=0"]
+    root = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive",
+            f"PATH={SYSTEM_PATH}"]
+    apt = [*root, "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300", "-o",
+           "Dpkg::Use-Pty=0"]
     path = cache.area("logs") / "host-packages.log"
-    # Not a Step: sudo needs the terminal, and dpkg must not be cut short.
+    # Not a Step, because sudo needs the terminal.
     with path.open("wb") as log:
+        # Finish any installation that Ctrl-C cut short, or apt will refuse.
+        subprocess.run([*root, "dpkg", "--configure", "--pending"],
+                       stdout=log, stderr=log)
         # One unreachable third-party source is no reason to stop.
         subprocess.run([*apt, "update"], stdout=log, stderr=log)
         install = subprocess.run(

@@ -2,7 +2,10 @@
 """Where the checkout and the cache are."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+
+Snapshot = dict[str, bytes]
 
 ROOT = Path(__file__).resolve().parents[2]
 GUEST_FILES = ROOT / "scripts" / "guest"
@@ -23,6 +26,20 @@ def files_under(*roots: Path) -> list[Path]:
             subfolders[:] = [s for s in subfolders if not _is_litter(s)]
             found += [Path(folder, n) for n in names if not _is_litter(n)]
     return sorted(found)
+
+
+def snapshot(files: Iterable[Path]) -> Snapshot:
+    """Read files of the checkout once, for both a cache key and its build.
+
+    An edit made in between cannot then be stored under the wrong key.
+    """
+    return {str(path.relative_to(ROOT)): path.read_bytes() for path in files}
+
+
+def write_snapshot(files: Snapshot, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def _is_litter(name: str) -> bool:

@@ -115,6 +115,17 @@ class Failures(SoftRocePair):
         self.assertEqual(victim.run([self.program(DAX_WORD)]).stdout,
                          "12345\n")
 
+    def test_description_shows_what_is_running(self):
+        self.nodes[1].start("echo up; sleep 4321").wait_for_output("up")
+        self.assertRegex(self.cluster.describe(),
+                         "(?s)node0 is running.*node1 is running.*sleep 4321")
+
+    def test_guest_that_will_not_boot(self):
+        with self.assertRaisesRegex(GuestError, "(?s)booting.*Kernel panic"):
+            self.cluster.boot(self.nodes[0], extra_args=[
+                "-append", "console=ttyS0 quiet panic=-1 rdinit=/absent"])
+        self.nodes[0].kill()
+
     def test_kernel_warning_is_noticed(self):
         self.nodes[1].run("echo '<4>WARNING: CPU: 0 at test' > /dev/kmsg")
         self.assertRaisesRegex(GuestError, "(?s)node1.*WARNING: CPU: 0",

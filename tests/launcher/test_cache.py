@@ -8,7 +8,7 @@ import time
 from rxe_flush import cache
 from rxe_flush.build import qemu
 from rxe_flush.errors import Error
-from rxe_flush.paths import ROOT
+from rxe_flush.paths import ROOT, write_snapshot
 from rxe_flush.step import Step
 
 from .support import LauncherTest
@@ -62,6 +62,13 @@ class Artifacts(LauncherTest):
                        capture_output=True)
         self.assertEqual(self.stored(), ["a-used"])
 
+    def test_clean_refuses_a_folder_that_is_no_cache(self):
+        write_snapshot({"work/my-project/notes": b""}, self.folder / "cache")
+        result = subprocess.run([ROOT / "rxe-flush", "clean"],
+                                capture_output=True, text=True)
+        self.assertIn("holds other files", result.stderr)
+        self.assertTrue((self.folder / "cache/work/my-project/notes").exists())
+
     def test_key_follows_contents(self):
         path = self.folder / "input"
         keys = []
@@ -82,15 +89,12 @@ class Steps(LauncherTest):
 class Graft(LauncherTest):
     def setUp(self):
         super().setUp()
-        self.pristine, self.checkout = self.folder / "q", self.folder / "c"
-        for path in (self.pristine / "kept.c", self.pristine / "patched.c",
-                     self.checkout / "hw/rdma/ours.c"):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("old\n")
-        self.patch = self.checkout / "patches/1.patch"
-        self.patch.parent.mkdir()
-        self.patch.write_text("--- a/patched.c\n+++ b/patched.c\n"
-                              "@@ -1 +1 @@\n-old\n+new\n")
+        self.pristine = self.folder / "pristine"
+        write_snapshot({"kept.c": b"old\n", "patched.c": b"old\n"},
+                       self.pristine)
+        self.ours = {"hw/rdma/ours.c": b"old\n", "patches/1.patch":
+                     b"--- a/patched.c\n+++ b/patched.c\n"
+                     b"@@ -1 +1 @@\n-old\n+new\n"}
         self.tree = self.folder / "tree" / "src"
         self.graft()
 
@@ -101,7 +105,7 @@ class Graft(LauncherTest):
             os.utime(path, (long_ago, long_ago))
         with Step("grafting", "graft") as step:
             qemu.graft(qemu.Tree(step, self.tree.parent), self.pristine,
-                       self.checkout)
+                       self.ours)
         return [path.name for path in self.tree.rglob("*.c")
                 if path.stat().st_mtime > long_ago + 1]
 
@@ -113,17 +117,16 @@ class Graft(LauncherTest):
 
     def test_only_changes_are_written(self):
         self.assertEqual(self.graft(), [])
-        (self.checkout / "hw/rdma/ours.c").write_text("own\n")
+        self.ours["hw/rdma/ours.c"] = b"own\n"
         self.assertEqual(self.graft(), ["ours.c"])
 
     def test_a_dropped_patch_is_undone(self):
-        self.patch.unlink()
+        del self.ours["patches/1.patch"]
         self.assertEqual(self.graft(), ["patched.c"])
         self.assertEqual((self.tree / "patched.c").read_text(), "old\n")
 
     def test_a_removed_file_goes(self):
-        (self.checkout / "hw/rdma/ours.c").rename(
-            self.checkout / "hw/rdma/moved.c")
+        self.ours["hw/rdma/moved.c"] = self.ours.pop("hw/rdma/ours.c")
         self.graft()
         self.assertEqual(os.listdir(self.tree / "hw/rdma"), ["moved.c"])
 

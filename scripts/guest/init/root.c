@@ -29,7 +29,7 @@ static void load_modules(void)
 {
     glob_t modules;
 
-    if (glob("/modules/*", 0, NULL, &modules)) {
+    if (glob("/modules/?*", 0, NULL, &modules)) {
         errx(1, "the initramfs has no modules");
     }
     for (char **path = modules.gl_pathv; *path; path++) {

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from .. import cache
-from ..paths import ROOT, files_under
+from ..paths import ROOT, Snapshot, files_under, snapshot
 from ..step import Step
 from . import sysroot
 from .image import Image
@@ -14,10 +14,10 @@ from .image import Image
 NAME = "rxe_flush.ko"
 
 
-def sources() -> list[Path]:
-    return [path
-            for path in files_under(ROOT / "linux-driver", ROOT / "include")
-            if path.suffix in (".c", ".h") or path.name == "Kbuild"]
+def sources() -> Snapshot:
+    return snapshot(
+        path for path in files_under(ROOT / "linux-driver", ROOT / "include")
+        if path.suffix in (".c", ".h") or path.name == "Kbuild")
 
 
 def kbuild(space: sysroot.Workspace, image: Image, *settings: str) -> None:
@@ -37,5 +37,5 @@ def build(image: Image) -> Path:
             space.run("strip", "--strip-debug", f"linux-driver/{NAME}")
             shutil.copy(space.folder / "linux-driver" / NAME, out)
 
-    key = cache.digest(image.folder.name, files=files)
+    key = cache.digest(image.folder.name, files)
     return cache.artifact("module", key, make) / NAME

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from .. import cache
 from ..errors import UsageError
-from ..paths import ROOT, cache_dir, files_under
+from ..paths import (ROOT, Snapshot, cache_dir, files_under, snapshot,
+                     write_snapshot)
 from ..step import Step
 from . import upstream
 
@@ -19,7 +20,8 @@ EMULATOR = "qemu-system-x86_64"
 QTEST = "tests/qtest/rxe-flush-test"
 
 _OVERLAY = ["hw/rdma", "include/hw/rdma", "tests/qtest", "docs/specs"]
-_NOT_SOURCE = [".git", "__pycache__", "/.pc", "/build", "/debian"]
+_NOT_SOURCE = [".git", "__pycache__", "/.pc", "/build", "/debian", "/patches"]
+_SUBPROJECTS = ["keycodemapdb", "berkeley-softfloat-3", "berkeley-testfloat-3"]
 _CONFIGURE = """
     --python=/usr/bin/python3 --target-list=x86_64-softmmu
     --without-default-features --enable-tcg --enable-kvm --enable-virtfs
@@ -52,12 +54,10 @@ class Tree:
         self.run("ninja", f"-j{len(os.sched_getaffinity(0))}", *targets)
 
 
-def overlay_files(checkout: Path = ROOT) -> list[Path]:
-    return files_under(*(checkout / name for name in _OVERLAY))
-
-
-def _patches(checkout: Path = ROOT) -> list[Path]:
-    return sorted((checkout / "patches").glob("*.patch"))
+def our_files() -> Snapshot:
+    """Return the overlay and the patches."""
+    return snapshot([*files_under(*(ROOT / name for name in _OVERLAY)),
+                     *sorted(ROOT.glob("patches/*.patch"))])
 
 
 def emulator(user_source: Path | None = None) -> Path:
@@ -70,8 +70,10 @@ def qtest(user_source: Path | None = None) -> Path:
 
 def _target(kind: str, target: str, title: str,
             user_source: Path | None) -> Path:
+    ours = our_files()
+
     def make(out: Path) -> None:
-        with tree(title, kind, user_source) as qemu:
+        with tree(title, kind, ours, user_source) as qemu:
             qemu.ninja(target)
             shutil.copy(qemu.build / target, out)
         # QEMU looks for its firmware here, so it needs no -L.
@@ -79,8 +81,7 @@ def _target(kind: str, target: str, title: str,
                         out / "qemu-bundle/usr/local/share/qemu")
 
     key = cache.digest(upstream.fetch().folder.name, _CONFIGURE,
-                       user_source and _fingerprint(user_source),
-                       files=overlay_files() + _patches())
+                       user_source and _fingerprint(user_source), ours)
     return cache.artifact(kind, key, make) / Path(target).name
 
 
@@ -91,8 +92,8 @@ def _fingerprint(source: Path) -> list[tuple[str, int, int]]:
 
 
 @contextlib.contextmanager
-def tree(title: str, log_name: str,
-         user_source: Path | None = None) -> Iterator[Tree]:
+def tree(title: str, log_name: str, ours: Snapshot,
+         user_source: Path | None) -> Iterator[Tree]:
     if re.search(r"[\s:]", str(cache_dir())):
         raise UsageError(f"QEMU cannot be built in {cache_dir()}, as the path "
                          "has a space or a colon; set RXE_FLUSH_CACHE")
@@ -103,34 +104,36 @@ def tree(title: str, log_name: str,
             title += " (about 4 minutes)"
         with Step(title, log_name) as step:
             qemu = Tree(step, folder)
-            graft(qemu, pristine)
+            graft(qemu, pristine, ours)
             _configure(qemu)
             yield qemu
 
 
-def graft(qemu: Tree, pristine: Path, checkout: Path = ROOT) -> None:
+def graft(qemu: Tree, pristine: Path, ours: Snapshot) -> None:
     """Make the tree pristine + patches + overlay, touching only changes."""
     changes = qemu.folder / "changes"
     shutil.rmtree(changes, ignore_errors=True)
-    for path in overlay_files(checkout):
-        _copy(path, changes / path.relative_to(checkout))
-    for patch in _patches(checkout):
-        for name in re.findall(r"^--- a/(\S+)", patch.read_text(), re.M):
-            if (pristine / name).exists() and not (changes / name).exists():
-                _copy(pristine / name, changes / name)
+    write_snapshot(ours, changes)
+    for patch in sorted(changes.glob("patches/*.patch")):
+        names = re.findall(r"^--- a/(\S+)", patch.read_text(), re.M)
+        write_snapshot({name: (pristine / name).read_bytes() for name in names
+                        if (pristine / name).exists()
+                        and not (changes / name).exists()}, changes)
         qemu.step.run("patch", "--strip=1", "--force", "--input", patch,
                       "--no-backup-if-mismatch", cwd=changes)
+    # A git checkout names its subprojects, but does not hold them.
+    for name in _SUBPROJECTS:
+        path = Path("subprojects", name)
+        if (pristine / f"{path}.wrap").exists() and not any(
+                (pristine / path).glob("*")):
+            shutil.copytree(upstream.fetch().qemu_source / path,
+                            changes / path)
     # Of two sources with the same file, rsync takes the first. It compares
     # contents and copies no times, so ninja sees exactly what has changed.
     qemu.step.run("rsync", "--recursive", "--links", "--executability",
                   "--chmod=u+w", "--checksum", "--delete",
                   *(f"--exclude={name}" for name in _NOT_SOURCE),
                   f"{changes}/", f"{pristine}/", qemu.source)
-
-
-def _copy(source: Path, destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    destination.write_bytes(source.read_bytes())
 
 
 def _configure(qemu: Tree) -> None:

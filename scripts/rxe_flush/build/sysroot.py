@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import cache
-from ..paths import ROOT
+from ..paths import Snapshot, snapshot, write_snapshot
 from ..step import Step
 from .image import Image
 
@@ -56,24 +56,23 @@ def _privilege(root: Path) -> list[str | Path]:
 
 @contextlib.contextmanager
 def workspace(step: Step, image: Image,
-              files: Sequence[Path]) -> Iterator[Workspace]:
+              files: Snapshot) -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory(dir=image.root / "tmp") as name:
-        for path in files:
-            copy = name / path.relative_to(ROOT)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, copy)
+        write_snapshot(files, Path(name))
         yield Workspace(step, image.root, Path(name))
 
 
-def program(image: Image, name: str, files: Sequence[Path],
+def program(image: Image, name: str, paths: Sequence[Path],
             flags: Sequence[str] = ()) -> Path:
     """Build a guest program from the checkout's C files and headers."""
+    files = snapshot(paths)
+
     def make(out: Path) -> None:
-        sources = [f.relative_to(ROOT) for f in files if f.suffix == ".c"]
+        sources = [name for name in files if name.endswith(".c")]
         with (Step(f"compiling {name}", f"program-{name}") as step,
               workspace(step, image, files) as space):
             space.run("gcc", *CFLAGS, "-o", "program", *sources, *flags)
             shutil.copy(space.folder / "program", out / name)
 
-    key = cache.digest(image.folder.name, CFLAGS, list(flags), files=files)
+    key = cache.digest(image.folder.name, CFLAGS, list(flags), files)
     return cache.artifact(f"program-{name}.bin", key, make) / name

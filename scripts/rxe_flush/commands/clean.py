@@ -14,12 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     kept = [folder for name in ("store", "work", "runs")
-            for folder in sorted((cache_dir() / name).glob("*-*/"))
+            for folder in sorted(cache.area(name).iterdir())
             if folder.is_dir() and not cache.remove_if_unused(folder)]
     for folder in kept:
         say(f"kept {folder}, which is in use")
     if not kept:
-        for log in (cache_dir() / "logs").glob("*.log"):
+        for log in cache.area("logs").glob("*.log"):
             log.unlink()
     say(f"cleaned {cache_dir()}")
     return 0

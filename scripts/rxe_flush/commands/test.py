@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         try:
             if tier in chosen:
                 run(report)
-        except Error as error:
+        except (Error, OSError) as error:
             report.failed(f"{tier}/set-up", str(error))
     if report.empty:
         raise UsageError(f"no test matches {' '.join(args.words)!r}; the "

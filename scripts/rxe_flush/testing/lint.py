@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import cache, host
 from ..build import engine, image, module, qemu, sysroot, upstream
 from ..errors import Error
-from ..paths import GUEST_FILES, ROOT, files_under
+from ..paths import GUEST_FILES, ROOT, files_under, snapshot
 from ..step import Step
 from . import tiers
 from .programs import capture
@@ -25,7 +25,7 @@ _QEMU_EXEMPT = ["-Wno-unused-parameter", "-Wno-sign-compare"]
 
 
 def _sources() -> list[Path]:
-    return [ROOT / "rxe-flush", ROOT / "meson.build",
+    return [ROOT / "rxe-flush", *ROOT.glob("meson*"),
             *files_under(*(ROOT / name for name in _SOURCE_FOLDERS))]
 
 
@@ -69,14 +69,13 @@ def engine_warnings() -> None:
 
 def device_warnings() -> None:
     """Compile our files in QEMU's tree again, with more warnings."""
-    ours = {f"../src/{path.relative_to(ROOT)}"
-            for path in qemu.overlay_files()}
-    with qemu.tree("checking the device", "lint-qemu",
+    ours = qemu.our_files()
+    with qemu.tree("checking the device", "lint-qemu", ours,
                    tiers.qemu_source()) as tree:
         tree.ninja(qemu.EMULATOR, qemu.QTEST)
         database = (tree.build / "compile_commands.json").read_text()
         for entry in json.loads(database):
-            if entry["file"] in ours:
+            if entry["file"].removeprefix("../src/") in ours:
                 argv = shlex.split(entry["command"])
                 # What follows -MD names the outputs.
                 tree.run(*argv[:argv.index("-MD")], *sysroot.WARNINGS,
@@ -85,11 +84,12 @@ def device_warnings() -> None:
 
 def example_warnings() -> None:
     base = image.base()
-    files = _c_files("examples", "tests/guest", "include")
+    files = snapshot(ROOT / path for path in
+                     _c_files("examples", "tests/guest", "include"))
     with (Step("checking the guest programs", "lint-programs") as step,
-          sysroot.workspace(step, base, [ROOT / f for f in files]) as space):
+          sysroot.workspace(step, base, files) as space):
         for path in files:
-            if path.suffix == ".c":
+            if path.endswith(".c"):
                 space.run("gcc", *sysroot.CFLAGS, "-S", "-o", "/dev/null",
                           path)
 

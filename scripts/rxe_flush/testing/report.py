@@ -54,7 +54,7 @@ class Report:
             body()
         except Skipped as reason:
             self.skipped(name, str(reason))
-        except Error as error:
+        except (Error, OSError) as error:
             self.failed(name, str(error))
         else:
             self.passed(name)

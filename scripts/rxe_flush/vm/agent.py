@@ -192,7 +192,7 @@ class Agent:
         self._loss: Error | None = None
         self._jobs: dict[int, Job] = {}
         self._ids = itertools.count(1)
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()  # signal handlers send too
         self._registering = threading.Lock()
         threading.Thread(target=self._serve, daemon=True).start()
 

@@ -101,7 +101,9 @@ class Node:
         if set_up.status != 0:
             raise GuestError(self._report(
                 f"could not be set up: {set_up.stderr.strip()}"))
-        self.env.update(line.split("=", 1) for line in set_up.stdout.split())
+        for line in set_up.stdout.splitlines():
+            name, _, value = line.partition("=")
+            self.env[name] = value
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         """End QEMU at once. The pmem file and the network stay."""
