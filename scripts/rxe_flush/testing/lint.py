@@ -18,6 +18,7 @@ _PACKAGES = ["flake8", "mypy", "perl", "shellcheck"]
 _SOURCE_FOLDERS = [".ci", "examples", "hw", "include", "linux-driver",
                    "patches", "scripts", "tests"]
 _SPDX = b"SPDX-License-Identifier: GPL-2.0-or-later"
+_KERNEL_SPDX = b"SPDX-License-Identifier: GPL-2.0-only"
 _NOT_SOURCE = (".md", ".txt", ".json", ".bin")
 
 # QEMU's headers trip these, and its callbacks have fixed parameters.
@@ -112,10 +113,15 @@ def shellcheck() -> None:
                              or path.read_bytes().startswith(shells))])
 
 
+def _has_licence(path: Path) -> bool:
+    head = path.read_bytes()[:2048]
+    return _SPDX in head or (_KERNEL_SPDX in head
+                             and path.is_relative_to(ROOT / "linux-driver"))
+
+
 def spdx() -> None:
     lacking = [str(path.relative_to(ROOT)) for path in _sources()
-               if path.suffix not in _NOT_SOURCE
-               and _SPDX not in path.read_bytes()[:2048]]
+               if path.suffix not in _NOT_SOURCE and not _has_licence(path)]
     if lacking:
         raise Error("\n".join([f"no '{_SPDX.decode()}' in:", *lacking]))
 
