@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+# Read by QEMU's build, and by the stand-alone one for tests
+roce_sources = files(
+  'access.c',
+  'admin.c',
+  'completer.c',
+  'cq.c',
+  'datagram.c',
+  'device.c',
+  'event.c',
+  'execute.c',
+  'key.c',
+  'mcast.c',
+  'modify.c',
+  'object.c',
+  'packet.c',
+  'pages.c',
+  'port.c',
+  'purge.c',
+  'qp.c',
+  'recv.c',
+  'reply.c',
+  'requester.c',
+  'responder.c',
+  'ring.c',
+  'sched.c',
+  'send.c',
+  'srq.c',
+)

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Handles, and the limits on how many there can be
+ */
+
+#include "device.h"
+
+/* Below are the special QPs, above is the multicast QP */
+#define FIRST_HANDLE    0x10
+#define LAST_HANDLE     (ROCE_MULTICAST_QPN - 1)
+
+static const struct {
+    const char *name;
+    uint32_t limit;
+} kinds[ROCE_NUM_KINDS] = {
+    [ROCE_KIND_QP] = { "QPs", ROCE_MAX_QP },
+    [ROCE_KIND_CQ] = { "CQs", ROCE_MAX_CQ },
+    [ROCE_KIND_SRQ] = { "SRQs", ROCE_MAX_SRQ },
+    [ROCE_KIND_MR] = { "memory regions", ROCE_MAX_MR },
+    [ROCE_KIND_MW] = { "memory windows", ROCE_MAX_MW },
+    [ROCE_KIND_AH] = { "address handles", ROCE_MAX_AH },
+};
+
+/* Regions and windows share one space of keys */
+static RoceTable *handle_table(RoceDevice *dev, RoceKind kind)
+{
+    return &dev->tables[kind == ROCE_KIND_MW ? ROCE_KIND_MR : kind];
+}
+
+/*
+ * Two devices begin at different handles, so that a program which confuses
+ * its own QP number or key with its peer's fails here too.
+ */
+void roce_tables_init(RoceDevice *dev)
+{
+    for (RoceKind kind = 0; kind < ROCE_NUM_KINDS; kind++) {
+        dev->tables[kind] = (RoceTable) {
+            .objects = g_hash_table_new(NULL, NULL),
+            .next_handle = (dev->config.handle_seed & 0xff) << 8,
+        };
+    }
+}
+
+void roce_tables_destroy(RoceDevice *dev)
+{
+    for (RoceKind kind = 0; kind < ROCE_NUM_KINDS; kind++) {
+        g_hash_table_unref(dev->tables[kind].objects);
+    }
+}
+
+void *roce_object_find(RoceDevice *dev, RoceKind kind, uint32_t handle)
+{
+    return g_hash_table_lookup(handle_table(dev, kind)->objects,
+                               GUINT_TO_POINTER(handle));
+}
+
+bool roce_object_fits(RoceDevice *dev, RoceKind kind, bool privileged)
+{
+    return dev->tables[kind].count[privileged] < kinds[kind].limit ||
+           roce_refuse(dev, "the limit of %u %s is reached", kinds[kind].limit,
+                       kinds[kind].name);
+}
+
+/* Cyclic, so that a late packet or event does not find a new owner */
+static uint32_t next_handle(RoceDevice *dev, RoceKind kind)
+{
+    RoceTable *table = handle_table(dev, kind);
+    uint32_t handle;
+
+    do {
+        if (table->next_handle < FIRST_HANDLE ||
+            table->next_handle > LAST_HANDLE) {
+            table->next_handle = FIRST_HANDLE;
+        }
+        handle = table->next_handle++;
+    } while (roce_object_find(dev, kind, handle));
+    return handle;
+}
+
+void *roce_object_new(RoceDevice *dev, RoceKind kind, size_t size,
+                      bool privileged, uint32_t handle)
+{
+    RoceObject *obj = g_malloc0(size);
+
+    obj->dev = dev;
+    obj->kind = kind;
+    obj->privileged = privileged;
+    obj->handle = handle ? handle : next_handle(dev, kind);
+    g_hash_table_insert(handle_table(dev, kind)->objects,
+                        GUINT_TO_POINTER(obj->handle), obj);
+    dev->tables[kind].count[privileged]++;
+    dev->counters[RXF_CNT_QPS + kind]++;
+    return obj;
+}
+
+void roce_object_free(RoceObject *obj)
+{
+    RoceDevice *dev = obj->dev;
+
+    g_assert(!obj->users);
+    roce_events_cancel(obj);
+    g_hash_table_remove(handle_table(dev, obj->kind)->objects,
+                        GUINT_TO_POINTER(obj->handle));
+    dev->tables[obj->kind].count[obj->privileged]--;
+    dev->counters[RXF_CNT_QPS + obj->kind]--;
+    g_free(obj);
+}
+
+static int compare_handles(const void *a, const void *b)
+{
+    return (int)((const RoceObject *)a)->handle -
+           (int)((const RoceObject *)b)->handle;
+}
+
+GList *roce_objects(RoceDevice *dev, RoceKind kind)
+{
+    GHashTableIter iter;
+    GList *list = NULL;
+    void *obj;
+
+    g_hash_table_iter_init(&iter, handle_table(dev, kind)->objects);
+    while (g_hash_table_iter_next(&iter, NULL, &obj)) {
+        if (((RoceObject *)obj)->kind == kind) {
+            list = g_list_prepend(list, obj);
+        }
+    }
+    return g_list_sort(list, compare_handles);
+}

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The port: frames to and from the wire, and loopback
+ */
+
+#include "qp.h"
+
+/* The headers that Linux allows for when it derives the active MTU */
+#define HEADER_ALLOWANCE    96
+/* A healthy wire can be full for this long */
+#define MIN_STALL           (500 * ROCE_MS)
+
+bool roce_port_is_local(const RoceDevice *dev, const uint8_t *mac)
+{
+    return !memcmp(mac, dev->port.mac, ROCE_MAC_LEN);
+}
+
+static bool is_multicast(const uint8_t *mac)
+{
+    return mac[0] & 1;
+}
+
+uint32_t roce_port_active_mtu(const RoceDevice *dev)
+{
+    uint32_t mtu = ROCE_MAX_PAYLOAD;
+
+    while (mtu > 256 && mtu + HEADER_ALLOWANCE > dev->port.mtu) {
+        mtu /= 2;
+    }
+    return mtu;
+}
+
+void roce_set_port(RoceDevice *dev, const RocePort *port)
+{
+    roce_enter(dev);
+    /* A driver that has not started yet reads the state for itself */
+    if (port->link_up != dev->port.link_up &&
+        dev->rings[RXF_RING_ASYNC_EQ].log_slots) {
+        roce_event_raise(&dev->self, RXF_EVENT_LINK_CHANGE);
+    }
+    dev->port = *port;
+    roce_leave(dev);
+}
+
+/* A connected QP listens to its peer alone */
+static bool accepts(const RoceQp *qp, const RoceRoute *route,
+                    const RocePacket *pkt)
+{
+    if (pkt->transport != roce_qp_transport(qp) || !roce_qp_can_receive(qp)) {
+        return false;
+    }
+    return pkt->transport == ROCE_UD ||
+           (!memcmp(route->sgid, qp->attr.av.dgid, ROCE_GID_LEN) &&
+            !memcmp(route->dgid, qp->attr.av.sgid, ROCE_GID_LEN));
+}
+
+static bool dispatch(RoceDevice *dev, const RoceRoute *route,
+                     const RocePacket *pkt)
+{
+    RoceQp *qp;
+
+    if (roce_gid_is_multicast(route->dgid)) {
+        return roce_mcast_receive(dev, route, pkt);
+    }
+    qp = roce_object_find(dev, ROCE_KIND_QP, pkt->dest_qpn);
+    if (!qp || !accepts(qp, route, pkt)) {
+        return false;
+    }
+    if (pkt->transport == ROCE_UD) {
+        roce_datagram_receive(qp, route, pkt);
+    } else if (pkt->transport == ROCE_RC && roce_op_is_response(pkt->op)) {
+        roce_completer_receive(qp, pkt);
+    } else {
+        roce_responder_receive(qp, pkt);
+    }
+    return true;
+}
+
+static bool fits_mtu(const RoceDevice *dev, size_t len)
+{
+    return len <= dev->port.mtu + RXF_FRAME_OVERHEAD;
+}
+
+static bool take_frame(RoceDevice *dev, const uint8_t *frame, size_t len,
+                       bool from_wire)
+{
+    RoceRoute route;
+    RocePacket pkt;
+    RoceParseResult result = roce_packet_parse(frame, len, &route, &pkt);
+
+    if (result == ROCE_PARSE_NOT_ROCE) {
+        return false;
+    }
+    /* Some backends echo multicast, which has been looped back already */
+    if (from_wire && roce_port_is_local(dev, route.smac)) {
+        return true;
+    }
+    dev->counters[RXF_CNT_RX_PACKETS]++;
+    dev->counters[RXF_CNT_RX_BYTES] += len;
+    if (result == ROCE_PARSE_BAD_ICRC) {
+        dev->counters[RXF_CNT_ICRC_ERRORS]++;
+    } else if (result != ROCE_PARSE_OK || dev->paused ||
+               (from_wire && !(dev->port.link_up && fits_mtu(dev, len))) ||
+               !dispatch(dev, &route, &pkt)) {
+        dev->counters[RXF_CNT_RX_DROPPED]++;
+    }
+    return true;
+}
+
+bool roce_receive(RoceDevice *dev, const uint8_t *frame, size_t len)
+{
+    bool taken;
+
+    if (len < ROCE_ETH_LEN ||
+        !(roce_port_is_local(dev, frame) || is_multicast(frame))) {
+        return false;
+    }
+    roce_enter(dev);
+    taken = take_frame(dev, frame, len, true);
+    roce_leave(dev);
+    return taken;
+}
+
+void roce_port_build(RoceDevice *dev, const struct rxf_av *av,
+                     const RocePacket *pkt)
+{
+    g_assert(!dev->tx.len);
+    roce_packet_build(&dev->tx, dev->port.mac, av, pkt);
+}
+
+static void to_wire(RoceDevice *dev, const uint8_t *frame, size_t len)
+{
+    if (!fits_mtu(dev, len) && !dev->oversize_logged) {
+        dev->oversize_logged = true;
+        roce_log(dev, "dropping a frame of %zu bytes: a QP's path MTU is too "
+                 "large for the interface's MTU of %u", len, dev->port.mtu);
+    }
+    if (!dev->port.link_up || !fits_mtu(dev, len) ||
+        dev->wire == ROCE_WIRE_STUCK) {
+        dev->counters[RXF_CNT_TX_DROPPED]++;
+        return;
+    }
+    if (!dev->ops->send(dev->host, frame, len) &&
+        dev->wire == ROCE_WIRE_READY) {
+        dev->wire = ROCE_WIRE_FULL;
+        dev->wire_deadline = dev->now + MAX(dev->config.patience_ns, MIN_STALL);
+    }
+}
+
+static void route_frame(RoceDevice *dev, const uint8_t *frame, size_t len)
+{
+    bool local = roce_port_is_local(dev, frame);
+
+    if (local && dev->ops->looped_back) {
+        dev->ops->looped_back(dev->host, frame, len);
+    }
+    if (local || is_multicast(frame)) {
+        take_frame(dev, frame, len, false);
+    }
+    if (!local) {
+        to_wire(dev, frame, len);
+    }
+}
+
+/* Sends the frame that has been built, if any. Receiving never builds one. */
+void roce_port_transmit(RoceDevice *dev)
+{
+    size_t len = dev->tx.len;
+
+    if (len && !dev->paused) {
+        dev->counters[RXF_CNT_TX_PACKETS]++;
+        dev->counters[RXF_CNT_TX_BYTES] += len;
+        route_frame(dev, dev->tx.start, len);
+    }
+    dev->tx.len = 0;
+}
+
+void roce_wire_ready(RoceDevice *dev)
+{
+    roce_enter(dev);
+    dev->wire = ROCE_WIRE_READY;
+    roce_leave(dev);
+}
+
+int64_t roce_port_deadline(const RoceDevice *dev)
+{
+    return dev->wire == ROCE_WIRE_FULL ? dev->wire_deadline : ROCE_NEVER;
+}
+
+/* Like a pause watchdog: behind a dead peer, requests must time out */
+void roce_port_expire(RoceDevice *dev)
+{
+    if (dev->wire == ROCE_WIRE_FULL && dev->now >= dev->wire_deadline) {
+        dev->wire = ROCE_WIRE_STUCK;
+    }
+}

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * rxe-flush: guest memory, by bus address
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/atomic.h"
+#include "qemu/rcu.h"
+
+#include "rxe-flush.h"
+#include "rxe-flush-pmem.h"
+#include "trace.h"
+
+/* RAM only: DMA that reached a device's registers could re-enter this one */
+#define DMA_ATTRS ((MemTxAttrs) { .memory = true })
+
+static bool rxf_dma(RxfState *s, uint64_t addr, void *buf, size_t len,
+                    DMADirection dir)
+{
+    if (len && (addr + len - 1 < addr ||
+                pci_dma_rw(&s->parent_obj, addr, buf, len, dir, DMA_ATTRS))) {
+        trace_rxf_err_dma(s, addr, len, dir == DMA_DIRECTION_FROM_DEVICE);
+        return false;
+    }
+    return true;
+}
+
+bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len)
+{
+    return rxf_dma(opaque, addr, buf, len, DMA_DIRECTION_TO_DEVICE);
+}
+
+bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
+                   const RoceOrigin *origin)
+{
+    return rxf_dma(opaque, addr, (void *)buf, len, DMA_DIRECTION_FROM_DEVICE);
+}
+
+/* Shortens *@len to what is in one region. Needs the RCU read lock. */
+static MemoryRegion *rxf_translate(RxfState *s, uint64_t addr, hwaddr *offset,
+                                   hwaddr *len, bool is_write)
+{
+    return address_space_translate(pci_get_address_space(&s->parent_obj), addr,
+                                   offset, len, is_write, DMA_ATTRS);
+}
+
+static void rxf_apply_atomic(uint64_t *word, RoceAtomic *atomic)
+{
+    uint64_t seen = qatomic_read(word);
+    uint64_t expected, result;
+
+    do {
+        expected = seen;
+        atomic->original = le64_to_cpu(seen);
+        result = atomic->value;
+        if (atomic->op == ROCE_ATOMIC_ADD) {
+            result += atomic->original;
+        } else if (atomic->op == ROCE_ATOMIC_COMPARE_SWAP &&
+                   atomic->original != atomic->compare) {
+            return;
+        }
+        seen = qatomic_cmpxchg(word, expected, cpu_to_le64(result));
+    } while (seen != expected);
+}
+
+bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
+                    const RoceOrigin *origin)
+{
+    RxfState *s = opaque;
+    AddressSpace *as = pci_get_address_space(&s->parent_obj);
+    hwaddr offset, len = sizeof(uint64_t);
+    MemoryRegion *mr;
+    uint64_t *word;
+
+    /* Mapping anything but RAM would give a bounce buffer */
+    RCU_READ_LOCK_GUARD();
+    mr = rxf_translate(s, addr, &offset, &len, true);
+    if (!memory_access_is_direct(mr, true, DMA_ATTRS) ||
+        len != sizeof(*word) || offset % sizeof(*word)) {
+        trace_rxf_err_dma(s, addr, sizeof(*word), true);
+        return false;
+    }
+    word = address_space_map(as, addr, &len, true, DMA_ATTRS);
+    rxf_apply_atomic(word, atomic);
+    address_space_unmap(as, word, len, true, len);
+    return true;
+}
+
+/* Returns false at the first byte that cannot be made durable */
+static bool rxf_walk_pmem(RxfState *s, uint64_t addr, uint64_t len,
+                          bool persist)
+{
+    RCU_READ_LOCK_GUARD();
+    while (len) {
+        hwaddr offset, run = len;
+        RxfBackend *backend = rxf_pmem_find(rxf_translate(s, addr, &offset,
+                                                          &run, false));
+
+        if (!backend || !rxf_pmem_is_durable(backend)) {
+            return false;
+        }
+        if (persist) {
+            rxf_pmem_add_range(backend, offset, run);
+        }
+        addr += run;
+        len -= run;
+    }
+    return true;
+}
+
+bool rxf_can_persist(void *opaque, uint64_t addr, uint64_t len)
+{
+    return rxf_walk_pmem(opaque, addr, len, false);
+}
+
+bool rxf_persist_range(void *opaque, uint64_t addr, uint64_t len)
+{
+    return rxf_walk_pmem(opaque, addr, len, true);
+}

@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * rxe-flush: finding NVDIMMs, and making ranges of them durable
+ *
+ * One batch is being synced by a worker thread while the next one gathers, so
+ * that flushes which arrive together share a sync.
+ */
+
+#include "qemu/osdep.h"
+#include <libpmem2.h>
+
+#include "block/aio-wait.h"
+#include "block/thread-pool.h"
+#include "exec/address-spaces.h"
+#include "exec/ramblock.h"
+#include "qemu/error-report.h"
+#include "qemu/range.h"
+
+#include "rxe-flush-pmem.h"
+#include "trace.h"
+
+/* Past this many in a batch, a range is widened instead */
+#define MAX_RANGES 1024
+
+struct RxfBackend {
+    MemoryRegion *mr;
+    struct pmem2_map *map;      /* only to persist through, never to write */
+    bool map_tried;
+    bool sync_failed;
+};
+
+typedef struct RxfExtent {
+    RxfBackend *backend;
+    Range range;
+} RxfExtent;
+
+typedef struct RxfWaiter {
+    RoceDevice *roce;
+    uint64_t ticket;
+} RxfWaiter;
+
+typedef struct RxfBatch {
+    GArray *extents;
+    GArray *waiters;
+} RxfBatch;
+
+/* NVDIMMs cannot be unplugged, so a backend stays for good */
+static GPtrArray *backends;
+static RxfBatch *gathering;
+static RxfBatch *syncing;
+
+RxfBackend *rxf_pmem_find(MemoryRegion *mr)
+{
+    for (unsigned i = 0; i < backends->len; i++) {
+        RxfBackend *backend = g_ptr_array_index(backends, i);
+
+        if (backend->mr == mr) {
+            return backend;
+        }
+    }
+    return NULL;
+}
+
+/* Only the section is marked nonvolatile: the mark is on an alias */
+static void rxf_pmem_region_add(MemoryListener *listener,
+                                MemoryRegionSection *section)
+{
+    RxfBackend *backend;
+
+    if (section->nonvolatile && memory_region_is_ram(section->mr) &&
+        !rxf_pmem_find(section->mr)) {
+        backend = g_new0(RxfBackend, 1);
+        backend->mr = section->mr;
+        memory_region_ref(backend->mr);
+        g_ptr_array_add(backends, backend);
+    }
+}
+
+static RxfBatch *rxf_batch_new(void)
+{
+    RxfBatch *batch = g_new(RxfBatch, 1);
+
+    batch->extents = g_array_new(false, false, sizeof(RxfExtent));
+    batch->waiters = g_array_new(false, false, sizeof(RxfWaiter));
+    return batch;
+}
+
+void rxf_pmem_init(void)
+{
+    static MemoryListener listener = {
+        .name = "rxe-flush-pmem",
+        .region_add = rxf_pmem_region_add,
+    };
+
+    if (!backends) {
+        backends = g_ptr_array_new();
+        gathering = rxf_batch_new();
+        memory_listener_register(&listener, &address_space_memory);
+    }
+}
+
+/*
+ * A second mapping lets libpmem2 find out how the file is made durable.
+ * pmem2_map_from_existing() would have to be told, and its persist function
+ * never returns for a file in the page cache.
+ */
+static struct pmem2_map *rxf_pmem_map(MemoryRegion *mr)
+{
+    struct pmem2_config *config = NULL;
+    struct pmem2_source *source = NULL;
+    struct pmem2_map *map = NULL;
+
+    if (pmem2_config_new(&config) ||
+        pmem2_config_set_required_store_granularity(config,
+                                                    PMEM2_GRANULARITY_PAGE) ||
+        pmem2_config_set_offset(config, mr->ram_block->fd_offset) ||
+        pmem2_config_set_length(config, memory_region_size(mr)) ||
+        pmem2_source_from_fd(&source, memory_region_get_fd(mr)) ||
+        pmem2_map_new(&map, config, source)) {
+        error_report("rxe-flush: cannot map memory backend %s: %s",
+                     memory_region_name(mr), pmem2_errormsg());
+    }
+    pmem2_source_delete(&source);
+    pmem2_config_delete(&config);
+    return map;
+}
+
+/* Syncing a private mapping saves nothing, and an unnamed file is lost */
+bool rxf_pmem_is_durable(RxfBackend *backend)
+{
+    RAMBlock *block = backend->mr->ram_block;
+    struct stat st;
+
+    if (!backend->map_tried) {
+        backend->map_tried = true;
+        if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
+            !fstat(memory_region_get_fd(backend->mr), &st) && st.st_nlink) {
+            backend->map = rxf_pmem_map(backend->mr);
+        }
+    }
+    return backend->map && !qatomic_read(&backend->sync_failed);
+}
+
+static bool rxf_pmem_needs_sync(RxfBackend *backend)
+{
+    return pmem2_map_get_store_granularity(backend->map) ==
+           PMEM2_GRANULARITY_PAGE;
+}
+
+/* One wide msync() is cheaper than several, since it skips clean pages */
+void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len)
+{
+    GArray *extents = gathering->extents;
+    RxfExtent extent = { .backend = backend };
+
+    trace_rxf_persist_range(memory_region_name(backend->mr), offset, len);
+    range_init_nofail(&extent.range, offset, len);
+    if (rxf_pmem_needs_sync(backend) || extents->len >= MAX_RANGES) {
+        for (unsigned i = extents->len; i--;) {
+            RxfExtent *other = &g_array_index(extents, RxfExtent, i);
+
+            if (other->backend == backend) {
+                range_extend(&other->range, &extent.range);
+                return;
+            }
+        }
+    }
+    g_array_append_val(extents, extent);
+}
+
+static int rxf_pmem_persist(RxfBackend *backend, const Range *range)
+{
+    char *start = (char *)pmem2_map_get_address(backend->map) +
+                  range_lob(range);
+
+    if (!rxf_pmem_needs_sync(backend)) {
+        pmem2_get_persist_fn(backend->map)(start, range_size(range));
+        return 0;
+    }
+    /* libpmem2 would make the same call, but aborts if it fails */
+    if (qemu_msync(start, range_size(range), -1)) {
+        int ret = -errno;
+
+        /* The kernel now counts the pages as clean: a retry would lie */
+        qatomic_set(&backend->sync_failed, true);
+        return ret;
+    }
+    return 0;
+}
+
+static int rxf_batch_work(void *opaque)
+{
+    RxfBatch *batch = opaque;
+    int ret = 0;
+
+    for (unsigned i = 0; i < batch->extents->len && !ret; i++) {
+        RxfExtent *extent = &g_array_index(batch->extents, RxfExtent, i);
+
+        ret = rxf_pmem_persist(extent->backend, &extent->range);
+    }
+    return ret;
+}
+
+static void rxf_batch_finish(RxfBatch *batch, int ret)
+{
+    trace_rxf_persist_done(batch->waiters->len, ret);
+    for (unsigned i = 0; i < batch->waiters->len; i++) {
+        RxfWaiter *waiter = &g_array_index(batch->waiters, RxfWaiter, i);
+
+        if (waiter->roce) {
+            roce_persist_done(waiter->roce, waiter->ticket, !ret);
+        }
+    }
+    g_array_unref(batch->extents);
+    g_array_unref(batch->waiters);
+    g_free(batch);
+}
+
+static void rxf_batch_start(void);
+
+static void rxf_batch_done(void *opaque, int ret)
+{
+    rxf_batch_finish(g_steal_pointer(&syncing), ret);
+    if (ret) {
+        /* The next batch may count on pages that this one has just lost */
+        error_report("rxe-flush: cannot sync persistent memory: %s",
+                     strerror(-ret));
+        rxf_batch_finish(gathering, ret);
+        gathering = rxf_batch_new();
+    }
+    rxf_batch_start();
+    aio_wait_kick();
+}
+
+static void rxf_batch_start(void)
+{
+    if (!syncing && gathering->waiters->len) {
+        syncing = gathering;
+        gathering = rxf_batch_new();
+        trace_rxf_persist_start(syncing->waiters->len);
+        thread_pool_submit_aio(rxf_batch_work, syncing, rxf_batch_done, NULL);
+    }
+}
+
+void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket)
+{
+    RxfWaiter waiter = { roce, ticket };
+
+    g_array_append_val(gathering->waiters, waiter);
+    rxf_batch_start();
+}
+
+static void rxf_batch_forget(RxfBatch *batch, RoceDevice *roce)
+{
+    for (unsigned i = 0; batch && i < batch->waiters->len; i++) {
+        RxfWaiter *waiter = &g_array_index(batch->waiters, RxfWaiter, i);
+
+        if (waiter->roce == roce) {
+            waiter->roce = NULL;
+        }
+    }
+}
+
+void rxf_pmem_forget(RoceDevice *roce)
+{
+    rxf_batch_forget(gathering, roce);
+    rxf_batch_forget(syncing, roce);
+}
+
+void rxf_pmem_drain(void)
+{
+    AIO_WAIT_WHILE(qemu_get_aio_context(), syncing);
+}
