@@ -12,6 +12,7 @@
 #include "block/aio-wait.h"
 #include "block/thread-pool.h"
 #include "exec/address-spaces.h"
+#include "exec/memory.h"
 #include "exec/ramblock.h"
 #include "qemu/error-report.h"
 #include "qemu/range.h"
