@@ -13,20 +13,21 @@ static uint32_t outstanding(const RoceRequester *req)
 }
 
 /*
- * A QP sends exactly as often as its attributes say. Only the last wait is
- * stretched, because the peer's host may be busy or its VM paused.
+ * A QP sends exactly as often as its attributes say. But the peer's host may be
+ * busy, or its VM paused or moving, so the retries are spread out: it gives up
+ * no sooner than patience_ns, tries last at half of that, and so on backwards.
  */
 static void restart_timer(RoceQp *qp)
 {
     RoceDevice *dev = qp->obj.dev;
     int64_t deadline = dev->now + (INT64_C(4096) << qp->attr.timeout);
+    int left = MAX(qp->attr.retry_cnt - qp->req.retries, 0);
 
     if (!qp->attr.timeout || !outstanding(&qp->req)) {
         deadline = ROCE_NEVER;
-    } else if (qp->req.retries >= qp->attr.retry_cnt) {
-        deadline = MAX(deadline, qp->req.heard_at + dev->config.patience_ns);
     }
-    roce_timer_set(qp, deadline);
+    roce_timer_set(qp, MAX(deadline, qp->req.heard_at +
+                                     (dev->config.patience_ns >> left)));
 }
 
 static void heard_from_peer(RoceQp *qp)

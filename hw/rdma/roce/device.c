@@ -99,6 +99,7 @@ void roce_reset(RoceDevice *dev)
     destroy_all(dev, ROCE_KIND_MR, roce_key_destroy);
     destroy_all(dev, ROCE_KIND_AH, roce_ah_destroy);
     roce_pages_unstage(dev);
+    roce_fault_drop_frames(dev);
     memset(dev->rings, 0, sizeof(dev->rings));
     dev->fatal = false;
     dev->oversize_logged = false;
@@ -200,6 +201,7 @@ void roce_run(RoceDevice *dev)
         dev->sched.host_deadline = ROCE_NEVER;
     }
     roce_port_expire(dev);
+    roce_fault_expire(dev);
     roce_sched_expire(dev);
     roce_sched_run(dev);
     roce_leave(dev);

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "fault.h"
 #include "packet.h"
 #include "ring.h"
 
@@ -100,6 +101,34 @@ typedef enum RoceWireState {
     ROCE_WIRE_STUCK,            /* full for too long: frames are dropped */
 } RoceWireState;
 
+/* RoceFaults.opcode is a RoceOp, or one of these */
+enum {
+    ROCE_AIM_FLUSH_RESPONSE = ROCE_NUM_OPS,
+    ROCE_AIM_ATOMIC_WRITE_RESPONSE,
+    ROCE_NUM_AIMS,
+};
+
+/* When a fault can strike. Each kind is counted apart. */
+typedef enum RoceOccasion {
+    ROCE_OCCASION_FRAME,
+    ROCE_OCCASION_RECEIVE,
+    ROCE_OCCASION_PERSIST,
+    ROCE_NUM_OCCASIONS,
+} RoceOccasion;
+
+typedef struct RoceLateFrame RoceLateFrame;
+
+typedef struct RoceInjector {
+    RoceFaults faults;
+    uint64_t occasions[ROCE_NUM_OCCASIONS];
+    bool frame_is_hit;          /* the one that has been built */
+    uint64_t frame_seed;
+    GQueue delayed;
+    size_t delayed_bytes;
+    RoceLateFrame *overtaken;
+    unsigned overtakers;        /* still to pass it */
+} RoceInjector;
+
 struct RoceDevice {
     RoceConfig config;
     const RoceOps *ops;
@@ -123,6 +152,7 @@ struct RoceDevice {
     RoceWireState wire;
     int64_t wire_deadline;      /* when full becomes stuck */
     bool oversize_logged;
+    RoceInjector injector;
 
     uint32_t fetched_sends;     /* send WQEs in host memory */
     size_t held_bytes;          /* requests waiting behind a response */
@@ -147,6 +177,7 @@ void roce_admin_process(RoceDevice *dev);
 /* object.c */
 void roce_tables_init(RoceDevice *dev);
 void roce_tables_destroy(RoceDevice *dev);
+RoceTable *roce_handle_table(RoceDevice *dev, RoceKind kind);
 bool roce_object_fits(RoceDevice *dev, RoceKind kind, bool privileged);
 /* A @handle of zero takes the next free one */
 void *roce_object_new(RoceDevice *dev, RoceKind kind, size_t size,
@@ -171,9 +202,18 @@ void roce_sched_run(RoceDevice *dev);
 void roce_sched_expire(RoceDevice *dev);
 void roce_sched_notify_host(RoceDevice *dev);
 
+/* fault.c */
+bool roce_fault_strikes(RoceQp *qp, RoceOccasion kind);
+void roce_fault_note_frame(RoceQp *qp, const RocePacket *pkt);
+void roce_fault_transmit(RoceDevice *dev);
+int64_t roce_fault_deadline(const RoceDevice *dev);
+void roce_fault_expire(RoceDevice *dev);
+void roce_fault_drop_frames(RoceDevice *dev);
+
 /* port.c */
-void roce_port_build(RoceDevice *dev, const struct rxf_av *av,
+void roce_port_build(RoceQp *qp, const struct rxf_av *av,
                      const RocePacket *pkt);
+void roce_port_route(RoceDevice *dev, const uint8_t *frame, size_t len);
 void roce_port_transmit(RoceDevice *dev);
 int64_t roce_port_deadline(const RoceDevice *dev);
 void roce_port_expire(RoceDevice *dev);

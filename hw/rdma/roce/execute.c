@@ -132,6 +132,7 @@ static RoceReply read_reply(const RocePacket *pkt)
 {
     return (RoceReply) {
         .op = ROCE_OP_READ_RESPONSE,
+        .request = pkt->op,
         .first_psn = pkt->psn,
         .addr = pkt->addr,
         .rkey = pkt->rkey,
@@ -142,13 +143,18 @@ static RoceReply read_reply(const RocePacket *pkt)
 /* How FLUSH and ATOMIC WRITE are answered */
 static RoceReply empty_reply(const RocePacket *pkt)
 {
-    return (RoceReply) { .op = ROCE_OP_READ_RESPONSE, .first_psn = pkt->psn };
+    return (RoceReply) {
+        .op = ROCE_OP_READ_RESPONSE,
+        .request = pkt->op,
+        .first_psn = pkt->psn,
+    };
 }
 
 static RoceReply atomic_reply(const RocePacket *pkt, uint64_t original)
 {
     return (RoceReply) {
         .op = ROCE_OP_ATOMIC_ACK,
+        .request = pkt->op,
         .first_psn = pkt->psn,
         .original = original,
     };
@@ -315,6 +321,10 @@ static RoceVerdict execute_flush(RoceQp *qp, const RocePacket *pkt)
         return ROCE_DONE;
     }
     dev->counters[RXF_CNT_PERSISTENT_FLUSHES]++;
+    if (roce_fault_strikes(qp, ROCE_OCCASION_PERSIST)) {
+        roce_refuse(dev, "injected failure to persist");
+        return ROCE_OPERATION_FAILED;
+    }
     /* Walking a large region is worth many steps */
     dev->sched.budget -= span.length >> 20;
     if (!roce_span_visit(dev, &span, dev->ops->persist_range)) {

@@ -198,3 +198,19 @@ RoceStatus roce_qp_query(RoceObject *obj, struct rxf_command *cmd)
     };
     return RXF_OK;
 }
+
+/* Takes what roce_qp_query() gave, in whatever state that was */
+bool roce_qp_restore(RoceQp *qp, const struct rxf_qp_attr *saved)
+{
+    struct rxf_qp_attr attr = *saved;
+
+    attr.mask = htole32(RXF_QP_ALL & ~(attr.path_mtu ? 0 : RXF_QP_PATH_MTU));
+    if (attr.state > RXF_QPS_ERR || !check_values(qp->obj.dev, &attr)) {
+        return false;
+    }
+    apply_attrs(qp, &attr);
+    qp->state = attr.state;
+    qp->attr.sqd_notify = attr.sqd_notify;
+    qp->req.draining = attr.sq_draining;
+    return true;
+}

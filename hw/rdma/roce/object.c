@@ -22,7 +22,7 @@ static const struct {
 };
 
 /* Regions and windows share one space of keys */
-static RoceTable *handle_table(RoceDevice *dev, RoceKind kind)
+RoceTable *roce_handle_table(RoceDevice *dev, RoceKind kind)
 {
     return &dev->tables[kind == ROCE_KIND_MW ? ROCE_KIND_MR : kind];
 }
@@ -50,7 +50,7 @@ void roce_tables_destroy(RoceDevice *dev)
 
 void *roce_object_find(RoceDevice *dev, RoceKind kind, uint32_t handle)
 {
-    return g_hash_table_lookup(handle_table(dev, kind)->objects,
+    return g_hash_table_lookup(roce_handle_table(dev, kind)->objects,
                                GUINT_TO_POINTER(handle));
 }
 
@@ -64,7 +64,7 @@ bool roce_object_fits(RoceDevice *dev, RoceKind kind, bool privileged)
 /* Cyclic, so that a late packet or event does not find a new owner */
 static uint32_t next_handle(RoceDevice *dev, RoceKind kind)
 {
-    RoceTable *table = handle_table(dev, kind);
+    RoceTable *table = roce_handle_table(dev, kind);
     uint32_t handle;
 
     do {
@@ -86,7 +86,7 @@ void *roce_object_new(RoceDevice *dev, RoceKind kind, size_t size,
     obj->kind = kind;
     obj->privileged = privileged;
     obj->handle = handle ? handle : next_handle(dev, kind);
-    g_hash_table_insert(handle_table(dev, kind)->objects,
+    g_hash_table_insert(roce_handle_table(dev, kind)->objects,
                         GUINT_TO_POINTER(obj->handle), obj);
     dev->tables[kind].count[privileged]++;
     dev->counters[RXF_CNT_QPS + kind]++;
@@ -99,7 +99,7 @@ void roce_object_free(RoceObject *obj)
 
     g_assert(!obj->users);
     roce_events_cancel(obj);
-    g_hash_table_remove(handle_table(dev, obj->kind)->objects,
+    g_hash_table_remove(roce_handle_table(dev, obj->kind)->objects,
                         GUINT_TO_POINTER(obj->handle));
     dev->tables[obj->kind].count[obj->privileged]--;
     dev->counters[RXF_CNT_QPS + obj->kind]--;
@@ -118,7 +118,7 @@ GList *roce_objects(RoceDevice *dev, RoceKind kind)
     GList *list = NULL;
     void *obj;
 
-    g_hash_table_iter_init(&iter, handle_table(dev, kind)->objects);
+    g_hash_table_iter_init(&iter, roce_handle_table(dev, kind)->objects);
     while (g_hash_table_iter_next(&iter, NULL, &obj)) {
         if (((RoceObject *)obj)->kind == kind) {
             list = g_list_prepend(list, obj);

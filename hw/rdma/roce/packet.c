@@ -433,6 +433,7 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
     put(&p, udp_len, 2);
     put(&p, 0, 2);      /* The ICRC stands in for the checksum */
 
+    frame->bth = p;
     put(&p, pkt->transport << TRANSPORT_SHIFT | code, 1);
     put(&p, (pkt->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED |
             pad << BTH_PAD_SHIFT, 1);

@@ -90,6 +90,8 @@ typedef struct RocePacket {
 
     const uint8_t *payload;
     uint32_t payload_len;
+
+    RoceOp answers;             /* not on the wire: what a reply is for */
 } RocePacket;
 
 /* Where a received frame came from. IPv4 addresses are mapped GIDs. */
@@ -116,6 +118,7 @@ typedef struct RoceFrame {
     uint8_t headroom[128];
     uint8_t payload[ROCE_MAX_PAYLOAD + sizeof(uint32_t)];
     uint8_t *start;
+    uint8_t *bth;
     size_t len;
 } RoceFrame;
 

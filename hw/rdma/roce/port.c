@@ -121,11 +121,13 @@ bool roce_receive(RoceDevice *dev, const uint8_t *frame, size_t len)
     return taken;
 }
 
-void roce_port_build(RoceDevice *dev, const struct rxf_av *av,
-                     const RocePacket *pkt)
+void roce_port_build(RoceQp *qp, const struct rxf_av *av, const RocePacket *pkt)
 {
+    RoceDevice *dev = qp->obj.dev;
+
     g_assert(!dev->tx.len);
     roce_packet_build(&dev->tx, dev->port.mac, av, pkt);
+    roce_fault_note_frame(qp, pkt);
 }
 
 static void to_wire(RoceDevice *dev, const uint8_t *frame, size_t len)
@@ -147,10 +149,13 @@ static void to_wire(RoceDevice *dev, const uint8_t *frame, size_t len)
     }
 }
 
-static void route_frame(RoceDevice *dev, const uint8_t *frame, size_t len)
+void roce_port_route(RoceDevice *dev, const uint8_t *frame, size_t len)
 {
     bool local = roce_port_is_local(dev, frame);
 
+    if (dev->paused) {
+        return;
+    }
     if (local && dev->ops->looped_back) {
         dev->ops->looped_back(dev->host, frame, len);
     }
@@ -170,7 +175,7 @@ void roce_port_transmit(RoceDevice *dev)
     if (len && !dev->paused) {
         dev->counters[RXF_CNT_TX_PACKETS]++;
         dev->counters[RXF_CNT_TX_BYTES] += len;
-        route_frame(dev, dev->tx.start, len);
+        roce_fault_transmit(dev);
     }
     dev->tx.len = 0;
 }

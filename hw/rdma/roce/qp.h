@@ -101,6 +101,7 @@ typedef struct RoceRequester {
 /* The response to a READ, an atomic or a FLUSH, until it is all sent */
 typedef struct RoceReply {
     RoceOp op;                  /* ROCE_OP_RESERVED: there is none */
+    RoceOp request;
     uint64_t ticket;            /* nonzero while it waits for the host */
     uint32_t first_psn;
     uint32_t sent;              /* bytes */
@@ -235,6 +236,7 @@ const char *roce_qp_state_name(enum rxf_qp_state state);
 /* modify.c */
 RoceStatus roce_qp_modify(RoceObject *obj, struct rxf_command *cmd);
 RoceStatus roce_qp_query(RoceObject *obj, struct rxf_command *cmd);
+bool roce_qp_restore(RoceQp *qp, const struct rxf_qp_attr *attr);
 
 /* send.c */
 RoceSend *roce_send_add(RoceQp *qp, const void *slot);

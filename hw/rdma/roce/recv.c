@@ -33,6 +33,10 @@ RoceVerdict roce_recv_fetch(RoceQp *qp)
     if (recv->present) {
         return ROCE_DONE;
     }
+    if (qp->state != RXF_QPS_ERR && qp->type != RXF_QPT_GSI &&
+        roce_fault_strikes(qp, ROCE_OCCASION_RECEIVE)) {
+        return ROCE_NO_RECEIVE;
+    }
     result = take_slot(qp, ring, &slot);
     if (result == ROCE_RING_NO_SLOT) {
         return ROCE_NO_RECEIVE;

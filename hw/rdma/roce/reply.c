@@ -57,8 +57,7 @@ void roce_persist_done(RoceDevice *dev, uint64_t ticket, bool durable)
         roce_task_wake(&qp->resp.task);
     } else {
         roce_refuse(dev, "the host could not sync the backing file");
-        roce_responder_refuse(qp, qp->resp.reply.length ? ROCE_OP_READ
-                                                        : ROCE_OP_FLUSH,
+        roce_responder_refuse(qp, qp->resp.reply.request,
                               qp->resp.reply.first_psn, ROCE_OPERATION_FAILED);
     }
     roce_leave(dev);
@@ -69,7 +68,7 @@ static void build_response(RoceQp *qp, RocePacket *pkt)
     pkt->transport = ROCE_RC;
     pkt->dest_qpn = qp->attr.dest_qpn;
     pkt->msn = qp->resp.msn;
-    roce_port_build(qp->obj.dev, &qp->attr.av, pkt);
+    roce_port_build(qp, &qp->attr.av, pkt);
 }
 
 static void send_ack(RoceQp *qp)
@@ -127,6 +126,7 @@ static RoceStep send_reply(RoceQp *qp)
         .psn = roce_psn_add(reply->first_psn, index),
         .syndrome = ROCE_ACK_NO_CREDITS,
         .original = reply->original,
+        .answers = reply->request,
         .payload_len = MIN(reply->length - reply->sent, roce_qp_mtu(qp)),
     };
     RoceVerdict verdict = load_payload(qp, reply, pkt.payload_len);

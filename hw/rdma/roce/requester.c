@@ -182,7 +182,7 @@ static RoceStep send_packet(RoceQp *qp, RoceSend *send)
         describe_last(send, &pkt);
         req->cursor = send->link.next;
     }
-    roce_port_build(qp->obj.dev, av, &pkt);
+    roce_port_build(qp, av, &pkt);
     roce_completer_sent(qp, psns);
     return ends_turn ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
 }

@@ -95,6 +95,18 @@ typedef struct RocePort {
     bool link_up;
 } RocePort;
 
+typedef struct RoceQpInfo {
+    uint32_t qpn;
+    const char *type;
+    const char *state;
+    uint32_t dest_qpn;
+    uint32_t send_psn;
+    uint32_t unacked_psn;
+    uint32_t expected_psn;
+    uint32_t in_flight;
+    const char *last_error;     /* or NULL */
+} RoceQpInfo;
+
 RoceDevice *roce_new(const RoceConfig *config, const RoceOps *ops, void *host);
 void roce_free(RoceDevice *dev);
 /* Destroys every object and stops the port rings */
@@ -107,6 +119,8 @@ bool roce_setup_port_ring(RoceDevice *dev, enum rxf_port_ring ring,
                           uint64_t base, uint32_t log_slots);
 bool roce_is_fatal(const RoceDevice *dev);
 uint64_t roce_counter(const RoceDevice *dev, enum rxf_counter counter);
+/* Of RoceQpInfo, which lasts until the next call into the engine */
+GArray *roce_list_qps(RoceDevice *dev);
 
 /* Doorbells. Each does a bounded amount of work and schedules the rest. */
 void roce_ring_qp(RoceDevice *dev, uint32_t qpn);

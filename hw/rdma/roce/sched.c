@@ -129,8 +129,9 @@ void roce_sched_expire(RoceDevice *dev)
 void roce_sched_notify_host(RoceDevice *dev)
 {
     RoceScheduler *sched = &dev->sched;
-    int64_t deadline = MIN(sched->next_expiry, roce_port_deadline(dev));
+    int64_t deadline = MIN(roce_port_deadline(dev), roce_fault_deadline(dev));
 
+    deadline = MIN(deadline, sched->next_expiry);
     if (deadline < sched->host_deadline && !dev->paused) {
         sched->host_deadline = deadline;
         dev->ops->set_timer(dev->host, deadline);
