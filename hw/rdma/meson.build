@@ -7,10 +7,13 @@ if config_all_devices.has_key('CONFIG_RXE_FLUSH_PCI')
     files(
       'rxe-flush-dma.c',
       'rxe-flush-engine.c',
+      'rxe-flush-migrate.c',
       'rxe-flush-mmio.c',
+      'rxe-flush-monitor.c',
       'rxe-flush-net.c',
       'rxe-flush-pci.c',
       'rxe-flush-pmem.c',
+      'rxe-flush-power.c',
     ),
     roce_sources,
     dependency('libisal', method: 'pkg-config'),

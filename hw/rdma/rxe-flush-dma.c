@@ -30,12 +30,6 @@ bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len)
     return rxf_dma(opaque, addr, buf, len, DMA_DIRECTION_TO_DEVICE);
 }
 
-bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
-                   const RoceOrigin *origin)
-{
-    return rxf_dma(opaque, addr, (void *)buf, len, DMA_DIRECTION_FROM_DEVICE);
-}
-
 /* Shortens *@len to what is in one region. Needs the RCU read lock. */
 static MemoryRegion *rxf_translate(RxfState *s, uint64_t addr, hwaddr *offset,
                                    hwaddr *len, bool is_write)
@@ -44,23 +38,74 @@ static MemoryRegion *rxf_translate(RxfState *s, uint64_t addr, hwaddr *offset,
                                    offset, len, is_write, DMA_ATTRS);
 }
 
-static void rxf_apply_atomic(uint64_t *word, RoceAtomic *atomic)
+/* Returns whether @write was to an NVDIMM */
+static bool rxf_track(RxfState *s, MemoryRegion *mr, RoceWrite write,
+                      const RoceOrigin *origin)
+{
+    RxfBackend *backend = rxf_pmem_find(mr);
+
+    if (backend && s->platform != RXF_PLATFORM_EADR) {
+        write.before = write.before ?: backend->host + write.offset;
+        write.qpn = origin->qpn;
+        write.key = origin->key;
+        write.by_qp = s->platform == RXF_PLATFORM_DDIO_OFF;
+        write.limit = s->unflushed_limit;
+        roce_tracker_write(backend->tracker, &write);
+    }
+    return backend;
+}
+
+/* Before the write, while memory still holds what a power failure restores */
+static bool rxf_track_dma(RxfState *s, uint64_t addr, const uint8_t *buf,
+                          size_t len, const RoceOrigin *origin)
+{
+    bool in_pmem = false;
+    hwaddr offset, run;
+
+    RCU_READ_LOCK_GUARD();
+    for (size_t done = 0; done < len; done += run) {
+        MemoryRegion *mr;
+
+        run = len - done;
+        mr = rxf_translate(s, addr + done, &offset, &run, true);
+        in_pmem |= rxf_track(s, mr, (RoceWrite) { offset, run, NULL,
+                                                  buf + done }, origin);
+    }
+    return in_pmem;
+}
+
+bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
+                   const RoceOrigin *origin)
+{
+    bool in_pmem = origin && rxf_pmem_first() &&
+                   rxf_track_dma(opaque, addr, buf, len, origin);
+    bool ok = rxf_dma(opaque, addr, (void *)buf, len,
+                      DMA_DIRECTION_FROM_DEVICE);
+
+    if (in_pmem && origin->last) {
+        rxf_power_pass_point(RXF_POINT_WRITE);
+    }
+    return ok;
+}
+
+/* Returns false if a comparison failed, and nothing was written */
+static bool rxf_apply_atomic(uint64_t *word, RoceAtomic *atomic,
+                             uint64_t *before, uint64_t *after)
 {
     uint64_t seen = qatomic_read(word);
-    uint64_t expected, result;
 
     do {
-        expected = seen;
+        *before = seen;
         atomic->original = le64_to_cpu(seen);
-        result = atomic->value;
-        if (atomic->op == ROCE_ATOMIC_ADD) {
-            result += atomic->original;
-        } else if (atomic->op == ROCE_ATOMIC_COMPARE_SWAP &&
-                   atomic->original != atomic->compare) {
-            return;
+        if (atomic->op == ROCE_ATOMIC_COMPARE_SWAP &&
+            atomic->original != atomic->compare) {
+            return false;
         }
-        seen = qatomic_cmpxchg(word, expected, cpu_to_le64(result));
-    } while (seen != expected);
+        *after = cpu_to_le64(atomic->value + (atomic->op == ROCE_ATOMIC_ADD
+                                              ? atomic->original : 0));
+        seen = qatomic_cmpxchg(word, *before, *after);
+    } while (seen != *before);
+    return true;
 }
 
 bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
@@ -70,7 +115,7 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
     AddressSpace *as = pci_get_address_space(&s->parent_obj);
     hwaddr offset, len = sizeof(uint64_t);
     MemoryRegion *mr;
-    uint64_t *word;
+    uint64_t *word, before, after;
 
     /* Mapping anything but RAM would give a bounce buffer */
     RCU_READ_LOCK_GUARD();
@@ -81,7 +126,11 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
         return false;
     }
     word = address_space_map(as, addr, &len, true, DMA_ATTRS);
-    rxf_apply_atomic(word, atomic);
+    if (rxf_apply_atomic(word, atomic, &before, &after) &&
+        rxf_track(s, mr, (RoceWrite) { offset, len, &before, &after },
+                  origin)) {
+        rxf_power_pass_point(RXF_POINT_WRITE);
+    }
     address_space_unmap(as, word, len, true, len);
     return true;
 }

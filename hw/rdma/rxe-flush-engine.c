@@ -50,7 +50,7 @@ static void rxf_raise_interrupts(void *opaque)
 
     object_ref(s);
     for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {
-        if (s->irqs & BIT(vector)) {
+        if (s->irqs & BIT(vector) && runstate_is_running()) {
             s->irqs &= ~BIT(vector);
             trace_rxf_interrupt(s, vector);
             if (msix_enabled(PCI_DEVICE(s))) {
@@ -102,7 +102,27 @@ static void rxf_persist_commit(void *opaque, uint64_t ticket)
 {
     RxfState *s = opaque;
 
-    rxf_pmem_commit(s->roce, ticket);
+    rxf_power_pass_point(RXF_POINT_FLUSH);
+    rxf_pmem_commit(s->roce, ticket, s->faults.persist_delay_ns);
+}
+
+static void rxf_persist_writes_of(void *opaque, uint32_t qpn)
+{
+    rxf_pmem_add_writes_of(qpn);
+}
+
+static uint64_t rxf_counter(void *opaque, enum rxf_counter counter)
+{
+    uint64_t sum = 0;
+
+    RXF_FOREACH_BACKEND(backend) {
+        if (counter == RXF_CNT_UNFLUSHED_BYTES) {
+            sum += roce_tracker_unflushed(backend->tracker);
+        } else if (counter == RXF_CNT_EVICTED_BYTES) {
+            sum += roce_tracker_evicted(backend->tracker);
+        }
+    }
+    return sum;
 }
 
 static const RoceOps rxf_ops = {
@@ -111,14 +131,17 @@ static const RoceOps rxf_ops = {
     .dma_atomic = rxf_dma_atomic,
     .can_persist = rxf_can_persist,
     .persist_range = rxf_persist_range,
+    .persist_writes_of = rxf_persist_writes_of,
     .persist_commit = rxf_persist_commit,
     .send = rxf_net_send,
+    .looped_back = rxf_net_mirror,
     .now_ns = rxf_now_ns,
     .set_timer = rxf_set_timer,
     .schedule = rxf_schedule,
     .interrupt = rxf_interrupt,
     .log = rxf_log,
     .command_done = rxf_command_done,
+    .counter = rxf_counter,
 };
 
 /* Bottom halves run in a stopped VM, whose state must not change any more */
@@ -129,8 +152,7 @@ static void rxf_vm_state_changed(void *opaque, bool running, RunState state)
     roce_set_paused(s->roce, !running);
     if (running) {
         qemu_bh_schedule(s->work_bh);
-    } else {
-        rxf_pmem_drain();
+        qemu_bh_schedule(s->irq_bh);
     }
 }
 
@@ -138,6 +160,7 @@ void rxf_engine_init(RxfState *s)
 {
     RoceConfig config = {
         .flush = s->flush,
+        .read_persists = s->platform == RXF_PLATFORM_DDIO_OFF,
         .patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS,
         .handle_seed = s->conf.macaddr.a[5],
     };
@@ -147,6 +170,7 @@ void rxf_engine_init(RxfState *s)
     s->irq_bh = qemu_bh_new(rxf_raise_interrupts, s);
     s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_work, s);
     s->roce = roce_new(&config, &rxf_ops, s);
+    roce_set_faults(s->roce, &s->faults);
     roce_set_paused(s->roce, !runstate_is_running());
     s->vm_state = qdev_add_vm_change_state_handler(DEVICE(s),
                                                    rxf_vm_state_changed, s);

@@ -12,10 +12,12 @@
 
 /* Frames that one doorbell sends before the main loop has a turn */
 #define TX_BURST 64
+/* Loopback does not wait for a full backend, so its copies have a limit */
+#define MAX_MIRRORED 10000
 
 bool rxf_net_link_up(RxfState *s)
 {
-    return !qemu_get_queue(s->nic)->link_down;
+    return !qemu_get_queue(s->nic)->link_down && !s->fault_link_down;
 }
 
 void rxf_net_update_port(RxfState *s)
@@ -47,6 +49,9 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
     bool was_engaged = guard->engaged_in_io;
     bool queued;
 
+    if (s->fault_link_down) {
+        return !s->tx_queued;
+    }
     guard->engaged_in_io = true;
     queued = !qemu_send_packet_async(qemu_get_queue(s->nic), frame, len,
                                      rxf_net_sent);
@@ -54,6 +59,16 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
     trace_rxf_net_send(s, len, queued);
     s->tx_queued += queued;
     return !s->tx_queued;
+}
+
+/* They are addressed to this port, so no other takes them */
+void rxf_net_mirror(void *opaque, const uint8_t *frame, size_t len)
+{
+    RxfState *s = opaque;
+
+    if (s->mirror_loopback && s->tx_queued < MAX_MIRRORED) {
+        rxf_net_send(s, frame, len);
+    }
 }
 
 static void rxf_net_done(RxfState *s, enum rxf_port_ring ring, uint32_t length)
@@ -102,7 +117,8 @@ void rxf_net_transmit(RxfState *s)
 
 static bool rxf_net_accepts(RxfState *s, const uint8_t *frame, size_t len)
 {
-    return len >= ETH_HLEN && len <= s->mtu + RXF_FRAME_OVERHEAD &&
+    return rxf_net_link_up(s) &&
+           len >= ETH_HLEN && len <= s->mtu + RXF_FRAME_OVERHEAD &&
            (s->rx_mode & RXF_RX_MODE_PROMISC ||
             is_multicast_ether_addr(frame) ||
             !memcmp(frame, s->mac.a, ETH_ALEN));

@@ -7,9 +7,9 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
 #include "hw/qdev-properties.h"
-#include "migration/vmstate.h"
 #include "qapi/error.h"
 #include "qemu/module.h"
+#include "qemu/units.h"
 
 #include "rxe-flush.h"
 #include "rxe-flush-pmem.h"
@@ -37,6 +37,25 @@ static void rxf_reset_hold(Object *obj, ResetType type)
     rxf_reset(RXE_FLUSH_PCI(obj));
 }
 
+static bool rxf_parse_platform(RxfState *s, Error **errp)
+{
+    static const char *const names[RXF_NUM_PLATFORMS] = {
+        [RXF_PLATFORM_STRICT] = "strict",
+        [RXF_PLATFORM_DDIO_OFF] = "ddio-off",
+        [RXF_PLATFORM_EADR] = "eadr",
+    };
+
+    for (s->platform = 0; s->platform < RXF_NUM_PLATFORMS; s->platform++) {
+        if (!s->platform_name ||
+            !g_ascii_strcasecmp(s->platform_name, names[s->platform])) {
+            return true;
+        }
+    }
+    error_setg(errp, "platform is '%s', and must be strict, ddio-off or eadr",
+               s->platform_name);
+    return false;
+}
+
 static bool rxf_check_properties(RxfState *s, Error **errp)
 {
     if (s->conf.macaddr.a[0] & 1) {
@@ -52,7 +71,12 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
                    MAX_MIN_TIMEOUT_MS);
         return false;
     }
-    return true;
+    if (s->unflushed_limit < 4 * KiB ||
+        s->unflushed_limit > ROCE_TRACKER_MAX_LIMIT) {
+        error_setg(errp, "unflushed-limit must be from 4K to 4G");
+        return false;
+    }
+    return rxf_parse_platform(s, errp);
 }
 
 static void rxf_init_bar(RxfState *s, int bar, MemoryRegion *mr,
@@ -94,6 +118,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     rxf_pmem_init();
     rxf_net_init(s);
     rxf_engine_init(s);
+    rxf_power_init(s);
     rxf_reset(s);
 }
 
@@ -101,6 +126,7 @@ static void rxf_exit(PCIDevice *pdev)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
 
+    rxf_power_cleanup(s);
     rxf_net_cleanup(s);
     rxf_engine_cleanup(s);
     msix_uninit_exclusive_bar(pdev);
@@ -114,16 +140,32 @@ static void rxf_write_config(PCIDevice *pdev, uint32_t addr, uint32_t value,
     pcie_cap_flr_write_config(pdev, addr, value, len);
 }
 
-static const VMStateDescription rxf_vmstate = {
-    .name = TYPE_RXE_FLUSH_PCI,
-    .unmigratable = true,
-};
-
 static const Property rxf_properties[] = {
     DEFINE_NIC_PROPERTIES(RxfState, conf),
     DEFINE_PROP_BOOL("flush", RxfState, flush, true),
     DEFINE_PROP_UINT32("min-timeout-ms", RxfState, min_timeout_ms, 4000),
+    DEFINE_PROP_STRING("platform", RxfState, platform_name),
+    DEFINE_PROP_SIZE("unflushed-limit", RxfState, unflushed_limit, 128 * MiB),
+    DEFINE_PROP_BOOL("only-flush-persists", RxfState, only_flush_persists,
+                     false),
+    DEFINE_PROP_BOOL("mirror-loopback", RxfState, mirror_loopback, false),
 };
+
+static void rxf_describe_properties(ObjectClass *klass)
+{
+    object_class_property_set_description(klass, "flush",
+        "Offer and execute RDMA FLUSH");
+    object_class_property_set_description(klass, "min-timeout-ms",
+        "The least time for which a QP waits for a silent peer");
+    object_class_property_set_description(klass, "platform",
+        "What makes a write durable: strict (the default), ddio-off or eadr");
+    object_class_property_set_description(klass, "unflushed-limit",
+        "How much of an NVDIMM can be unflushed before the oldest persists");
+    object_class_property_set_description(klass, "only-flush-persists",
+        "The guest's CPU persists no remote write, so KVM may lose power");
+    object_class_property_set_description(klass, "mirror-loopback",
+        "Copy looped-back frames to the netdev, for a capture");
+}
 
 static void rxf_class_init(ObjectClass *klass, void *data)
 {
@@ -143,10 +185,9 @@ static void rxf_class_init(ObjectClass *klass, void *data)
     dc->vmsd = &rxf_vmstate;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, rxf_properties);
-    object_class_property_set_description(klass, "flush",
-        "Offer and execute RDMA FLUSH");
-    object_class_property_set_description(klass, "min-timeout-ms",
-        "The least time for which a QP waits for a silent peer");
+    rxf_describe_properties(klass);
+    rxf_monitor_class_init(klass);
+    rxf_power_class_init(klass);
 }
 
 static const TypeInfo rxf_types[] = {

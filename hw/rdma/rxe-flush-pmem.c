@@ -9,26 +9,19 @@
 #include "qemu/osdep.h"
 #include <libpmem2.h>
 
-#include "block/aio-wait.h"
 #include "block/thread-pool.h"
 #include "exec/address-spaces.h"
 #include "exec/memory.h"
 #include "exec/ramblock.h"
 #include "qemu/error-report.h"
 #include "qemu/range.h"
+#include "qemu/timer.h"
 
 #include "rxe-flush-pmem.h"
 #include "trace.h"
 
 /* Past this many in a batch, a range is widened instead */
 #define MAX_RANGES 1024
-
-struct RxfBackend {
-    MemoryRegion *mr;
-    struct pmem2_map *map;      /* only to persist through, never to write */
-    bool map_tried;
-    bool sync_failed;
-};
 
 typedef struct RxfExtent {
     RxfBackend *backend;
@@ -43,18 +36,22 @@ typedef struct RxfWaiter {
 typedef struct RxfBatch {
     GArray *extents;
     GArray *waiters;
+    int64_t delay_ns;           /* an injected fault */
 } RxfBatch;
 
-/* NVDIMMs cannot be unplugged, so a backend stays for good */
-static GPtrArray *backends;
+static RxfBackend *backends;
 static RxfBatch *gathering;
 static RxfBatch *syncing;
+static QEMUTimer *delay_timer;
+
+RxfBackend *rxf_pmem_first(void)
+{
+    return backends;
+}
 
 RxfBackend *rxf_pmem_find(MemoryRegion *mr)
 {
-    for (unsigned i = 0; i < backends->len; i++) {
-        RxfBackend *backend = g_ptr_array_index(backends, i);
-
+    RXF_FOREACH_BACKEND(backend) {
         if (backend->mr == mr) {
             return backend;
         }
@@ -73,18 +70,24 @@ static void rxf_pmem_region_add(MemoryListener *listener,
         backend = g_new0(RxfBackend, 1);
         backend->mr = section->mr;
         memory_region_ref(backend->mr);
-        g_ptr_array_add(backends, backend);
+        backend->host = memory_region_get_ram_ptr(backend->mr);
+        backend->tracker = roce_tracker_new(backend->host,
+                                            memory_region_size(backend->mr));
+        backend->next = backends;
+        backends = backend;
     }
 }
 
 static RxfBatch *rxf_batch_new(void)
 {
-    RxfBatch *batch = g_new(RxfBatch, 1);
+    RxfBatch *batch = g_new0(RxfBatch, 1);
 
     batch->extents = g_array_new(false, false, sizeof(RxfExtent));
     batch->waiters = g_array_new(false, false, sizeof(RxfWaiter));
     return batch;
 }
+
+static void rxf_batch_submit(void *unused);
 
 void rxf_pmem_init(void)
 {
@@ -93,9 +96,9 @@ void rxf_pmem_init(void)
         .region_add = rxf_pmem_region_add,
     };
 
-    if (!backends) {
-        backends = g_ptr_array_new();
+    if (!gathering) {
         gathering = rxf_batch_new();
+        delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_batch_submit, NULL);
         memory_listener_register(&listener, &address_space_memory);
     }
 }
@@ -149,7 +152,7 @@ static bool rxf_pmem_needs_sync(RxfBackend *backend)
 }
 
 /* One wide msync() is cheaper than several, since it skips clean pages */
-void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len)
+static void rxf_batch_add(RxfBackend *backend, uint64_t offset, uint64_t len)
 {
     GArray *extents = gathering->extents;
     RxfExtent extent = { .backend = backend };
@@ -167,6 +170,24 @@ void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len)
         }
     }
     g_array_append_val(extents, extent);
+}
+
+void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len)
+{
+    roce_tracker_flush(backend->tracker, offset, len);
+    rxf_batch_add(backend, offset, len);
+}
+
+void rxf_pmem_add_writes_of(uint32_t qpn)
+{
+    RXF_FOREACH_BACKEND(backend) {
+        uint64_t offset, len;
+
+        if (rxf_pmem_is_durable(backend) &&
+            roce_tracker_flush_qp(backend->tracker, qpn, &offset, &len)) {
+            rxf_batch_add(backend, offset, len);
+        }
+    }
 }
 
 static int rxf_pmem_persist(RxfBackend *backend, const Range *range)
@@ -217,37 +238,60 @@ static void rxf_batch_finish(RxfBatch *batch, int ret)
     g_free(batch);
 }
 
-static void rxf_batch_start(void);
-
-static void rxf_batch_done(void *opaque, int ret)
+static bool rxf_pmem_check(int ret)
 {
-    rxf_batch_finish(g_steal_pointer(&syncing), ret);
     if (ret) {
-        /* The next batch may count on pages that this one has just lost */
         error_report("rxe-flush: cannot sync persistent memory: %s",
                      strerror(-ret));
-        rxf_batch_finish(gathering, ret);
-        gathering = rxf_batch_new();
     }
-    rxf_batch_start();
-    aio_wait_kick();
+    return !ret;
 }
 
 static void rxf_batch_start(void)
 {
-    if (!syncing && gathering->waiters->len) {
-        syncing = gathering;
-        gathering = rxf_batch_new();
-        trace_rxf_persist_start(syncing->waiters->len);
-        thread_pool_submit_aio(rxf_batch_work, syncing, rxf_batch_done, NULL);
+    if (syncing || !gathering->waiters->len) {
+        return;
+    }
+    syncing = gathering;
+    gathering = rxf_batch_new();
+    RXF_FOREACH_BACKEND(backend) {
+        roce_tracker_sync_start(backend->tracker);
+    }
+    if (syncing->delay_ns) {
+        timer_mod_ns(delay_timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
+                                  syncing->delay_ns);
+    } else {
+        rxf_batch_submit(NULL);
     }
 }
 
-void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket)
+/* This may come while the VM is stopped: a paused engine only takes a note */
+static void rxf_batch_done(void *unused, int ret)
+{
+    RXF_FOREACH_BACKEND(backend) {
+        roce_tracker_sync_done(backend->tracker, !ret);
+    }
+    rxf_batch_finish(g_steal_pointer(&syncing), ret);
+    if (!rxf_pmem_check(ret)) {
+        /* The next batch may count on pages that this one has just lost */
+        rxf_batch_finish(gathering, ret);
+        gathering = rxf_batch_new();
+    }
+    rxf_batch_start();
+}
+
+static void rxf_batch_submit(void *unused)
+{
+    trace_rxf_persist_start(syncing->waiters->len);
+    thread_pool_submit_aio(rxf_batch_work, syncing, rxf_batch_done, NULL);
+}
+
+void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket, int64_t delay_ns)
 {
     RxfWaiter waiter = { roce, ticket };
 
     g_array_append_val(gathering->waiters, waiter);
+    gathering->delay_ns = MAX(gathering->delay_ns, delay_ns);
     rxf_batch_start();
 }
 
@@ -268,7 +312,14 @@ void rxf_pmem_forget(RoceDevice *roce)
     rxf_batch_forget(syncing, roce);
 }
 
-void rxf_pmem_drain(void)
+void rxf_pmem_sync_all(void)
 {
-    AIO_WAIT_WHILE(qemu_get_aio_context(), syncing);
+    RXF_FOREACH_BACKEND(backend) {
+        Range all;
+
+        range_init_nofail(&all, 0, memory_region_size(backend->mr));
+        if (rxf_pmem_is_durable(backend)) {
+            rxf_pmem_check(rxf_pmem_persist(backend, &all));
+        }
+    }
 }

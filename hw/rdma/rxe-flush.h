@@ -13,10 +13,25 @@
 #include "net/net.h"
 #include "qom/object.h"
 
-#include "roce/roce.h"
+#include "roce/fault.h"
 
 #define TYPE_RXE_FLUSH_PCI "rxe-flush-pci"
 OBJECT_DECLARE_SIMPLE_TYPE(RxfState, RXE_FLUSH_PCI)
+
+/* What makes a write durable, besides FLUSH and a CPU's write-back */
+typedef enum RxfPlatform {
+    RXF_PLATFORM_STRICT,        /* nothing */
+    RXF_PLATFORM_DDIO_OFF,      /* a READ on the same QP */
+    RXF_PLATFORM_EADR,          /* being visible */
+    RXF_NUM_PLATFORMS,
+} RxfPlatform;
+
+/* Where an armed power failure can strike */
+typedef enum RxfPointKind {
+    RXF_POINT_WRITE,
+    RXF_POINT_FLUSH,
+    RXF_NUM_POINT_KINDS,
+} RxfPointKind;
 
 typedef struct RxfRingRegs {
     uint64_t base;
@@ -30,6 +45,13 @@ struct RxfState {
     NICConf conf;
     bool flush;
     uint32_t min_timeout_ms;
+    char *platform_name;
+    RxfPlatform platform;
+    uint64_t unflushed_limit;
+    bool only_flush_persists;
+    bool mirror_loopback;
+    RoceFaults faults;
+    bool fault_link_down;
 
     MemoryRegion regs;
     MemoryRegion doorbells;
@@ -73,6 +95,7 @@ void rxf_net_cleanup(RxfState *s);
 bool rxf_net_link_up(RxfState *s);
 void rxf_net_update_port(RxfState *s);
 bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len);
+void rxf_net_mirror(void *opaque, const uint8_t *frame, size_t len);
 void rxf_net_transmit(RxfState *s);
 
 /* rxe-flush-dma.c: these are the RoceOps of the same names */
@@ -83,5 +106,22 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
                     const RoceOrigin *origin);
 bool rxf_can_persist(void *opaque, uint64_t addr, uint64_t len);
 bool rxf_persist_range(void *opaque, uint64_t addr, uint64_t len);
+
+/* rxe-flush-power.c */
+void rxf_power_class_init(ObjectClass *klass);
+void rxf_power_init(RxfState *s);
+void rxf_power_cleanup(RxfState *s);
+void rxf_power_pass_point(RxfPointKind kind);
+
+/* rxe-flush-monitor.c */
+void rxf_monitor_class_init(ObjectClass *klass);
+bool rxf_check_realized(Object *obj, Error **errp);
+void rxf_add_result(ObjectClass *klass, const char *name,
+                    ObjectPropertyAccessor *get, const char *help);
+void rxf_visit_result(Visitor *v, const char *name, QObject *result,
+                      Error **errp);
+
+/* rxe-flush-migrate.c */
+extern const VMStateDescription rxf_vmstate;
 
 #endif
