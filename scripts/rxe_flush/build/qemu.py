@@ -71,6 +71,9 @@ def qtest(user_source: Path | None = None) -> Path:
 def _target(kind: str, target: str, title: str,
             user_source: Path | None) -> Path:
     ours = our_files()
+    if user_source:
+        # A lock of its own, so that this long build holds up no other.
+        kind = f"user-{kind}"
 
     def make(out: Path) -> None:
         with tree(title, kind, ours, user_source) as qemu:
