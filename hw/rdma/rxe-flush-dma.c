@@ -64,12 +64,14 @@ static bool rxf_track_dma(RxfState *s, uint64_t addr, const uint8_t *buf,
 
     RCU_READ_LOCK_GUARD();
     for (size_t done = 0; done < len; done += run) {
+        RoceWrite write = { .after = buf + done };
         MemoryRegion *mr;
 
         run = len - done;
         mr = rxf_translate(s, addr + done, &offset, &run, true);
-        in_pmem |= rxf_track(s, mr, (RoceWrite) { offset, run, NULL,
-                                                  buf + done }, origin);
+        write.offset = offset;
+        write.len = run;
+        in_pmem |= rxf_track(s, mr, write, origin);
     }
     return in_pmem;
 }
@@ -127,7 +129,8 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
     }
     word = address_space_map(as, addr, &len, true, DMA_ATTRS);
     if (rxf_apply_atomic(word, atomic, &before, &after) &&
-        rxf_track(s, mr, (RoceWrite) { offset, len, &before, &after },
+        rxf_track(s, mr, (RoceWrite) { .offset = offset, .len = len,
+                                       .before = &before, .after = &after },
                   origin)) {
         rxf_power_pass_point(RXF_POINT_WRITE);
     }

@@ -86,7 +86,7 @@ static int rxf_migrate_engine(RxfState *s, RoceStream *stream)
 static int rxf_engine_get(QEMUFile *f, void *opaque, size_t size,
                           const VMStateField *field)
 {
-    RoceStream stream = { true, rxf_stream_get, f };
+    RoceStream stream = { true, rxf_stream_get, f, NULL };
 
     return rxf_migrate_engine(opaque, &stream);
 }
@@ -94,7 +94,7 @@ static int rxf_engine_get(QEMUFile *f, void *opaque, size_t size,
 static int rxf_engine_put(QEMUFile *f, void *opaque, size_t size,
                           const VMStateField *field, JSONWriter *vmdesc)
 {
-    RoceStream stream = { false, rxf_stream_put, f };
+    RoceStream stream = { false, rxf_stream_put, f, NULL };
 
     return rxf_migrate_engine(opaque, &stream);
 }

@@ -36,17 +36,21 @@ void rxf_add_result(ObjectClass *klass, const char *name,
     object_class_property_set_description(klass, name, help);
 }
 
-#define COUNTER_NAME(id, name) #name,
+#define COUNTER(id, text) { .index = RXF_CNT_##id, .name = #text },
 
 static void rxf_get_counters(Object *obj, Visitor *v, const char *name,
                              void *opaque, Error **errp)
 {
-    static const char *const names[] = { RXF_COUNTERS(COUNTER_NAME) };
+    static const struct {
+        enum rxf_counter index;
+        const char *name;
+    } counters[RXF_NUM_COUNTERS] = { RXF_COUNTERS(COUNTER) };
     RoceDevice *roce = RXE_FLUSH_PCI(obj)->roce;
     QDict *dict = qdict_new();
 
     for (int i = 0; roce && i < RXF_NUM_COUNTERS; i++) {
-        qdict_put_int(dict, names[i], roce_counter(roce, i));
+        qdict_put_int(dict, counters[i].name,
+                      roce_counter(roce, counters[i].index));
     }
     rxf_visit_result(v, name, QOBJECT(dict), errp);
 }

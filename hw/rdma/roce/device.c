@@ -11,12 +11,15 @@ static const struct {
     size_t slot_size;
     unsigned max_log_slots;
 } port_rings[RXF_NUM_PORT_RINGS] = {
-    [RXF_RING_ASYNC_EQ ... RXF_RING_COMPLETION_EQ] =
-        { sizeof(struct rxf_event), RXF_PORT_RING_MAX_LOG_SLOTS },
-    [RXF_RING_ADMIN] =
-        { sizeof(struct rxf_command), RXF_ADMIN_MAX_LOG_SLOTS },
-    [RXF_RING_NET_TX ... RXF_RING_NET_RX] =
-        { sizeof(struct rxf_net_desc), RXF_PORT_RING_MAX_LOG_SLOTS },
+    [RXF_RING_ASYNC_EQ ... RXF_RING_COMPLETION_EQ] = {
+        sizeof(struct rxf_event), RXF_PORT_RING_MAX_LOG_SLOTS
+    },
+    [RXF_RING_ADMIN] = {
+        sizeof(struct rxf_command), RXF_ADMIN_MAX_LOG_SLOTS
+    },
+    [RXF_RING_NET_TX ... RXF_RING_NET_RX] = {
+        sizeof(struct rxf_net_desc), RXF_PORT_RING_MAX_LOG_SLOTS
+    },
 };
 
 void roce_log(RoceDevice *dev, const char *fmt, ...)

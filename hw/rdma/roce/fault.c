@@ -31,7 +31,7 @@ void roce_set_faults(RoceDevice *dev, const RoceFaults *faults)
     memset(dev->injector.occasions, 0, sizeof(dev->injector.occasions));
 }
 
-/* Counts the occasion if it matches the aim, and gives it a seed if it is hit */
+/* Counts the occasion if it matches the aim, and gives it a seed */
 static bool is_aimed_at(RoceDevice *dev, RoceOccasion kind, uint32_t qpn,
                         uint64_t *seed)
 {

@@ -36,7 +36,7 @@ static void last_error(RoceQp *qp, RoceStream *stream)
     }
 }
 
-/* Gives the first @started requests their PSNs again, and checks that they fit */
+/* Gives the first @started requests their PSNs again, if those fit */
 static bool restart_sends(RoceQp *qp, uint32_t started, uint32_t acknowledged)
 {
     RoceRequester *req = &qp->req;

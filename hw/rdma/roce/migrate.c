@@ -331,6 +331,7 @@ static void port_rings(RoceDevice *dev, RoceStream *stream)
 static void staged(RoceDevice *dev, RoceStream *stream)
 {
     RocePages none = { 0 }, list = { 0 };
+    const RocePages *pages[2] = { &list, &none };
 
     if (stream->loading) {
         load_staged(dev, stream);
@@ -340,7 +341,7 @@ static void staged(RoceDevice *dev, RoceStream *stream)
         list.addr = (uint64_t *)dev->staged->data;
         list.count = dev->staged->len;
     }
-    save_pages((const RocePages *[]) { &list, &none }, stream);
+    save_pages(pages, stream);
 }
 
 static void device(RoceDevice *dev, RoceStream *stream)

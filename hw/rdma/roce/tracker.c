@@ -162,7 +162,7 @@ static uint64_t memory_word(const RoceTracker *t, uint64_t offset)
     return value;
 }
 
-/* Lays @newer on word @i. In the @known bytes, newer->before is what was seen. */
+/* Lays @newer on word @i. Its before image is good in the @known bytes. */
 static void overlay(RoceTracker *t, Chunk *chunk, size_t i, const Word *newer,
                     uint64_t known)
 {

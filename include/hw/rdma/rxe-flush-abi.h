@@ -530,7 +530,45 @@ struct rxf_command {
     };
 };
 
-/* Counters, in index order. New ones go at the end. */
+/* New counters go at the end */
+enum rxf_counter {
+    RXF_CNT_TX_PACKETS,
+    RXF_CNT_TX_BYTES,
+    RXF_CNT_RX_PACKETS,
+    RXF_CNT_RX_BYTES,
+    RXF_CNT_TX_DROPPED,
+    RXF_CNT_RX_DROPPED,
+    RXF_CNT_ICRC_ERRORS,
+    RXF_CNT_RETRANSMISSIONS,
+    RXF_CNT_TIMEOUTS,
+    RXF_CNT_DUPLICATE_REQUESTS,
+    RXF_CNT_TX_NAK_RNR,
+    RXF_CNT_TX_NAK_SEQUENCE,
+    RXF_CNT_TX_NAK_INVALID,
+    RXF_CNT_TX_NAK_ACCESS,
+    RXF_CNT_TX_NAK_OPERATION,
+    RXF_CNT_RX_NAK_RNR,
+    RXF_CNT_RX_NAK_SEQUENCE,
+    RXF_CNT_RX_NAK_INVALID,
+    RXF_CNT_RX_NAK_ACCESS,
+    RXF_CNT_RX_NAK_OPERATION,
+    RXF_CNT_GLOBAL_FLUSHES,
+    RXF_CNT_PERSISTENT_FLUSHES,
+    RXF_CNT_ATOMIC_WRITES,
+    RXF_CNT_UNFLUSHED_BYTES,
+    RXF_CNT_EVICTED_BYTES,
+    RXF_CNT_INJECTED_FAULTS,
+    RXF_CNT_QPS,
+    RXF_CNT_CQS,
+    RXF_CNT_SRQS,
+    RXF_CNT_MRS,
+    RXF_CNT_MWS,
+    RXF_CNT_AHS,
+    RXF_CNT_PAGES,
+    RXF_NUM_COUNTERS,
+};
+
+/* The names that users see */
 #define RXF_COUNTERS(X) \
     X(TX_PACKETS, tx_packets) \
     X(TX_BYTES, tx_bytes) \
@@ -565,13 +603,6 @@ struct rxf_command {
     X(MWS, mws) \
     X(AHS, ahs) \
     X(PAGES, pages)
-
-#define RXF_COUNTER_INDEX(id, name) RXF_CNT_##id,
-
-enum rxf_counter {
-    RXF_COUNTERS(RXF_COUNTER_INDEX)
-    RXF_NUM_COUNTERS
-};
 
 _Static_assert(sizeof(struct rxf_ring_header) == 384, "ring header");
 _Static_assert(sizeof(struct rxf_send_wqe) == 208, "send WQE");
