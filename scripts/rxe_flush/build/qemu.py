@@ -19,7 +19,8 @@ from . import upstream
 EMULATOR = "qemu-system-x86_64"
 QTEST = "tests/qtest/rxe-flush-test"
 
-_OVERLAY = ["hw/rdma", "include/hw/rdma", "tests/qtest", "docs/specs"]
+_OVERLAY = ["hw/rdma", "include/hw/rdma", "tests/lib", "tests/qtest",
+            "docs/specs"]
 _NOT_SOURCE = [".git", "__pycache__", "/.pc", "/build", "/debian", "/patches"]
 _SUBPROJECTS = ["keycodemapdb", "berkeley-softfloat-3", "berkeley-testfloat-3"]
 _CONFIGURE = """
@@ -79,6 +80,10 @@ def _target(kind: str, target: str, title: str,
         with tree(title, kind, ours, user_source) as qemu:
             qemu.ninja(target)
             shutil.copy(qemu.build / target, out)
+            # The qtests preload a library, which they look for beside them.
+            for library in (qemu.build / target).parent.glob("rxe-flush/*.so"):
+                (out / "rxe-flush").mkdir(exist_ok=True)
+                shutil.copy(library, out / "rxe-flush")
         # QEMU looks for its firmware here, so it needs no -L.
         shutil.copytree(upstream.fetch().firmware,
                         out / "qemu-bundle/usr/local/share/qemu")
