@@ -9,6 +9,8 @@
 #define QKEY_CONTROLLED 0x80000000u
 #define MAD_LEN         256
 #define VLAN_PCP_SHIFT  13
+#define PACKET_TYPE_IPV6 1
+#define PACKET_TYPE_IPV4 2
 
 RoceStatus roce_ah_create(RoceDevice *dev, struct rxf_command *cmd)
 {
@@ -86,6 +88,18 @@ static RoceVerdict place(RoceQp *qp, const RoceRoute *route,
     return verdict;
 }
 
+/*
+ * A program's completion has no field for the IP version, so RoCEv2 NICs put
+ * it in the SL. UCX drops every IPv4 datagram that does not say so there.
+ */
+static uint8_t completion_sl(const RoceQp *qp, const RoceRoute *route)
+{
+    if (qp->obj.privileged) {
+        return route->vlan >> VLAN_PCP_SHIFT;
+    }
+    return route->ip_version == 4 ? PACKET_TYPE_IPV4 : PACKET_TYPE_IPV6;
+}
+
 void roce_datagram_receive(RoceQp *qp, const RoceRoute *route,
                            const RocePacket *pkt)
 {
@@ -95,7 +109,7 @@ void roce_datagram_receive(RoceQp *qp, const RoceRoute *route,
         .byte_len = htole32(ROCE_GRH_LEN + pkt->payload_len),
         .src_qpn = htole32(pkt->src_qpn),
         .flags = htole32(RXF_WC_GRH),
-        .sl = route->vlan >> VLAN_PCP_SHIFT,
+        .sl = completion_sl(qp, route),
         .vlan = htole16(route->vlan),
         .ip_version = route->ip_version,
     };
