@@ -2,7 +2,8 @@
 
 # The engine on its own, with its tests. QEMU's build does not read this file.
 project('rxe-flush', 'c',
-        default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true'],
+        default_options: ['c_std=gnu11', 'buildtype=debugoptimized',
+                          'warning_level=2', 'werror=true'],
         meson_version: '>=1.0')
 
 add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter',
@@ -18,3 +19,6 @@ roce = declare_dependency(
                             dependencies: roce_needs),
   include_directories: roce_includes,
   dependencies: roce_needs)
+
+subdir('tests/lib')
+subdir('tests/unit')

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Engines without QEMU: fake hosts on one network and one virtual clock
+ */
+
+#ifndef TESTS_UNIT_HARNESS_HOST_H
+#define TESTS_UNIT_HARNESS_HOST_H
+
+#include <endian.h>
+#include <string.h>
+
+#include "hw/rdma/roce/fault.h"
+#include "hw/rdma/roce/tracker.h"
+#include "tests/lib/driver.h"
+
+#define US              INT64_C(1000)
+#define MS              (1000 * US)
+#define SECOND          (1000 * MS)
+
+/* Above 4 GiB, so that a truncated address shows */
+#define HOST_RAM        (UINT64_C(1) << 32)
+#define HOST_PMEM       (UINT64_C(1) << 40)
+#define HOST_UNMAPPED   (UINT64_C(1) << 44)
+
+typedef struct Host Host;
+
+typedef struct Frame {
+    size_t len;
+    uint8_t data[];
+} Frame;
+
+typedef struct World {
+    int64_t now;
+    GPtrArray *hosts;
+    GQueue strays;              /* frames for a MAC that no host has */
+    bool verbose;               /* print what the engines log */
+    /* Optional, and for tests to set */
+    void (*on_send)(Host *from, const uint8_t *frame, size_t len);
+    void (*on_write)(Host *host, uint64_t addr, size_t len,
+                     const RoceOrigin *origin);
+    void *opaque;
+} World;
+
+typedef struct HostConfig {
+    RoceConfig engine;          /* handle_seed is filled in */
+    size_t ram_size;
+    size_t pmem_size;
+} HostConfig;
+
+/* What one sync makes durable, and who waits for it */
+typedef struct Sync {
+    GPtrArray *claims;
+    GArray *tickets;
+} Sync;
+
+struct Host {
+    World *world;
+    HostConfig config;
+    RoceDevice *dev;
+    RocePort port;
+    RoceFaults faults;
+    Drv drv;
+
+    uint8_t *ram;
+    size_t ram_used;
+    uint64_t hole;              /* DMA to this page fails */
+    uint64_t ring_bases[RXF_NUM_PORT_RINGS];
+
+    uint8_t *pmem;              /* what is visible */
+    uint8_t *durable;           /* what FLUSHes have persisted */
+    RoceTracker *tracker;
+    Sync next_sync, sync;
+    bool hold_syncs;            /* world_step() leaves them to the test */
+    bool pmem_is_gone;
+
+    GQueue inbox;
+    bool wire_full;
+    bool scheduled;
+    int64_t timer;
+    unsigned interrupts[RXF_NUM_VECTORS];
+    unsigned logs;
+    char last_log[256];
+};
+
+/* world.c */
+World *world_new(void);
+void world_free(World *world);
+void world_send(Host *from, const uint8_t *data, size_t len);
+/* Does some work, or moves the clock to a timer. False: none by @deadline. */
+bool world_step(World *world, int64_t deadline);
+void world_run(World *world, int64_t duration);
+/* Host @number has the MAC 02:00:00:00:00:NN and the address 192.0.2.N */
+void world_address(Drv *drv, uint8_t number);
+
+/* host.c */
+/* With its driver started, and its link up at MTU 9000 */
+Host *host_new(World *world, HostConfig config);
+void host_free(Host *host);
+/* NULL if the range is not all in RAM or all in pmem */
+uint8_t *host_memory(Host *host, uint64_t addr, size_t len);
+/* The memory is not initialized */
+uint64_t host_alloc(Host *host, size_t len, size_t align);
+/* Each returns whether there was anything to do */
+bool host_deliver(Host *host);
+bool host_run(Host *host);
+void host_set_wire_full(Host *host, bool full);
+void host_set_faults(Host *host, RoceFaults faults);
+GByteArray *host_save(Host *host);
+/* Returns NULL, or why the engine refused */
+const char *host_load(Host *host, const uint8_t *data, size_t len);
+/* Moves the state to a new engine, as migration does */
+void host_migrate(Host *host);
+
+/* pmem.c */
+void host_pmem_init(Host *host);
+void host_pmem_free(Host *host);
+void host_pmem_track(Host *host, uint64_t addr, const void *buf, size_t len,
+                     const RoceOrigin *origin);
+bool host_can_persist(void *host, uint64_t addr, uint64_t len);
+bool host_persist_range(void *host, uint64_t addr, uint64_t len);
+void host_persist_writes_of(void *host, uint32_t qpn);
+void host_persist_commit(void *host, uint64_t ticket);
+bool host_is_syncing(const Host *host);
+/* Whether a FLUSH of some of this range is unfinished */
+bool host_is_flushing(const Host *host, uint64_t addr, uint64_t len);
+void host_finish_sync(Host *host, bool durable);
+/* Takes back what the tracker says is lost, and returns how many bytes */
+size_t host_cut_power(Host *host, uint64_t seed);
+/* Saves and loads the tracker, and forgets unfinished syncs */
+void host_pmem_migrate(Host *host);
+
+/* stream.c */
+typedef bool MigrateFunc(void *object, RoceStream *stream);
+MigrateFunc migrate_engine, migrate_tracker;
+GByteArray *stream_save(MigrateFunc *migrate, void *object);
+const char *stream_load(MigrateFunc *migrate, void *object, const uint8_t *data,
+                        size_t len);
+void stream_reload_tracker(RoceTracker *tracker);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(World, world_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(RoceTracker, roce_tracker_free)
+
+#endif
