@@ -5,6 +5,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/pci/msix.h"
+#include "qemu/defer-call.h"
 #include "qemu/log.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
@@ -65,11 +66,14 @@ static void rxf_work(void *opaque)
 {
     RxfState *s = opaque;
 
+    trace_rxf_work(s);
+    defer_call_begin();
     /* First, so that a busy QP cannot keep ARP off the wire */
     if (s->tx_waiting && runstate_is_running()) {
         rxf_net_transmit(s);
     }
     roce_run(s->roce);
+    defer_call_end();
 }
 
 static void rxf_schedule(void *opaque)

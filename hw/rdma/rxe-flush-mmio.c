@@ -5,6 +5,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/bitops.h"
+#include "qemu/defer-call.h"
 
 #include "rxe-flush.h"
 #include "trace.h"
@@ -112,6 +113,8 @@ static void rxf_doorbell_write(void *opaque, hwaddr offset, uint64_t value,
     RxfState *s = opaque;
 
     trace_rxf_doorbell(s, offset, value);
+    /* The netdev may write the frames of one doorbell together */
+    defer_call_begin();
     if (offset == RXF_DB_QP) {
         roce_ring_qp(s->roce, value);
     } else if (offset == RXF_DB_CQ_ARM || offset == RXF_DB_CQ_ARM_SOLICITED) {
@@ -126,6 +129,7 @@ static void rxf_doorbell_write(void *opaque, hwaddr offset, uint64_t value,
         rxf_guest_error(s, "cannot write 0x%" PRIx64 " to doorbell 0x%"
                         HWADDR_PRIx, value, offset);
     }
+    defer_call_end();
 }
 
 const MemoryRegionOps rxf_reg_ops = {

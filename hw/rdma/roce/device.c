@@ -140,6 +140,8 @@ void roce_device_fail(RoceDevice *dev, const char *cause)
         roce_qp_set_error(link->data, RXF_QPS_ERR);
     }
     roce_event_raise(&dev->self, RXF_EVENT_DEVICE_FATAL);
+    /* Even if the event queue is what has failed */
+    dev->ops->interrupt(dev->host, RXF_VECTOR_ASYNC);
 }
 
 bool roce_is_fatal(const RoceDevice *dev)
