@@ -50,7 +50,7 @@ static int rxf_hw_start(struct rxf_dev *dev)
 	u32 version = readl(dev->regs + RXF_REG_VERSION);
 	int err;
 
-	if (PCI_POSSIBLE_ERROR(version))
+	if (!pci_device_is_present(dev->pdev))
 		return -ENODEV;
 	if (version != RXF_ABI_VERSION) {
 		dev_err(&dev->pdev->dev, "device has ABI %u, driver needs %u\n",
@@ -59,6 +59,7 @@ static int rxf_hw_start(struct rxf_dev *dev)
 	}
 
 	rxf_reset(dev);
+	pci_set_master(dev->pdev);
 	WRITE_ONCE(dev->dead, false);
 	rxf_port_queue_start(dev, &dev->admin.ring);
 
@@ -168,9 +169,8 @@ static int rxf_pci_init(struct rxf_dev *dev)
 	dma_set_mask_and_coherent(&pdev->dev, DMA_BIT_MASK(64));
 	dma_set_max_seg_size(&pdev->dev, SZ_2G);
 
-	/* An earlier kernel may have left rings running */
+	/* An earlier kernel may have left its own address in the registers */
 	rxf_reset(dev);
-	pci_set_master(pdev);
 
 	err = pci_alloc_irq_vectors(pdev, RXF_NUM_VECTORS, RXF_NUM_VECTORS,
 				    PCI_IRQ_MSIX);
