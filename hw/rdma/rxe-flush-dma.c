@@ -14,11 +14,19 @@
 /* RAM only: DMA that reached a device's registers could re-enter this one */
 #define DMA_ATTRS ((MemTxAttrs) { .memory = true })
 
+/*
+ * pci_dma_rw() without its full barrier, which waits for the last copy to
+ * drain. Nothing here needs a store to precede a load: a guest that changes
+ * what the device has just read also rings a doorbell.
+ */
 static bool rxf_dma(RxfState *s, uint64_t addr, void *buf, size_t len,
                     DMADirection dir)
 {
+    smp_mb_acquire(); /* pairs with the guest's store of an index */
+    smp_mb_release(); /* pairs with its load of one */
     if (len && (addr + len - 1 < addr ||
-                pci_dma_rw(&s->parent_obj, addr, buf, len, dir, DMA_ATTRS))) {
+                dma_memory_rw_relaxed(pci_get_address_space(&s->parent_obj),
+                                      addr, buf, len, dir, DMA_ATTRS))) {
         trace_rxf_err_dma(s, addr, len, dir == DMA_DIRECTION_FROM_DEVICE);
         return false;
     }

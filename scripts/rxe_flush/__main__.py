@@ -5,12 +5,12 @@ import argparse
 import signal
 import sys
 
-from .commands import build, clean, run, shell, test
+from .commands import bench, build, clean, run, shell, test
 from .errors import Error
 from .progress import say
 
 _COMMANDS = {"run": run, "shell": shell, "build": build, "test": test,
-             "clean": clean}
+             "bench": bench, "clean": clean}
 
 
 def _parser() -> argparse.ArgumentParser:

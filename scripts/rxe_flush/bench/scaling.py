@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The measures that compare our device with itself, or with the host."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..vm.cluster import Cluster
+from ..vm.cmdline import DEVICE_ID
+from ..vm.config import MIB
+from ..vm.node import Node
+from . import host, workloads
+from .results import Row, Series, interleave
+from .workloads import MIB_PER_SECOND, Perftest
+
+_MESSAGES = 30720
+_ONE_QP = Perftest("ib_write_bw", 65536, _MESSAGES)
+_IDLE_SECONDS = 3
+_PSN_SPACE = 1 << 24
+_PAGE_ENTRY = 8  # bytes of host memory for a registered page
+
+
+def _device(node: Node, name: str) -> Any:
+    return node.qmp("qom-get", path=DEVICE_ID, property=name)
+
+
+def _compare(name: str, unit: str, repeats: int, ours: Callable[[], float],
+             other_label: str, other: Callable[[], float]) -> Row:
+    row = Row(name, unit, Series(""), Series(other_label))
+    interleave(repeats, lambda: row.ours.samples.append(ours()),
+               lambda: row.other.samples.append(other()))
+    return row
+
+
+def _bandwidth(test: Perftest, server: Node,
+               client: Node) -> Callable[[], float]:
+    return lambda: test.run(server, client)[MIB_PER_SECOND]
+
+
+def disk(pair: Cluster, repeats: int) -> Iterator[Row]:
+    yield _compare("Durable commit, disk, 16 QPs", "a second", repeats,
+                   lambda: workloads.commit(pair[0], pair[1], 16),
+                   "one QP", lambda: workloads.commit(pair[0], pair[1], 1))
+
+
+def loopback(pair: Cluster, repeats: int) -> Iterator[Row]:
+    yield _compare("Loopback WRITE bandwidth, 1 MiB", "MiB/s", repeats,
+                   _bandwidth(Perftest("ib_write_bw", MIB, 10000), pair[0],
+                              pair[0]), "the host's memcpy", host.memcpy)
+
+
+def _acknowledged(node: Node) -> dict[int, int]:
+    return {qp["qp"]: qp["unacked-psn"] for qp in _device(node, "qps")
+            if qp["type"] == "RC"}
+
+
+def _progress(pair: Cluster) -> list[int]:
+    """Return how many packets each of 1,024 busy QPs delivers in a while."""
+    test = Perftest("ib_write_bw", 65536, 120, "-q 1024 -t 8")
+    sent = _device(pair[1], "counters")["tx_packets"]
+    jobs = test.start(pair[0], pair[1])
+    marks = []
+    for part in (0.2, 0.7):
+        goal = sent + part * 1024 * test.iterations * test.size / 4096
+        while (jobs[1].running
+               and _device(pair[1], "counters")["tx_packets"] < goal):
+            time.sleep(0.05)
+        marks.append(_acknowledged(pair[1]))
+    test.finish(jobs)
+    return [(marks[1][qp] - psn) % _PSN_SPACE for qp, psn in marks[0].items()]
+
+
+def busy_qps(pair: Cluster, repeats: int) -> Iterator[Row]:
+    many = Perftest("ib_write_bw", 65536, _MESSAGES // 1024, "-q 1024 -t 8")
+    yield _compare("1,024 busy QPs, total", "MiB/s", repeats,
+                   _bandwidth(many, pair[0], pair[1]),
+                   "one QP", _bandwidth(_ONE_QP, pair[0], pair[1]))
+    packets = _progress(pair)
+    yield Row("The slowest of those QPs", "packets",
+              Series("", [min(packets)]),
+              Series("their mean", [statistics.mean(packets)]))
+
+
+def idle_qps(pair: Cluster, repeats: int) -> Iterator[Row]:
+    """One pair cannot take turns: making the QPs takes too long."""
+    measure = _bandwidth(_ONE_QP, pair[0], pair[1])
+    alone = [measure() for _ in range(repeats)]
+    with contextlib.ExitStack() as stack:
+        for node in pair:
+            stack.enter_context(workloads.holding(node, "qps 10000"))
+        among = [measure() for _ in range(repeats)]
+    yield Row("One busy QP among 10,000 idle", "MiB/s", Series("", among),
+              Series("one QP", alone))
+
+
+def registration(pair: Cluster, repeats: int) -> Iterator[Row]:
+    """Both are given for each GiB, so growth with the size shows below 1."""
+    def measure(mib: int, seconds: Series, memory: Series) -> None:
+        before = _device(pair[0], "counters")["pages"]
+        with workloads.holding(pair[0], f"mib {mib}") as output:
+            pages = _device(pair[0], "counters")["pages"] - before
+        seconds.samples.append(float(output.split()[0]) * 1000 * 1024 / mib)
+        memory.samples.append(pages * _PAGE_ENTRY / mib)
+
+    rows = [Row("Registering 1 GiB", unit, Series(""), Series("100 MiB"), True)
+            for unit in ("ms a GiB", "host KiB a GiB")]
+    interleave(repeats, lambda: measure(1024, rows[0].ours, rows[1].ours),
+               lambda: measure(100, rows[0].other, rows[1].other))
+    yield from rows
+
+
+def _idle_cost(node: Node, cpu: Series, wake_ups: Series) -> None:
+    def count() -> int:
+        return node.qemu_log.read_bytes().count(b"rxf_work")
+
+    node.qmp("trace-event-set-state", name="rxf_work", enable=True)
+    woken, used = count(), host.cpu_seconds(node.qemu.pid)
+    time.sleep(_IDLE_SECONDS)
+    used = host.cpu_seconds(node.qemu.pid) - used
+    cpu.samples.append(100 * used / _IDLE_SECONDS)
+    wake_ups.samples.append((count() - woken) / _IDLE_SECONDS)
+    node.qmp("trace-event-set-state", name="rxf_work", enable=False)
+
+
+def idle(pair: Cluster, repeats: int) -> Iterator[Row]:
+    rows = [Row("Idle with 1,000 connected QPs", unit, Series(""),
+                Series("no QPs"), True)
+            for unit in ("% of a core for QEMU", "device wake-ups a second")]
+    for _ in range(repeats):
+        _idle_cost(pair[0], rows[0].other, rows[1].other)
+    with workloads.holding(pair[0], "qps 1000"):
+        for _ in range(repeats):
+            _idle_cost(pair[0], rows[0].ours, rows[1].ours)
+    yield from rows
+
+
+MEASURES = {
+    "Durable commit, disk": disk,
+    "Loopback WRITE bandwidth": loopback,
+    "1,024 busy QPs": busy_qps,
+    "Registering memory": registration,
+    "Idle device": idle,
+    "10,000 idle QPs": idle_qps,
+}

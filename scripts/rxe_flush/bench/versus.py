@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The measures that are taken on both our device and Soft-RoCE."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ..progress import say
+from ..vm.cluster import Cluster
+from ..vm.config import SOFT_ROCE
+from . import workloads
+from .results import Row, Series, interleave
+from .workloads import Perftest, Style
+
+PEER = "Soft-RoCE"
+
+
+@dataclass(frozen=True)
+class Measure:
+    names: Sequence[str]  # one for each value of a run; the first decides
+    unit: str
+    run: Callable[[Cluster, Style], Sequence[float]]
+    styles: Sequence[Style] = tuple(Style)
+    lower_is_better: bool = False
+
+
+def _perftest(tool: str, size: int, iterations: tuple[int, int],
+              columns: Sequence[int], scale: float, cluster: Cluster,
+              style: Style) -> list[float]:
+    """Run for a second or two, which takes the peer fewer iterations."""
+    test = Perftest(tool, size, iterations[SOFT_ROCE in cluster.config.nics])
+    line = test.run(cluster[0], cluster[1], style)
+    return [line[column] * scale for column in columns]
+
+
+def _bandwidth(verb: str) -> Measure:
+    return Measure([f"{verb} bandwidth, 64 KiB"], "MiB/s", partial(
+        _perftest, f"ib_{verb.lower()}_bw", 65536, (30000, 700),
+        [workloads.MIB_PER_SECOND], 1), _styles(verb))
+
+
+def _latency(verb: str) -> Measure:
+    return Measure(
+        [f"{verb} latency, 64 B", f"{verb} latency, 99th percentile"],
+        "\u00b5s", partial(_perftest, f"ib_{verb.lower()}_lat", 64,
+                           (20000, 1500),
+                           [workloads.TYPICAL, workloads.PERCENTILE_99], 1),
+        _styles(verb), lower_is_better=True)
+
+
+def _styles(verb: str) -> list[Style]:
+    """perftest has no events for WRITE."""
+    return [style for style in Style
+            if verb != "WRITE" or style is not Style.EVENTS]
+
+
+def _commit(cluster: Cluster, style: Style) -> list[float]:
+    return [workloads.commit(cluster[0], cluster[1], 1, style)]
+
+
+MEASURES = [
+    *map(_bandwidth, ("WRITE", "READ", "SEND")),
+    *map(_latency, ("WRITE", "SEND", "READ")),
+    Measure(["WRITE message rate, 64 B"], "a second", partial(
+        _perftest, "ib_write_bw", 64, (200000, 12000),
+        [workloads.MILLION_PER_SECOND], 1e6), _styles("WRITE")),
+    Measure(["Durable commit, tmpfs"], "a second", _commit),
+]
+
+
+def _best_style(measure: Measure, peer: Cluster) -> Style:
+    best = min if measure.lower_is_better else max
+    return best(measure.styles, key=lambda style: measure.run(peer, style)[0])
+
+
+def _sample(measure: Measure, cluster: Cluster, style: Style,
+            series: Sequence[Series]) -> None:
+    for one, value in zip(series, measure.run(cluster, style)):
+        one.samples.append(value)
+
+
+def rows(measures: Sequence[Measure], ours: Cluster, peer: Cluster,
+         repeats: int) -> Iterator[Row]:
+    """Ours polls, as programs do by default. The peer does what suits it."""
+    for measure in measures:
+        say(f"measuring {measure.names[0]}")
+        style = _best_style(measure, peer)
+        found = [Row(name, measure.unit, Series(Style.POLLING.value),
+                     Series(f"{PEER}, {style.value}"), measure.lower_is_better)
+                 for name in measure.names]
+        interleave(
+            repeats,
+            partial(_sample, measure, ours, Style.POLLING,
+                    [row.ours for row in found]),
+            partial(_sample, measure, peer, style,
+                    [row.other for row in found]))
+        yield from found

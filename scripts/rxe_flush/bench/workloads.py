@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Single runs of the programs that the benchmark times."""
+
+import contextlib
+import enum
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..build import sysroot
+from ..errors import Error
+from ..paths import GUEST_FILES
+from ..vm.agent import Job
+from ..vm.cluster import Cluster
+from ..vm.node import Node
+
+_TIMEOUT = 600
+_COMMIT_SECONDS = 2
+_UNTIL_LISTENING = ("until { ss -Hltn; rdma resource show cm_id; } | "
+                    "grep -q LISTEN; do sleep 0.02; done")
+
+
+class Style(enum.Enum):
+    """How a program waits. Soft-RoCE needs the CPU that polling takes."""
+
+    POLLING = "polling"
+    NICE = "polling at nice 19"
+    EVENTS = "sleeping on events"
+
+    @property
+    def prefix(self) -> str:
+        return "nice -n 19 " if self is Style.NICE else ""
+
+
+@dataclass(frozen=True)
+class Perftest:
+    tool: str
+    size: int
+    iterations: int
+    options: str = ""
+
+    def start(self, server: Node, client: Node,
+              style: Style = Style.POLLING) -> tuple[Job, Job]:
+        command = (f"{style.prefix}{self.tool} -F -x $RXF_GID -s {self.size} "
+                   f"-n {self.iterations} {self.options}"
+                   f"{' --noPeak' if self.tool.endswith('_bw') else ''}"
+                   f"{' --events' if style is Style.EVENTS else ''}")
+        serving = _serve(server, command)
+        return serving, client.start(f"{command} {server.name}")
+
+    def finish(self, jobs: tuple[Job, Job]) -> list[float]:
+        """Return the columns of the result line."""
+        output = jobs[1].wait(_TIMEOUT).stdout
+        jobs[0].wait(_TIMEOUT)
+        if not (line := re.search(rf"^ {self.size} .*", output, re.M)):
+            raise Error(f"{self.tool} printed no result:\n{output}")
+        return [float(word) for word in line[0].split()]
+
+    def run(self, server: Node, client: Node,
+            style: Style = Style.POLLING) -> list[float]:
+        return self.finish(self.start(server, client, style))
+
+
+# Columns of perftest's results.
+MIB_PER_SECOND, MILLION_PER_SECOND = 3, 4
+TYPICAL, PERCENTILE_99 = 4, 7
+
+
+def _serve(node: Node, command: str) -> Job:
+    job = node.start(command, keep_input_open=True)
+    node.run(_UNTIL_LISTENING)
+    return job
+
+
+def install(cluster: Cluster) -> None:
+    folder = GUEST_FILES / "bench"
+    for name in ("commit", "hold"):
+        program = sysroot.program(
+            cluster.artifacts.image, name,
+            [folder / "bench.h", folder / f"{name}.c"],
+            ["-libverbs", "-lrdmacm"])
+        for node in cluster:
+            node.put(program, f"/usr/local/bin/{name}")
+
+
+def commit(target: Node, writer: Node, qps: int,
+           style: Style = Style.POLLING) -> float:
+    """Return durable commits a second."""
+    server = _serve(target, f"commit {qps}")
+    result = writer.run(
+        f"{style.prefix}commit {qps} {target.name} {_COMMIT_SECONDS}"
+        f"{' sleep' if style is Style.EVENTS else ''}")
+    server.close_input()
+    server.wait()
+    return float(result.stdout)
+
+
+@contextlib.contextmanager
+def holding(node: Node, what: str) -> Iterator[str]:
+    """Keep `qps N` or `mib N`, and give what the program printed."""
+    job = node.start(f"hold {what}", keep_input_open=True)
+    job.wait_for_output("ready", _TIMEOUT)
+    yield job.output
+    job.close_input()
+    job.wait(_TIMEOUT)

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Measure the device beside Soft-RoCE, and beside this host's limits."""
+
+import argparse
+import contextlib
+import dataclasses
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from .. import arguments, cache
+from ..bench import chart, host, results, scaling, versus, workloads
+from ..bench.results import Row, Series
+from ..errors import UsageError
+from ..paths import ROOT
+from ..progress import say
+from ..vm import config
+from ..vm.cluster import Cluster
+from ..vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
+
+_START_UP = "Start-up: run -- true"
+_TMPFS = Path("/dev/shm")
+_PMEM_SIZE = 64 * config.MIB
+_MAX_REPEATS = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("filters", nargs="*", type=str.lower, metavar="FILTER",
+        help="take only the measures whose names contain one of these")
+    add("--repeats", type=int, default=5, metavar="N",
+        help="runs of each measure (default: 5)")
+    add("--json", type=arguments.path, default="bench.json", metavar="FILE",
+        help="where to write every sample (default: bench.json)")
+    add("--chart", type=arguments.path, default="bench.svg", metavar="FILE",
+        help="where to draw the ratios (default: bench.svg)")
+    add("--accel", type=str.lower, choices=config.ACCELERATORS, default="tcg",
+        help="for both devices (default: tcg)")
+
+
+@contextlib.contextmanager
+def _pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
+    with (tempfile.TemporaryDirectory(dir=pmem_parent) as pmem,
+          Cluster(dataclasses.replace(base, nics=(nic, nic), pmem=Path(pmem),
+                                      pmem_size=_PMEM_SIZE)) as cluster):
+        workloads.install(cluster)
+        yield cluster
+        cluster.check()
+
+
+def _start_up(accel: str, repeats: int) -> Row:
+    def measure(nic: str, series: Series) -> None:
+        start = time.monotonic()
+        subprocess.run([ROOT / "rxe-flush", "run", "--accel", accel, "--nic",
+                        nic, "--", "true"], stdin=subprocess.DEVNULL,
+                       check=True)
+        series.samples.append(time.monotonic() - start)
+
+    row = Row(_START_UP, "s", Series(""), Series("--nic soft-roce"), True)
+    results.interleave(repeats, partial(measure, RXE_FLUSH, row.ours),
+                       partial(measure, SOFT_ROCE, row.other))
+    return row
+
+
+def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
+    base = Config(accel=accel)
+    if chosen := [it for it in versus.MEASURES if it.names[0] in names]:
+        with (_pair(base, RXE_FLUSH, _TMPFS) as ours,
+              _pair(base, SOFT_ROCE, _TMPFS) as peer):
+            yield from versus.rows(chosen, ours, peer, repeats)
+    if alone := [name for name in scaling.MEASURES if name in names]:
+        with _pair(dataclasses.replace(base, memory=2 * GIB), RXE_FLUSH,
+                   cache.area("bench")) as ours:
+            for name in alone:
+                say(f"measuring {name}")
+                yield from scaling.MEASURES[name](ours, repeats)
+    if _START_UP in names:
+        say(f"measuring {_START_UP}")
+        yield _start_up(accel, repeats)
+
+
+def _limits(repeats: int) -> list[Series]:
+    return [Series(label, [measure() for _ in range(repeats)])
+            for label, measure in (
+                ("memcpy, MiB/s", host.memcpy),
+                ("Unix socketpair, MiB/s", host.socketpair),
+                ("4 KiB synced to the cache's disk, a second",
+                 partial(host.syncs, cache.area("bench"))))]
+
+
+def _choose(filters: Sequence[str]) -> list[str]:
+    names = [*(it.names[0] for it in versus.MEASURES), *scaling.MEASURES,
+             _START_UP]
+    for word in filters:
+        if not any(word in name.lower() for name in names):
+            raise UsageError(f"no measure matches {word!r}; they are:\n  "
+                             + "\n  ".join(names))
+    return [name for name in names
+            if not filters or any(word in name.lower() for word in filters)]
+
+
+def main(args: argparse.Namespace) -> int:
+    config.check_range("--repeats", args.repeats, 1, _MAX_REPEATS)
+    for path in (args.json, args.chart):
+        if path.is_dir() or not path.parent.is_dir():
+            raise UsageError(f"{path} is not a file in a folder that exists")
+    rows = list(_measure(_choose(args.filters), args.accel, args.repeats))
+    limits = _limits(args.repeats)
+    print(results.table(rows, limits))
+    args.json.write_text(results.as_json(rows, limits, {
+        **host.description(), "accel": args.accel, "repeats": args.repeats}))
+    say(f"wrote {args.json}")
+    if bars := [row for row in rows if row.other.label.startswith(versus.PEER)
+                and "percentile" not in row.name]:
+        args.chart.write_text(chart.svg(bars))
+        say(f"wrote {args.chart}")
+    return 0
