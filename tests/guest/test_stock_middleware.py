@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""qperf, libfabric and UCX, as Debian ships them."""
+
+from .stock import PAIR_WITH_PACKAGES, StockTest
+
+
+class Qperf(StockTest):
+    config = PAIR_WITH_PACKAGES
+
+    def qperf(self, *tests):
+        self.serve(self.server, "qperf")
+        report = self.client.run(["qperf", "node0", "--use_cm", "1", "--time",
+                                  "1", "--timeout", "60", *tests]).stdout
+        for test in tests:
+            self.assertRegex(report, rf"(?m)^{test}:\n +\w+ += +[0-9.]*[1-9]")
+
+    def test_transfers(self):
+        self.qperf("rc_bi_bw", "rc_rdma_read_bw", "rc_rdma_write_lat")
+
+    def test_verified_atomics(self):
+        self.qperf("ver_rc_compare_swap", "ver_rc_fetch_add")
+
+
+class Libfabric(StockTest):
+    config = PAIR_WITH_PACKAGES
+
+    def fi_pingpong(self, endpoint, kib):
+        _, client = self.both(
+            f"fi_pingpong -p verbs -e {endpoint} -c -I 10 -S {kib * 1024}")
+        self.assertRegex(client.stdout, rf"(?m)^{kib}k +10 +=10 ")
+
+    def test_connected(self):
+        self.fi_pingpong("msg", 64)
+
+    def test_reliable_datagrams(self):
+        self.fi_pingpong("rdm", 256)
+
+    def test_datagrams(self):
+        self.fi_pingpong("dgram", 2)
+
+
+class Ucx(StockTest):
+    """UCX connects over UD, and needs the packet type in a completion's SL."""
+
+    config = PAIR_WITH_PACKAGES
+
+    def ucx_perftest(self, test, size, **env):
+        # Unless its input is a terminal, it expects to be part of an MPI job.
+        options = dict(terminal=(24, 200), keep_input_open=True,
+                       env={"UCX_TLS": "rc_verbs,ud_verbs", **env})
+        server = self.serve(self.server, "ucx_perftest", **options)
+        client = self.client.start(
+            f"ucx_perftest node0 -t {test} -s {size} -n 20 -w 2", **options)
+        self.assertRegex(client.wait().stdout, r"Final: +20 ")
+        self.assertNotRegex(server.wait().stdout + client.output, "UCX +ERROR")
+
+    def test_eager_messages(self):
+        self.ucx_perftest("tag_lat", 8)
+
+    def test_rendezvous(self):
+        self.ucx_perftest("tag_bw", 1 << 20)
+
+    def test_put_over_ipv6(self):
+        # UCX 1.18 has a strong fence only on mlx5, yet it is the default.
+        self.ucx_perftest("ucp_put_bw", 65536, UCX_IB_GID_INDEX="0",
+                          UCX_FENCE_MODE="weak")

@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The kernel's own RDMA users: NVMe over Fabrics and NFS."""
+
+import json
+
+from .stock import PAIR_WITH_PACKAGES, StockTest
+
+SIZE = 16 << 20
+
+NVME_TARGET_UP = f"""
+modprobe --all loop nvmet-rdma
+mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config
+truncate -s {SIZE} /tmp/disk
+losetup /dev/loop0 /tmp/disk
+cd /sys/kernel/config/nvmet
+mkdir subsystems/disk subsystems/disk/namespaces/1 ports/1
+echo 1 > subsystems/disk/attr_allow_any_host
+echo /dev/loop0 > subsystems/disk/namespaces/1/device_path
+echo 1 > subsystems/disk/namespaces/1/enable
+echo rdma > ports/1/addr_trtype
+echo ipv4 > ports/1/addr_adrfam
+echo "$ADDRESS" > ports/1/addr_traddr
+echo 4420 > ports/1/addr_trsvcid
+ln -s "$PWD/subsystems/disk" ports/1/subsystems/
+"""
+
+NVME_TARGET_DOWN = """
+cd /sys/kernel/config/nvmet
+rm ports/1/subsystems/disk /tmp/disk
+rmdir ports/1 subsystems/disk/namespaces/1 subsystems/disk
+losetup --detach /dev/loop0
+"""
+
+NVME_CONNECT = """
+modprobe nvme-rdma
+nvme connect --transport rdma --traddr "$ADDRESS" --trsvcid 4420 --nqn disk
+until [ -e /dev/nvme0n1 ]; do sleep 0.02; done
+"""
+
+NFS_EXPORT = """
+modprobe --all nfsd rpcrdma
+mount -t nfsd none /proc/fs/nfsd
+mount -t tmpfs none /srv
+exportfs -o rw,no_root_squash,insecure,fsid=0 node1:/srv
+"""
+
+NFS_START = """
+rpc.nfsd --no-nfs-version 3 --rdma=20049 2
+echo Y > /proc/fs/nfsd/v4_end_grace
+"""
+
+NFS_STOP = """
+rpc.nfsd 0
+exportfs -ua
+exportfs -f
+umount /proc/fs/nfsd
+umount --lazy /srv
+"""
+
+
+class StorageTest(StockTest):
+    config = PAIR_WITH_PACKAGES
+
+    def script(self, node, text):
+        node.run(["sh", "-ec", text], env={"ADDRESS": self.server.address})
+
+    def start_fio(self, path, seed=0):
+        """Write it all, in pieces that the seed picks, and read it back."""
+        return self.client.start(
+            f"fio --name=check --filename={path} --size={SIZE} --direct=1 "
+            "--ioengine=libaio --iodepth=16 --rw=randwrite --bsrange=512-256k "
+            f"--randseed={seed} --verify=crc32c --verify_fatal=1 "
+            "--verify_state_save=0 --output-format=json")
+
+    def assert_verified(self, fio):
+        result = fio.wait(check=False)
+        self.assertEqual(result.status, 0, result.stderr)
+        job, = json.loads(result.stdout)["jobs"]
+        self.assertGreaterEqual(job["read"]["io_bytes"], SIZE)
+
+    def assert_same_data(self, client_path, server_path):
+        jobs = [self.client.start(f"cksum < {client_path}"),
+                self.server.start(f"cksum < {server_path}")]
+        self.assertEqual(*(job.wait().stdout for job in jobs))
+
+
+class Nvme(StorageTest):
+    def setUp(self):
+        super().setUp()
+        self.script(self.server, NVME_TARGET_UP)
+        self.addCleanup(self.script, self.server, NVME_TARGET_DOWN)
+        self.script(self.client, NVME_CONNECT)
+        self.addCleanup(self.client.run, "nvme disconnect --nqn disk")
+
+    def test_verified_io(self):
+        self.assert_verified(self.start_fio("/dev/nvme0n1"))
+        self.assert_same_data("/dev/nvme0n1", "/tmp/disk")
+
+    def reset_if_busy(self):
+        """Return whether there were commands in flight, and so a reset."""
+        return bool(self.client.run(
+            "grep -q '[1-9]' /sys/class/nvme/nvme0/nvme*/inflight || exit 0; "
+            "nvme reset /dev/nvme0 && echo reset").stdout)
+
+    def test_resets_during_verified_io(self):
+        resets = 0
+        for seed in range(1, 20):
+            fio = self.start_fio("/dev/nvme0n1", seed)
+            while fio.running and resets < 10:
+                resets += self.reset_if_busy()
+            self.assert_verified(fio)
+            if resets == 10:
+                break
+        self.assertEqual(resets, 10)
+        self.assert_same_data("/dev/nvme0n1", "/tmp/disk")
+
+
+class Nfs(StorageTest):
+    def setUp(self):
+        super().setUp()
+        self.script(self.server, NFS_EXPORT)
+        self.server.start("rpc.mountd --foreground --no-nfs-version 3")
+        self.script(self.server, NFS_START)
+        self.addCleanup(self.script, self.server, NFS_STOP)
+        self.client.run("mount -t nfs4 -o proto=rdma,port=20049 node0:/ /mnt")
+        self.addCleanup(self.client.run, "umount /mnt")
+
+    def test_verified_io(self):
+        self.assertRegex(self.client.run("cat /proc/self/mountstats").stdout,
+                         r"xprt:\s+rdma ")
+        self.assert_verified(self.start_fio("/mnt/file"))
+        self.assert_same_data("/mnt/file", "/srv/file")
+
+    def test_long_reply(self):
+        """A large directory's listing comes in a reply chunk."""
+        names = [f"{number:0200}" for number in range(300)]
+        self.server.run(["touch", *names], cwd="/srv")
+        self.assertEqual(self.client.run("ls /mnt").stdout.split(), names)
