@@ -7,7 +7,7 @@ import dataclasses
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -83,12 +83,13 @@ def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
 
 
 def _limits(repeats: int) -> list[Series]:
+    limits: dict[str, Callable[[], float]] = {
+        "memcpy, MiB/s": host.memcpy,
+        "Unix socketpair, MiB/s": host.socketpair,
+        "4 KiB synced to the cache's disk, a second":
+            partial(host.syncs, cache.area("bench"))}
     return [Series(label, [measure() for _ in range(repeats)])
-            for label, measure in (
-                ("memcpy, MiB/s", host.memcpy),
-                ("Unix socketpair, MiB/s", host.socketpair),
-                ("4 KiB synced to the cache's disk, a second",
-                 partial(host.syncs, cache.area("bench"))))]
+            for label, measure in limits.items()]
 
 
 def _choose(filters: Sequence[str]) -> list[str]:
