@@ -178,5 +178,7 @@ void rxf_net_init(RxfState *s)
 
 void rxf_net_cleanup(RxfState *s)
 {
+    /* qemu_del_nic() leaves these with the backend, pointing at the NIC */
+    qemu_purge_queued_packets(qemu_get_queue(s->nic));
     qemu_del_nic(s->nic);
 }
