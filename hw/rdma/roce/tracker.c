@@ -47,6 +47,7 @@ struct RoceTracker {
     const uint8_t *memory;
     uint64_t size;
     Layer layers[NUM_LAYERS];
+    bool by_qp;                 /* some write has been */
     uint64_t unflushed;
     uint64_t evicted;
 };
@@ -168,7 +169,8 @@ static void overlay(RoceTracker *t, Chunk *chunk, size_t i, const Word *newer,
 {
     Word *word = &chunk->words[i];
     bool changed = (word->after ^ newer->before) & word->mask & known;
-    uint64_t older = changed ? 0 : word->mask;
+    bool displaced = t->by_qp && word->qpn != newer->qpn;
+    uint64_t older = changed || displaced ? 0 : word->mask;
 
     word->before = (word->before & older) | (newer->before & ~older);
     word->after = (word->after & ~newer->mask) | (newer->after & newer->mask);
@@ -297,6 +299,7 @@ void roce_tracker_write(RoceTracker *t, const RoceWrite *write)
     uint64_t end = write->offset + write->len;
     Chunk *chunk = NULL;
 
+    t->by_qp |= write->by_qp;
     for (uint64_t at = write->offset & -WORD; write->len && at < end;
          at += WORD) {
         Word word = written_word(t, write, at);
@@ -304,9 +307,6 @@ void roce_tracker_write(RoceTracker *t, const RoceWrite *write)
 
         if (!chunk || !i) {
             chunk = touch_chunk(&t->layers[VOLATILE], at / ROCE_TRACKER_CHUNK);
-        }
-        if (write->by_qp && chunk->words[i].qpn != write->qpn) {
-            set_mask(t, chunk, &chunk->words[i], 0);
         }
         overlay(t, chunk, i, &word, UINT64_MAX);
     }
@@ -481,6 +481,7 @@ bool roce_tracker_migrate(RoceTracker *t, RoceStream *stream)
         clear(t);
     }
     ROCE_STREAM(stream, t->evicted, UINT64_MAX);
+    ROCE_STREAM(stream, t->by_qp, true);
     for (int i = 0; i < NUM_LAYERS; i++) {
         migrate_layer(t, &t->layers[i], stream);
     }
