@@ -70,6 +70,8 @@ static void init_transport(RoceQp *qp)
 
 static void stop_transport(RoceQp *qp)
 {
+    /* Frames can arrive while the last ones are sent */
+    qp->state = RXF_QPS_RESET;
     roce_responder_stop(qp);
     /* The peer must still learn of what the program has seen complete */
     roce_reply_send_now(qp);
