@@ -7,6 +7,7 @@ import re
 from fractions import Fraction
 from pathlib import Path
 
+from . import faults
 from .errors import UsageError
 from .vm import config
 from .vm.config import Config, DeviceOption
@@ -49,6 +50,35 @@ def names(text: str) -> list[str]:
     raise argparse.ArgumentTypeError("the name is empty")
 
 
+def node(text: str) -> int:
+    if match := re.fullmatch(r"(?:node)?([0-9]{1,9})", text.strip().lower()):
+        return int(match[1])
+    raise argparse.ArgumentTypeError(f"{text!r} is not a node, such as 0 or "
+                                     "node0")
+
+
+def node_list(text: str) -> list[int]:
+    return [node(name) for name in names(text)]
+
+
+def seed(text: str) -> int:
+    try:
+        return int(faults.number(text.strip().lower()))
+    except ValueError as wanted:
+        raise argparse.ArgumentTypeError(
+            f"the seed must be {wanted}, not {text!r}; put -- before the "
+            "command") from None
+
+
+def platform(text: str) -> list[DeviceOption]:
+    name = re.sub("[_ ]", "-", text.strip().lower())
+    if name not in config.PLATFORMS:
+        raise argparse.ArgumentTypeError(
+            f"unknown platform {text!r}; choose from "
+            f"{', '.join(config.PLATFORMS)}")
+    return [DeviceOption("platform", name, given_by="--platform")]
+
+
 def device_option(text: str) -> DeviceOption:
     match = re.fullmatch(r"(?:(?:node)?(\d{1,9}):)?([\w.-]+)=(.*)",
                          text.strip(), re.ASCII)
@@ -76,15 +106,19 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     add_qemu_source(parser)
 
 
-def add_guest_options(parser: argparse.ArgumentParser) -> None:
+def add_guest_options(
+        parser: argparse.ArgumentParser, default_nodes: int = 1,
+        pmem_help: str = "give each node a /dev/dax0.0, kept in DIR/nodeK.pmem"
+) -> None:
+    parser.set_defaults(default_nodes=default_nodes)
     add = parser.add_argument
     add("--nodes", type=int, metavar="N",
-        help="guests on one network (default: one for each --nic, or 1)")
+        help="guests on one network (default: one for each of several --nic "
+        f"kinds, or {default_nodes})")
     add_build_options(parser)
     add("--share", type=path, metavar="DIR",
         help="host folder to mount at /share, as the working directory")
-    add("--pmem", type=path, metavar="DIR",
-        help="give each node a /dev/dax0.0, kept in DIR/nodeK.pmem")
+    add("--pmem", type=path, metavar="DIR", help=pmem_help)
     add("--pmem-size", type=size, metavar="SIZE",
         help="size of new pmem files (default: 256M)")
     add("--pcap", type=path, metavar="FILE", help="capture the network")
@@ -97,11 +131,20 @@ def add_guest_options(parser: argparse.ArgumentParser) -> None:
     add("--device-option", type=device_option, action="append", default=[],
         metavar="[nodeK:]NAME=VALUE",
         help="set a property of the device; may be repeated")
+    add("--platform", type=platform, action="extend", dest="device_option",
+        metavar="|".join(config.PLATFORMS),
+        help="what makes a remote write durable (default: strict)")
+    add("--fault", type=faults.parse, action="extend", dest="device_option",
+        metavar="[nodeK:]NAME=VALUE[,...]",
+        help="inject faults, such as drop=1%%,delay=2ms,seed=7; may be "
+        "repeated")
 
 
 def guest_config(args: argparse.Namespace) -> Config:
     nics = args.nic or [config.RXE_FLUSH]
-    nodes = len(nics) if args.nodes is None else args.nodes
+    nodes = args.nodes
+    if nodes is None:
+        nodes = max(len(nics), args.default_nodes)
     config.check_range("--nodes", nodes, 1, config.MAX_NODES)
     if len(nics) not in (1, nodes):
         raise UsageError(f"--nic names {len(nics)} kinds, but --nodes is "

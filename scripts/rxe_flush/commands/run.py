@@ -2,15 +2,18 @@
 """Boot guests and run a command in each."""
 
 import argparse
+import dataclasses
 import os
 from concurrent.futures import Future
 from functools import partial
 
 from .. import arguments, streams
-from ..errors import UsageError
+from ..crash import power
+from ..errors import Error, UsageError
 from ..progress import say
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
+from ..vm.config import RXE_FLUSH, Config
 from ..vm.node import Node
 
 
@@ -21,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--timeout", type=arguments.seconds, metavar="SECONDS",
         help="give up this long after the guests start, and show where each "
         "one stood")
+    parser.add_argument(
+        "--power-fail", type=arguments.seed, nargs="?", const=0,
+        metavar="SEED",
+        help="when the command has ended everywhere, cut the power: what is "
+        "not durable is lost, or with a seed, about half of it")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND",
                         help="the program and its arguments, passed exactly")
 
@@ -30,16 +38,62 @@ def main(args: argparse.Namespace) -> int:
     if not command:
         raise UsageError("no command to run; try: rxe-flush run -- "
                          "ibv_devinfo")
-    with Cluster(arguments.guest_config(args), args.timeout) as cluster:
-        outputs: list[streams.Output] = []
-        jobs = [_start(node, command, outputs) for node in cluster]
-        try:
-            cluster.wait([job.status for job in jobs])
-        finally:
-            for output in outputs:
-                output.finish()
-        cluster.check()
+    cluster = Cluster(_config(args), args.timeout)
+    try:
+        with cluster:
+            status = _run(cluster, command)
+            if args.power_fail is not None:
+                _cut_power(cluster, args.power_fail)
+    except Error:
+        _show_refusals(cluster)
+        raise
+    if status:
+        _show_refusals(cluster)
+    return status
+
+
+def _config(args: argparse.Namespace) -> Config:
+    config = dataclasses.replace(arguments.guest_config(args),
+                                 log_refusals=True)
+    if args.power_fail is None:
+        return config
+    if not config.pmem:
+        raise UsageError("--power-fail needs --pmem DIR: with no persistent "
+                         "memory, nothing survives to be looked at")
+    if RXE_FLUSH not in config.nics:
+        raise UsageError("--power-fail needs a node with an rxe-flush device")
+    return power.under_tcg(config, "--power-fail")
+
+
+def _run(cluster: Cluster, command: list[str]) -> int:
+    outputs: list[streams.Output] = []
+    jobs = [_start(node, command, outputs) for node in cluster]
+    try:
+        cluster.wait([job.status for job in jobs])
+    finally:
+        for output in outputs:
+            output.finish()
+    cluster.check()
     return next(filter(None, (job.status.result() for job in jobs)), 0)
+
+
+def _cut_power(cluster: Cluster, seed: int) -> None:
+    for node in cluster:
+        node.qmp("stop")
+    for node in cluster:
+        if node.machine.nic != RXE_FLUSH:
+            say(f"power failure: {node.name} keeps everything, as Soft-RoCE's "
+                "writes are not tracked")
+            continue
+        say(f"power failure: {node.name} {power.fail(node, seed)}")
+        if warning := power.eviction_warning(node):
+            say(warning)
+
+
+def _show_refusals(cluster: Cluster) -> None:
+    for node in cluster:
+        if text := node.describe_refusals():
+            say(text)
 
 
 def _start(node: Node, command: list[str],

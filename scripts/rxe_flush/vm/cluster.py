@@ -21,7 +21,7 @@ from .cmdline import Machine
 from .config import Config
 from .network import Network
 from .node import Node
-from .pmem import PmemFile
+from .pmem import PmemFile, path_of
 
 _BOOT_SECONDS = 90
 _BOOT_SECONDS_PER_NODE = 30
@@ -129,7 +129,7 @@ class Cluster:
         if not self.config.pmem:
             return None
         return self._resources.enter_context(contextlib.closing(PmemFile(
-            self.config.pmem / f"node{index}.pmem", self.config.pmem_size)))
+            path_of(self.config.pmem, index), self.config.pmem_size)))
 
     def _greet_peers(self, nodes: Sequence[Node], deadline: float) -> None:
         jobs = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..build.artifacts import Artifacts
 from . import network
 from .config import GIB, MIB, RXE_FLUSH, Config
-from .options import option, stream_netdev
+from .options import option, shared_folder, stream_netdev
 from .pmem import PmemFile
 
 DEVICE_ID = "rxf0"
@@ -35,7 +35,7 @@ class Machine:
         return self.config.nics[self.index]
 
     def argv(self, console: Path, agent: int, monitor: int,
-             link: int | None) -> list[str]:
+             link: int | None, from_snapshot: bool) -> list[str]:
         return [
             str(self.artifacts.emulator), *self._board(), *self._boot(),
             "-chardev", option("file", id="console", path=console),
@@ -46,7 +46,7 @@ class Machine:
             "-device", "virtio-serial-pci,max_ports=2",
             "-device", "virtserialport,chardev=agent,nr=1",
             *self._nic(link), *self._share(), *self._nvdimm(),
-            *self.config.qemu_args]
+            *self._ram_file(from_snapshot), *self.config.qemu_args]
 
     def _board(self) -> list[str]:
         memory = f"{self.config.memory // MIB}M"
@@ -58,6 +58,17 @@ class Machine:
                 "-machine", "q35,sata=off,smbus=off,i8042=off,vmport=off",
                 "-cpu", "max,la57=off", "-smp", str(self.config.cpus),
                 "-m", memory]
+
+    def _ram_file(self, from_snapshot: bool) -> list[str]:
+        if not self.config.ram_files:
+            return []
+        path = self.config.ram_files / f"node{self.index}.ram"
+        access = ("share=off,readonly=on,rom=off" if from_snapshot
+                  else "share=on")
+        backend = option(f"memory-backend-file,id=ram,{access}",
+                         size=self.config.memory, **{"mem-path": path})
+        return ["-object", backend, "-machine", "memory-backend=ram",
+                *(["-incoming", "defer"] if from_snapshot else [])]
 
     def _boot(self) -> list[str]:
         image, layer = self.artifacts.image, self.artifacts.layer
@@ -81,6 +92,8 @@ class Machine:
         if self.nic != RXE_FLUSH:
             return [*argv, "-device",
                     option("virtio-net-pci,id=nic0,romfile=", **settings)]
+        if self.config.pcap:
+            settings["mirror-loopback"] = "on"
         # A node's own setting wins over one for all nodes.
         for scope in (None, self.index):
             settings |= {o.name: o.value for o in self.config.device_options
@@ -89,11 +102,8 @@ class Machine:
                 option(f"rxe-flush-pci,id={DEVICE_ID}", **settings)]
 
     def _share(self) -> list[str]:
-        if not self.config.share:
-            return []
-        return ["-fsdev", option("local", id="share", path=self.config.share,
-                                 security_model="none", multidevs="remap"),
-                "-device", "virtio-9p-pci,fsdev=share,mount_tag=share"]
+        share = self.config.share
+        return shared_folder("share", share) if share else []
 
     def _nvdimm(self) -> list[str]:
         if not self.pmem:

@@ -2,7 +2,7 @@
 """The description of a set of guests, and its limits."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UsageError
@@ -10,6 +10,7 @@ from ..errors import UsageError
 RXE_FLUSH = "rxe-flush"
 SOFT_ROCE = "soft-roce"
 NICS = (RXE_FLUSH, SOFT_ROCE)
+PLATFORMS = ("strict", "ddio-off", "eadr")
 ACCELERATORS = ("auto", "kvm", "tcg")
 
 MIB = 1 << 20
@@ -31,6 +32,7 @@ class DeviceOption:
     name: str
     value: str
     node: int | None = None
+    given_by: str = field(default="--device-option", compare=False)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Config:
     qemu_src: Path | None = None
     device_options: tuple[DeviceOption, ...] = ()
     qemu_args: tuple[str, ...] = ()
+    log_refusals: bool = False  # takes over QEMU's log, traces included
+    ram_files: Path | None = None  # a folder, for snapshots
 
     @property
     def nodes(self) -> int:
@@ -75,27 +79,27 @@ class Config:
 
     def _validate_device_option(self, option: DeviceOption) -> None:
         if option.name in _LAUNCHER_PROPERTIES:
-            raise UsageError("--device-option: the launcher sets "
+            raise UsageError(f"{option.given_by}: the launcher sets "
                              f"{option.name!r} itself")
         if option.node is None:
             if RXE_FLUSH not in self.nics:
-                raise UsageError("--device-option: no node has an rxe-flush "
-                                 "device")
+                raise UsageError(f"{option.given_by}: no node has an "
+                                 "rxe-flush device")
         elif self.nics[option.node:option.node + 1] != (RXE_FLUSH,):
-            raise UsageError(f"--device-option: there is no node{option.node} "
-                             "with an rxe-flush device")
+            raise UsageError(f"{option.given_by}: there is no "
+                             f"node{option.node} with an rxe-flush device")
 
     def _validate_paths(self) -> None:
         if self.share:
-            _check_folder("--share", self.share)
+            check_folder("--share", self.share)
         if self.pmem and self.pmem.exists():
-            _check_folder("--pmem", self.pmem)
+            check_folder("--pmem", self.pmem)
         if self.pcap:
-            _check_folder("--pcap", self.pcap.parent)
+            check_folder("--pcap", self.pcap.parent)
             if self.pcap.is_dir():
                 raise UsageError(f"--pcap: {self.pcap} is a folder")
         if self.qemu_src:
-            _check_folder("--qemu-src", self.qemu_src)
+            check_folder("--qemu-src", self.qemu_src)
             if not (self.qemu_src / "qemu-options.hx").exists():
                 raise UsageError(f"--qemu-src: {self.qemu_src} is not a QEMU "
                                  "source tree")
@@ -121,7 +125,7 @@ def _check_size(option: str, size: int, low: int, high: int) -> None:
             f"not {format_size(size)}")
 
 
-def _check_folder(option: str, path: Path) -> None:
+def check_folder(option: str, path: Path) -> None:
     if not path.is_dir():
         problem = "is not a folder" if path.exists() else "does not exist"
         raise UsageError(f"{option}: {path} {problem}")

@@ -15,7 +15,7 @@ class Console:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._checked = 0
-        path.touch()
+        path.write_bytes(b"")
 
     def new_complaint(self) -> list[str]:
         """Return the first report since the last call, or no lines."""

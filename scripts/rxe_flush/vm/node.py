@@ -2,6 +2,7 @@
 """One guest: its QEMU, and the commands that run in it."""
 
 import contextlib
+import os
 import shlex
 import signal
 import socket
@@ -15,9 +16,10 @@ from ..errors import Error, GuestError
 from ..progress import indent, tail
 from . import network
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
-from .cmdline import Machine
+from .cmdline import DEVICE_ID, Machine
 from .console import Console
 from .monitor import Monitor
+from .refusals import Refusals
 
 Command = str | Sequence[str]  # a string is for the shell
 
@@ -40,6 +42,7 @@ class Node:
         self._cable = cable
         self._folder = folder
         self._boots = 0
+        self._refusals: Refusals | None = None
 
     @property
     def device(self) -> str:
@@ -57,20 +60,29 @@ class Node:
     def alive(self) -> bool:
         return self.stage != "off" and self.qemu.poll() is None
 
-    def launch(self, extra_args: Sequence[str] = ()) -> None:
+    def launch(self, extra_args: Sequence[str] = (),
+               from_snapshot: bool = False) -> None:
         """Start QEMU, from a thread that will outlive it, and do not wait."""
         self.kill()
         self._boots += 1
-        stem = self._folder / f"{self.name}-boot{self._boots}"
+        # Snapshots start by the thousand, so only the last one's logs stay.
+        boot = "snapshot" if from_snapshot else f"boot{self._boots}"
+        stem = self._folder / f"{self.name}-{boot}"
         self.console = Console(Path(f"{stem}-console.log"))
         self.qemu_log = Path(f"{stem}-qemu.log")
         agent, agent_end = socket.socketpair()
         monitor, monitor_end = socket.socketpair()
         link = self._cable.plug() if self._cable else None
-        with agent_end, monitor_end, self.qemu_log.open("wb") as log:
+        with (agent_end, monitor_end, self.qemu_log.open("wb") as log,
+              contextlib.ExitStack() as afterwards):
             fds = [agent_end.fileno(), monitor_end.fileno()]
             argv = [*self.machine.argv(self.console.path, fds[0], fds[1],
-                                       link), *extra_args]
+                                       link, from_snapshot), *extra_args]
+            if self.machine.config.log_refusals:
+                self._refusals = Refusals(DEVICE_ID)
+                afterwards.callback(os.close, self._refusals.fd)
+                fds.append(self._refusals.fd)
+                argv += self._refusals.qemu_args
             Path(f"{stem}-command").write_text(shlex.join(argv) + "\n",
                                                errors="surrogateescape")
             self.qemu = process.spawn(
@@ -79,6 +91,8 @@ class Node:
         self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
         self.stage = "booting"
         self.agent = Agent(self.name, agent, self._explain_loss)
+        if from_snapshot:
+            self.agent.ready.set_result(None)
 
     def start_set_up(self) -> Job:
         """Bring up the NIC and the rest. Give the result to `adopt`."""
@@ -175,6 +189,12 @@ class Node:
             except Error:
                 text += ", and does not answer"
         return self._report(text)
+
+    def describe_refusals(self) -> str | None:
+        """Say why the device failed requests. QEMU must have been ended."""
+        if not (self._refusals and (lines := self._refusals.lines())):
+            return None
+        return f"{self.name}'s device reported:\n{indent(lines)}"
 
     def _explain_loss(self) -> Error:
         qemu, stage = self.qemu, self.stage

@@ -1,11 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """QEMU's option syntax."""
 
+from pathlib import Path
+
 
 def option(head: str, /, **settings: object) -> str:
     """Write `head,name=value,...`, with commas in the values kept as text."""
     return ",".join([head, *(f"{name}={str(value).replace(',', ',,')}"
                              for name, value in settings.items())])
+
+
+def shared_folder(tag: str, path: Path) -> list[str]:
+    return ["-fsdev", option("local", id=tag, path=path, security_model="none",
+                             multidevs="remap"),
+            "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
 
 
 def stream_netdev(name: str, fd: int) -> list[str]:

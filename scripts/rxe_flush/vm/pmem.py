@@ -3,6 +3,7 @@
 
 import fcntl
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,16 +14,22 @@ from .config import (DEFAULT_PMEM_SIZE, MIB, PMEM_ALIGNMENT, PMEM_RANGE,
 # Linux marks a device-DAX namespace with an info block.
 _SIGNATURE = b"NVDIMM_DAX_INFO\0"
 _SIGNATURE_OFFSET = 4096
+_DATA_OFFSET_FIELD = _SIGNATURE_OFFSET + 56
+
+
+def path_of(folder: Path, node: int) -> Path:
+    return folder / f"node{node}.pmem"
 
 
 class PmemFile:
     """A backing file, made if absent and locked while it is open."""
 
-    def __init__(self, path: Path, size: int | None) -> None:
+    def __init__(self, path: Path, size: int | None,
+                 read_only: bool = False) -> None:
         self.path = path
         if not path.exists():
             _create(path, size or DEFAULT_PMEM_SIZE)
-        self._file = path.open("r+b", buffering=0)
+        self._file = path.open("rb" if read_only else "r+b", buffering=0)
         try:
             self._lock()
             self.size = path.stat().st_size
@@ -36,13 +43,35 @@ class PmemFile:
         return os.pread(self._file.fileno(), len(_SIGNATURE),
                         _SIGNATURE_OFFSET) == _SIGNATURE
 
+    @property
+    def data_offset(self) -> int:
+        """Where /dev/dax0.0 starts in the file."""
+        return int.from_bytes(
+            os.pread(self._file.fileno(), 8, _DATA_OFFSET_FIELD), "little")
+
+    def restore(self, saved: Path, keep_data: bool) -> None:
+        """Go back to a copy, or only to its namespace's metadata.
+
+        That holds the guest kernel's `struct page`s, so it belongs with the
+        RAM of the same moment.
+        """
+        if keep_data:
+            _copy("dd", f"if={saved}", f"of={self.path}", "bs=1M",
+                  f"count={self.data_offset}", "iflag=count_bytes",
+                  "conv=notrunc", "status=none")
+        else:
+            copy_sparsely(saved, self.path)
+            os.posix_fallocate(self._file.fileno(), 0, self.size)
+
     def close(self) -> None:
         with self._file:
-            os.fsync(self._file.fileno())
+            if self._file.writable():
+                os.fsync(self._file.fileno())
 
     def _lock(self) -> None:
+        kind = fcntl.LOCK_EX if self._file.writable() else fcntl.LOCK_SH
         try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._file, kind | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Error(f"{self.path} is in use by another "
                         "rxe-flush") from None
@@ -64,6 +93,17 @@ class PmemFile:
         zeros = bytes(MIB)
         return all(os.pread(self._file.fileno(), MIB, offset) == zeros
                    for offset in range(0, self.size, MIB))
+
+
+def copy_sparsely(source: Path, destination: Path) -> None:
+    _copy("cp", "--sparse=always", "--no-preserve=mode", source, destination)
+
+
+def _copy(*argv: str | Path) -> None:
+    result = subprocess.run(argv, capture_output=True, text=True,
+                            errors="replace")
+    if result.returncode:
+        raise Error(f"cannot copy a pmem file: {result.stderr.strip()}")
 
 
 def _create(path: Path, size: int) -> None:

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Results as JUnit XML."""
+
+import re
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+FAILURE, ERROR = "failure", "error"
+
+_NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Suite:
+    def __init__(self, name: str) -> None:
+        self._suite = ElementTree.Element("testsuite", name=name)
+        self._started = self._last = time.monotonic()
+
+    def add(self, name: str, kind: str | None = None, text: str = "") -> None:
+        """Add a case that ends now, and has passed unless it has a `kind`."""
+        since, self._last = self._last, time.monotonic()
+        case = ElementTree.SubElement(
+            self._suite, "testcase", classname=self._suite.attrib["name"],
+            name=name, time=f"{self._last - since:.3f}")
+        if kind:
+            text = _NOT_XML.sub("\ufffd", text)
+            ElementTree.SubElement(
+                case, kind, message=text.partition("\n")[0]).text = text
+
+    def write(self, path: Path) -> None:
+        self._suite.attrib.update(
+            tests=str(len(self._suite)),
+            failures=str(len(self._suite.findall(f"*/{FAILURE}"))),
+            errors=str(len(self._suite.findall(f"*/{ERROR}"))),
+            time=f"{self._last - self._started:.3f}")
+        root = ElementTree.Element("testsuites")
+        root.append(self._suite)
+        ElementTree.indent(root)
+        path.write_bytes(ElementTree.tostring(root, "utf-8",
+                                              xml_declaration=True) + b"\n")

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Cutting a guest's power, and saying what that lost."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import UsageError
+from ..vm.cmdline import DEVICE_ID
+from ..vm.config import Config
+from ..vm.node import Node
+
+_SHOWN_RANGES = 20
+
+
+@dataclass(frozen=True)
+class Range:
+    offset: int  # in /dev/dax0.0
+    length: int
+    qp: int
+    key: int
+
+    def __str__(self) -> str:
+        return (f"offset {self.offset:#x}, {self.length} bytes, written by "
+                f"QP {self.qp} with key {self.key:#x}")
+
+
+@dataclass(frozen=True)
+class Loss:
+    size: int
+    count: int
+    ranges: list[Range]  # the first few thousand
+
+    def __str__(self) -> str:
+        if not self.size:
+            return "lost nothing"
+        lines = [f"lost {self.size} bytes of /dev/dax0.0:",
+                 *map(str, self.ranges[:_SHOWN_RANGES])]
+        if self.count > _SHOWN_RANGES:
+            lines.append(f"and {self.count - _SHOWN_RANGES} more ranges")
+        return "\n    ".join(lines)
+
+
+def under_tcg(config: Config, feature: str) -> Config:
+    if config.accel == "kvm":
+        raise UsageError(
+            f"{feature} needs TCG, not --accel kvm: KVM does not report CLWB, "
+            "CLFLUSHOPT or CLFLUSH, so data that a guest's CPU has persisted "
+            "would be lost")
+    return dataclasses.replace(config, accel="tcg")
+
+
+def get(node: Node, name: str) -> Any:
+    return node.qmp("qom-get", path=DEVICE_ID, property=name)
+
+
+def _set(node: Node, name: str, value: object) -> None:
+    node.qmp("qom-set", path=DEVICE_ID, property=name, value=value)
+
+
+def arm(node: Node, kind: str, number: int, seed: int) -> None:
+    """Have the power fail at that write or flush from now."""
+    _set(node, "power-fail-seed", seed)
+    _set(node, f"power-fail-at-{kind}", number)
+
+
+def fail(node: Node, seed: int = 0) -> Loss:
+    """Cut the power now. QEMU stays, with the guest stopped."""
+    _set(node, "power-fail-seed", seed)
+    _set(node, "power-fail", True)
+    loss = last_loss(node)
+    assert loss
+    return loss
+
+
+def last_loss(node: Node) -> Loss | None:
+    """Return what the power failure lost, if there has been one."""
+    if not (report := get(node, "power-fail-report")):
+        return None
+    start = node.machine.pmem.data_offset if node.machine.pmem else 0
+    return Loss(report["lost-bytes"], report["lost-ranges"],
+                [Range(r["offset"] - start, r["length"], r["qp"], r["key"])
+                 for r in report["ranges"]])
+
+
+def eviction_warning(node: Node) -> str | None:
+    if not (evicted := get(node, "counters")["evicted_bytes"]):
+        return None
+    return (f"{node.name} counted {evicted} unflushed bytes as durable, as "
+            "they were past the limit; raise it with --device-option "
+            "unflushed-limit=SIZE")
