@@ -5,11 +5,12 @@ import argparse
 import signal
 import sys
 
-from .commands import bench, build, clean, run, shell, test
+from .commands import bench, build, clean, crash_test, demo, run, shell, test
 from .errors import Error
 from .progress import say
 
-_COMMANDS = {"run": run, "shell": shell, "build": build, "test": test,
+_COMMANDS = {"demo": demo, "run": run, "shell": shell,
+             "crash-test": crash_test, "build": build, "test": test,
              "bench": bench, "clean": clean}
 
 
