@@ -153,6 +153,10 @@ class GuestTest(unittest.TestCase):
                 present[path] = binary
         return path
 
+    def forget_programs(self, node):
+        """Call this when a guest has rebooted within one QEMU."""
+        _installed.pop(node.agent, None)
+
     def serve(self, node, command, port=None, ready=None, **options):
         """Start a server, and return its job once it takes connections.
 

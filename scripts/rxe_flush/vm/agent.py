@@ -11,7 +11,7 @@ import signal
 import socket
 import struct
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -191,7 +191,8 @@ class Agent:
         self._explain_loss = explain_loss
         self._loss: Error | None = None
         self._jobs: dict[int, Job] = {}
-        self._ids = itertools.count(1)
+        self._ids: Iterator[int] = itertools.count(1)
+        self._successor: Agent | None = None
         self._sending = threading.RLock()  # signal handlers send too
         self._registering = threading.Lock()
         threading.Thread(target=self._serve, daemon=True).start()
@@ -214,7 +215,19 @@ class Agent:
         self._send(Message.SPAWN, number, payload)
         return job
 
+    def take_over(self, source: "Agent") -> None:
+        """Follow a guest that is about to migrate here, with its jobs.
+
+        They should be quiet meanwhile, as a message cannot be cut in two.
+        """
+        self._jobs, self._ids = source._jobs, source._ids
+        source._successor = self
+        self.ready.set_result(None)
+
     def _send(self, kind: Message, number: int, payload: bytes) -> None:
+        if self._successor:
+            self._successor._send(kind, number, payload)
+            return
         # The reading thread is the one that reports a lost connection.
         with self._sending, contextlib.suppress(OSError):
             self._connection.sendall(
@@ -230,7 +243,8 @@ class Agent:
                 if len(payload) != length:
                     break
                 self._dispatch(Message(kind), number, payload)
-        self._fail_all(self._explain_loss())
+        if not self._successor:
+            self._fail_all(self._explain_loss())
 
     def _dispatch(self, kind: Message, number: int, payload: bytes) -> None:
         if kind == Message.READY:

@@ -75,6 +75,7 @@ class Machine:
         append = [_KERNEL_REPORTING, *_KERNEL_SPEED]
         if layer:
             append.append("rxf_layer=1")
+        append += self.config.kernel_args
         argv = ["-kernel", str(image.kernel), "-append", " ".join(append),
                 "-initrd", str(self.artifacts.initramfs)]
         for number, disk in enumerate(filter(None, (image.disk, layer))):

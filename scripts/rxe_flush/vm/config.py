@@ -46,6 +46,7 @@ class Config:
     accel: str = "auto"
     memory: int = GIB
     cpus: int = 1
+    kernel_args: tuple[str, ...] = ()
     qemu_src: Path | None = None
     device_options: tuple[DeviceOption, ...] = ()
     qemu_args: tuple[str, ...] = ()

@@ -53,6 +53,10 @@ class Node:
         return int(self.env["RXF_GID"])
 
     @property
+    def cable(self) -> network.Cable | None:
+        return self._cable
+
+    @property
     def netdev(self) -> str:
         return self.env["RXF_NETDEV"]
 
