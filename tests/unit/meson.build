@@ -9,10 +9,25 @@ harness = declare_dependency(
   dependencies: roce)
 
 foreach name : [
-  'packet', 'rules', 'transfer', 'keys',
+  'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
+  'retry', 'responder', 'limits', 'fault', 'tracker', 'migrate',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,
                         override_options: ['optimization=0']),
        protocol: 'tap', timeout: 300)
 endforeach
+
+simulator = declare_dependency(
+  link_with: static_library('simulator', 'sim/model.c', 'sim/network.c',
+                            'sim/power.c', 'sim/run.c', 'sim/setup.c',
+                            'sim/workload.c', dependencies: harness),
+  dependencies: harness)
+executable('simulate', 'sim/main.c', dependencies: simulator)
+# The simulator names the seed when a sanitizer aborts
+test('simulator', executable('test-simulator', 'test-simulator.c',
+                             dependencies: simulator),
+     env: {'ASAN_OPTIONS': 'abort_on_error=1',
+           'UBSAN_OPTIONS': 'halt_on_error=1:abort_on_error=1'},
+     protocol: 'tap', timeout: 300)
+test('planted-bugs-apply', find_program('sim/plant-bugs.py'))

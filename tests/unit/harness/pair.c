@@ -3,20 +3,20 @@
  * Two hosts for a test
  */
 
+#include "hw/rdma/roce/random.h"
 #include "pair.h"
 
 HostConfig pair_config(void)
 {
     return (HostConfig) {
         .engine.flush = true,
-        .ram_size = 64 << 20,
+        .ram_size = 16 << 20,
         .pmem_size = PMEM_SIZE,
     };
 }
 
 static void end_init(End *end, World *world, HostConfig config)
 {
-    g_autoptr(GRand) rand = g_rand_new_with_seed(world->hosts->len);
     uint32_t flush = config.engine.flush ? DRV_ACCESS_FLUSH : 0;
     uint32_t rights = DRV_ACCESS_RW | RXF_ACCESS_MW_BIND;
     uint64_t addr;
@@ -25,8 +25,8 @@ static void end_init(End *end, World *world, HostConfig config)
     end->drv = &end->host->drv;
     addr = host_alloc(end->host, BUF_SIZE, DRV_PAGE_SIZE);
     end->buf = host_memory(end->host, addr, BUF_SIZE);
-    for (size_t i = 0; i < BUF_SIZE; i++) {
-        end->buf[i] = g_rand_int(rand);
+    for (size_t i = 0; i < BUF_SIZE / sizeof(uint64_t); i++) {
+        ((uint64_t *)end->buf)[i] = roce_random(world->hosts->len, i);
     }
     end->original = g_memdup2(end->buf, BUF_SIZE);
     end->mr = drv_reg_mr(end->drv, 0, addr, BUF_SIZE,

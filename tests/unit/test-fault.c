@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The fault injector
+ */
+
+#include "harness/pair.h"
+
+#define PERCENT (ROCE_CERTAIN / 100)
+#define FRAMES  2000
+
+static const RoceFaultSetting *find_setting(const char *name)
+{
+    const RoceFaultSetting *setting = roce_fault_settings;
+
+    while (g_strcmp0(setting->name, name)) {
+        g_assert_nonnull(setting++->name);
+    }
+    return setting;
+}
+
+static void test_text(void)
+{
+    static const char *const cases[][3] = {
+        { "drop", "1%", "1%" }, { "drop", " 0.25 ", "25%" },
+        { "drop", "100 %", "100%" }, { "drop", "0.0001%", "0.0001%" },
+        { "drop", "0", "0%" }, { "drop", "1" }, { "drop", "101%" },
+        { "drop", "-1%" }, { "drop", "nan" }, { "drop", "" },
+        { "drop", "1e-9" }, { "drop", "5ms" },
+        { "delay", "2MS", "2ms" }, { "delay", "1.5 us", "0.0015ms" },
+        { "delay", "3\u00b5s", "0.003ms" }, { "delay", "10s", "10000ms" },
+        { "delay", "0", "0ms" }, { "delay", "5" }, { "delay", "10.1s" },
+        { "delay", "inf" }, { "delay", "0 days" },
+        { "qp", "0x1F", "31" }, { "qp", "010", "10" }, { "qp", "-1" },
+        { "seed", "18446744073709551615", "18446744073709551615" },
+        { "seed", "18446744073709551616" },
+        { "opcode", "ATOMIC_WRITE", "atomic-write" }, { "opcode", "wrote" },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        const RoceFaultSetting *setting = find_setting(cases[i][0]);
+        RoceFaults faults = { 0 }, again = { 0 };
+        g_autofree char *error = roce_fault_parse(&faults, setting,
+                                                  cases[i][1]);
+        g_autofree char *text = roce_fault_format(&faults, setting);
+
+        g_assert_cmpstr(error ? NULL : text, ==, cases[i][2]);
+        g_assert_null(roce_fault_parse(&again, setting, text));
+        g_assert_cmpmem(&again, sizeof(again), &faults, sizeof(faults));
+    }
+}
+
+/* The PSNs of UC packets as they reach the wire, with -1 for a bad ICRC */
+static GArray *send_through(RoceFaults faults)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_UC);
+    GArray *psns = g_array_new(false, false, sizeof(int));
+
+    host_set_faults(p->b.host, faults);
+    for (int i = 0; i < FRAMES; i++) {
+        drv_post_send(p->b.qp, (DrvWr) { .opcode = RXF_WR_SEND });
+    }
+    world_run(p->world, SECOND);
+    for (GList *link = p->world->strays.head; link; link = link->next) {
+        Frame *frame = link->data;
+        RoceRoute route;
+        RocePacket pkt;
+        int psn = roce_packet_parse(frame->data, frame->len, &route, &pkt) ==
+                  ROCE_PARSE_BAD_ICRC ? -1 : (int)pkt.psn;
+
+        g_array_append_val(psns, psn);
+    }
+    return psns;
+}
+
+static void assert_a_tenth(int count)
+{
+    g_assert_cmpint(ABS(count - FRAMES / 10), <, FRAMES / 40);
+}
+
+static void test_chances(void)
+{
+    g_autoptr(GArray) lost = send_through((RoceFaults) {
+        .drop = 10 * PERCENT });
+    g_autoptr(GArray) doubled = send_through((RoceFaults) {
+        .duplicate = 10 * PERCENT });
+    g_autoptr(GArray) damaged = send_through((RoceFaults) {
+        .corrupt = ROCE_CERTAIN });
+
+    assert_a_tenth(FRAMES - lost->len);
+    assert_a_tenth(doubled->len - FRAMES);
+    for (int i = 0; i < FRAMES; i++) {
+        g_assert_cmpint(g_array_index(damaged, int, i), ==, -1);
+    }
+}
+
+static void test_reordering_loses_nothing(void)
+{
+    for (int delay = 0; delay < 2; delay++) {
+        g_autoptr(GArray) psns = send_through((RoceFaults) {
+            .reorder = 50 * PERCENT, .delay_ns = delay * 5 * MS });
+        bool seen[FRAMES] = { 0 };
+        int moved = 0;
+
+        g_assert_cmpuint(psns->len, ==, FRAMES);
+        for (int i = 0; i < FRAMES; i++) {
+            int psn = g_array_index(psns, int, i);
+
+            g_assert_cmpint(ABS(psn - i), <=, 4);
+            g_assert_false(seen[psn]);
+            seen[psn] = true;
+            moved += psn != i;
+        }
+        g_assert_cmpint(moved, >, FRAMES / 2);
+    }
+}
+
+static void test_seeds(void)
+{
+    RoceFaults faults = { .drop = 50 * PERCENT, .seed = 1 };
+    g_autoptr(GArray) first = send_through(faults);
+    g_autoptr(GArray) same = send_through(faults);
+    g_autoptr(GArray) other = NULL;
+
+    faults.seed++;
+    other = send_through(faults);
+    g_assert_cmpmem(same->data, same->len * sizeof(int), first->data,
+                    first->len * sizeof(int));
+    g_assert_cmpint(memcmp(other->data, first->data, 100 * sizeof(int)), !=, 0);
+}
+
+static void test_delay(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    int64_t start = p->world->now;
+
+    host_set_faults(p->a.host, (RoceFaults) { .delay_ns = 7 * MS });
+    pair_do(p, pair_wr(p, 1, RXF_WR_WRITE, BUF_SIZE), RXF_WC_SUCCESS);
+    g_assert_cmpint(p->world->now - start, ==, 7 * MS);
+    assert_counter(&p->a, RETRANSMISSIONS, 0);
+}
+
+static void test_aim(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    RoceFaults faults = { .drop = ROCE_CERTAIN, .nth = 2, .qp = 1 };
+
+    g_assert_null(roce_fault_parse(&faults, find_setting("opcode"),
+                                   "flush-response"));
+    for (uint64_t hits = 0; hits < 2; hits++) {
+        host_set_faults(p->b.host, faults);
+        pair_do(p, pair_wr(p, 1, RXF_WR_READ, 0), RXF_WC_SUCCESS);
+        pair_do(p, pair_flush(p, 2, 0, 8), RXF_WC_SUCCESS);
+        pair_do(p, pair_wr(p, 3, RXF_WR_ATOMIC_WRITE, 8), RXF_WC_SUCCESS);
+        assert_counter(&p->a, TIMEOUTS, 0);
+        pair_do(p, pair_flush(p, 4, 0, 8), RXF_WC_SUCCESS);
+        pair_do(p, pair_flush(p, 5, 0, 8), RXF_WC_SUCCESS);
+        assert_counter(&p->a, TIMEOUTS, hits);
+        assert_counter(&p->b, INJECTED_FAULTS, hits);
+        faults.qp = p->b.qp->qpn;
+    }
+}
+
+static void test_rnr_and_failed_persists(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+
+    host_set_faults(p->b.host, (RoceFaults) {
+        .rnr = ROCE_CERTAIN, .persist_fail = ROCE_CERTAIN, .nth = 1 });
+    end_recv(&p->b, 7, 8);
+    pair_do(p, pair_wr(p, 1, RXF_WR_SEND, 8), RXF_WC_SUCCESS);
+    assert_counter(&p->a, RX_NAK_RNR, 1);
+    pair_do(p, pair_wr(p, 2, RXF_WR_FLUSH, 8), RXF_WC_SUCCESS);
+    pair_do(p, pair_pmem_write(p, 3, 0, 8), RXF_WC_SUCCESS);
+    pair_do(p, pair_flush(p, 4, 0, 8), RXF_WC_REM_OP_ERR);
+    g_assert_cmpuint(host_cut_power(p->b.host, 0), ==, 8);
+    g_assert_false(roce_inject_qp_fatal(p->b.host->dev, 5));
+}
+
+/* Neither one that is ready to go, nor one that is being delayed */
+static void test_no_answer_outlives_the_power(void)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
+
+    host_set_faults(p->b.host, (RoceFaults) { .delay_ns = MS });
+    peer_send(p, peer_request(p, ROCE_OP_WRITE, 0, 8));
+    world_run(p->world, 0);
+    peer_send(p, peer_request(p, ROCE_OP_WRITE, 1, 8));
+    peer_send(p, peer_request(p, ROCE_OP_ATOMIC_WRITE, 2, 8));
+    host_cut_power(p->b.host, 0);
+    world_run(p->world, SECOND);
+    g_assert_cmpuint(peer_discard(p), ==, 0);
+    assert_event(&p->b, RXF_EVENT_QP_FATAL, p->b.qp->qpn);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/fault/text", test_text);
+    g_test_add_func("/fault/chances", test_chances);
+    g_test_add_func("/fault/reordering-loses-nothing",
+                    test_reordering_loses_nothing);
+    g_test_add_func("/fault/seeds", test_seeds);
+    g_test_add_func("/fault/delay", test_delay);
+    g_test_add_func("/fault/aim", test_aim);
+    g_test_add_func("/fault/rnr-and-failed-persists",
+                    test_rnr_and_failed_persists);
+    g_test_add_func("/fault/no-answer-outlives-the-power",
+                    test_no_answer_outlives_the_power);
+    return g_test_run();
+}
