@@ -95,6 +95,14 @@ def add_qemu_source(parser: argparse.ArgumentParser) -> None:
         help="build from a copy of this QEMU tree, not from Debian's")
 
 
+def add_kernel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kernel", type=str.lower, choices=config.KERNELS,
+        default=config.STABLE,
+        help="the guests' kernel: stable (default) is Debian 13's Linux 6.12, "
+        "and backports is the newest in trixie-backports")
+
+
 def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--nic", type=names, action="extend", metavar="KIND[,KIND...]",
@@ -103,6 +111,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--package", type=names, action="extend", default=[], metavar="NAME",
         help="add a Debian package to the guest image; may be repeated")
+    add_kernel(parser)
     add_qemu_source(parser)
 
 
@@ -153,5 +162,5 @@ def guest_config(args: argparse.Namespace) -> Config:
         nics=tuple(nics * (nodes // len(nics))), share=args.share,
         pmem=args.pmem, pmem_size=args.pmem_size, pcap=args.pcap,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
-        cpus=args.cpus, qemu_src=args.qemu_src,
+        cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,
         device_options=tuple(args.device_option))

@@ -12,6 +12,9 @@ SOFT_ROCE = "soft-roce"
 NICS = (RXE_FLUSH, SOFT_ROCE)
 PLATFORMS = ("strict", "ddio-off", "eadr")
 ACCELERATORS = ("auto", "kvm", "tcg")
+STABLE = "stable"
+BACKPORTS = "backports"
+KERNELS = (STABLE, BACKPORTS)
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -48,6 +51,7 @@ class Config:
     cpus: int = 1
     kernel_args: tuple[str, ...] = ()
     qemu_src: Path | None = None
+    kernel: str = STABLE
     device_options: tuple[DeviceOption, ...] = ()
     qemu_args: tuple[str, ...] = ()
     log_refusals: bool = False  # takes over QEMU's log, traces included
