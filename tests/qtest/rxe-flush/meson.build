@@ -1,1 +1,43 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+
+if not config_all_devices.has_key('CONFIG_RXE_FLUSH_PCI')
+  subdir_done()
+endif
+
+# No sanitizer: it is also preloaded into the shell that starts QEMU
+rxf_shim = shared_module('msync-shim', 'msync-shim.c', name_prefix: '',
+                         c_args: '-fno-sanitize=all',
+                         link_args: '-fno-sanitize=all')
+rxf_shim_path = custom_target(
+  output: 'msync-shim-path.h', depends: rxf_shim, capture: true,
+  command: ['echo', '#define RXF_SHIM_PATH "rxe-flush/msync-shim.so"'])
+
+qtests += {'rxe-flush-test': [
+  files(
+    '../../../hw/rdma/roce/packet.c',
+    '../../lib/driver.c',
+    '../../lib/post.c',
+    '../../lib/verbs.c',
+    'gate.c',
+    'machine.c',
+    'monitor.c',
+    'nic.c',
+    'pair.c',
+    'wire.c',
+    'test-abuse-admin.c',
+    'test-abuse-dma.c',
+    'test-abuse-ring.c',
+    'test-ethernet.c',
+    'test-example.c',
+    'test-fault.c',
+    'test-interrupt.c',
+    'test-migrate.c',
+    'test-pci.c',
+    'test-pmem.c',
+    'test-power.c',
+    'test-rdma.c',
+    'test-watch.c',
+  ),
+  rxf_shim_path,
+  dependency('libisal', method: 'pkg-config'),
+]}
