@@ -194,6 +194,28 @@ static void test_opcodes(void)
     }
 }
 
+/* Soft-RoCE covers the transport headers of a FLUSH twice, and of no other */
+static void test_soft_icrc(void)
+{
+    enum { HEADERS = 20 + 8, TRANSPORT = 12 + 4 + 16 };
+    uint8_t twice[HEADERS + 2 * TRANSPORT];
+    RocePacket pkt = sample;
+    RoceFrame frame;
+    uint32_t icrc;
+
+    pkt.soft_icrc = true;
+    build(&frame, sample_av(false, RXF_NO_VLAN), pkt, 0);
+    g_assert_cmpint(parse(&frame, frame.len), ==, ROCE_PARSE_BAD_ICRC);
+
+    pkt.op = ROCE_OP_FLUSH;
+    build(&frame, sample_av(false, RXF_NO_VLAN), pkt, 0);
+    memcpy(twice, frame.start + IP, HEADERS + TRANSPORT);
+    memcpy(twice + HEADERS + TRANSPORT, frame.bth, TRANSPORT);
+    memcpy(&icrc, frame.start + frame.len - 4, 4);
+    g_assert_cmphex(le32toh(icrc), ==, bitwise_icrc(twice, sizeof(twice)));
+    g_assert_cmpint(parse(&frame, frame.len), ==, ROCE_PARSE_OK);
+}
+
 static void test_icrc(void)
 {
     for (uint32_t len = 0; len <= ROCE_MAX_PAYLOAD; len += len < 300 ? 1 : 73) {
@@ -299,6 +321,7 @@ int main(int argc, char **argv)
     g_test_add_func("/packet/ipv6-vlan-bytes", test_ipv6_vlan_bytes);
     g_test_add_func("/packet/opcodes", test_opcodes);
     g_test_add_func("/packet/icrc", test_icrc);
+    g_test_add_func("/packet/soft-icrc", test_soft_icrc);
     g_test_add_func("/packet/flipped-bits", test_flipped_bits);
     g_test_add_func("/packet/truncated", test_truncated);
     g_test_add_func("/packet/odd-headers", test_odd_headers);

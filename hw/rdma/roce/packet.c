@@ -174,6 +174,26 @@ uint32_t roce_icrc(const uint8_t *ip, size_t len)
                            ip + done, len - done);
 }
 
+/*
+ * Soft-RoCE's opcode table gives FLUSH no payload offset, so its ICRC goes on
+ * over the transport headers a second time. It accepts no other.
+ */
+static uint32_t soft_icrc(uint32_t icrc, const uint8_t *bth, const uint8_t *end)
+{
+    return crc32_gzip_refl(icrc, bth, end - bth);
+}
+
+static bool check_icrc(const uint8_t *ip, const uint8_t *bth,
+                       const uint8_t *end)
+{
+    uint32_t found, icrc = roce_icrc(ip, end - ip);
+
+    memcpy(&found, end, ICRC_LEN);
+    return le32toh(found) == icrc ||
+           (*bth < G_N_ELEMENTS(opcodes) && opcodes[*bth].op == ROCE_OP_FLUSH &&
+            le32toh(found) == soft_icrc(icrc, bth, end));
+}
+
 static size_t extensions_len(const RocePacket *pkt, unsigned headers)
 {
     return (pkt->transport == ROCE_UD ? 8 : 0) +
@@ -268,6 +288,7 @@ static bool parse_transport(const uint8_t *p, const uint8_t *end,
         .op = opcode->op,
         .flags = opcode->flags,
         .solicited = bits & BTH_SOLICITED,
+        .mig_req = bits & BTH_MIGRATED,
     };
     pkt->dest_qpn = get(&p, 4) & ROCE_24_BITS;
     pkt->ack_request = get(&p, 1) & BTH_ACK_REQUEST;
@@ -324,7 +345,6 @@ RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
     const uint8_t *p, *udp;
     uint16_t ethertype;
     size_t room, ip_len;
-    uint32_t icrc;
 
     if (len < ROCE_ETH_LEN + VLAN_LEN) {
         return ROCE_PARSE_NOT_ROCE;
@@ -353,8 +373,7 @@ RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
         (route->ip_version == 4 && ipv4_checksum(p))) {
         return ROCE_PARSE_MALFORMED;
     }
-    memcpy(&icrc, p + ip_len - ICRC_LEN, ICRC_LEN);
-    if (le32toh(icrc) != roce_icrc(p, ip_len - ICRC_LEN)) {
+    if (!check_icrc(p, udp + UDP_LEN, p + ip_len - ICRC_LEN)) {
         return ROCE_PARSE_BAD_ICRC;
     }
     if (peek16(udp + 4) != ip_len - route->ip_header_len ||
@@ -445,7 +464,8 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
 
     p = frame->payload + pkt->payload_len;
     put(&p, 0, pad);
-    icrc = htole32(roce_icrc(ip, p - ip));
+    icrc = roce_icrc(ip, p - ip);
+    icrc = htole32(pkt->soft_icrc ? soft_icrc(icrc, frame->bth, p) : icrc);
     put_bytes(&p, &icrc, ICRC_LEN);
     frame->len = p - frame->start;
 }

@@ -91,6 +91,8 @@ typedef struct RocePacket {
     const uint8_t *payload;
     uint32_t payload_len;
 
+    bool mig_req;               /* as received; it is always sent set */
+    bool soft_icrc;             /* send a FLUSH with Soft-RoCE's ICRC */
     RoceOp answers;             /* not on the wire: what a reply is for */
 } RocePacket;
 

@@ -66,6 +66,7 @@ static bool dispatch(RoceDevice *dev, const RoceRoute *route,
     if (!qp || !accepts(qp, route, pkt)) {
         return false;
     }
+    qp->req.peer_mig_req = pkt->mig_req;
     if (pkt->transport == ROCE_UD) {
         roce_datagram_receive(qp, route, pkt);
     } else if (pkt->transport == ROCE_RC && roce_op_is_response(pkt->op)) {

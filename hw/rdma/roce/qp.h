@@ -95,6 +95,8 @@ typedef struct RoceRequester {
     uint8_t rnr_retries;
     bool rnr_wait;
     bool recovering;            /* went back, and there is no progress yet */
+    bool peer_mig_req;          /* so the peer is not Soft-RoCE */
+    bool soft_icrc;             /* the ICRC that FLUSH was last tried with */
     int64_t heard_at;           /* silence is measured from here */
 } RoceRequester;
 

@@ -145,6 +145,18 @@ static bool load_payload(RoceQp *qp, const RoceSend *send, uint32_t offset,
     return roce_sgl_read(qp, &send->sgl, offset, payload, len);
 }
 
+/*
+ * Soft-RoCE drops a FLUSH whose ICRC is right. So the retries of a FLUSH
+ * alternate between the two ICRCs, and the QP keeps the one that is answered.
+ */
+static bool wants_soft_icrc(RoceRequester *req)
+{
+    if (req->retries && req->psn == req->oldest_psn) {
+        req->soft_icrc = !req->soft_icrc;
+    }
+    return req->soft_icrc && !req->peer_mig_req;
+}
+
 /* Builds the packet at req.psn. A READ that is retried asks for the rest. */
 static RoceStep send_packet(RoceQp *qp, RoceSend *send)
 {
@@ -163,6 +175,7 @@ static RoceStep send_packet(RoceQp *qp, RoceSend *send)
         .ack_request = ends_turn && qp->type == RXF_QPT_RC,
         .dest_qpn = qp->attr.dest_qpn,
         .psn = req->psn,
+        .soft_icrc = send->kind->op == ROCE_OP_FLUSH && wants_soft_icrc(req),
     };
 
     if (pkt.transport == ROCE_UD) {
