@@ -5,13 +5,14 @@ import argparse
 import signal
 import sys
 
-from .commands import bench, build, clean, crash_test, demo, run, shell, test
+from .commands import (bench, build, clean, crash_test, demo, run, shell,
+                       simulate, test)
 from .errors import Error
 from .progress import say
 
 _COMMANDS = {"demo": demo, "run": run, "shell": shell,
              "crash-test": crash_test, "build": build, "test": test,
-             "bench": bench, "clean": clean}
+             "bench": bench, "simulate": simulate, "clean": clean}
 
 
 def _parser() -> argparse.ArgumentParser:
