@@ -37,6 +37,17 @@ nvme connect --transport rdma --traddr "$ADDRESS" --trsvcid 4420 --nqn disk
 until [ -e /dev/nvme0n1 ]; do sleep 0.02; done
 """
 
+# Each reset waits until there are commands in flight.
+NVME_RESETS = """
+cd /sys/class/nvme/nvme0
+for _ in $(seq 10); do
+    until sleep 0.05; read -r reads writes < nvme0c0n1/inflight
+          [ $((reads + writes)) -gt 0 ]; do :; done
+    echo 1 > reset_controller
+    echo reset
+done
+"""
+
 NFS_EXPORT = """
 modprobe --all nfsd rpcrdma
 mount -t nfsd none /proc/fs/nfsd
@@ -96,22 +107,13 @@ class Nvme(StorageTest):
         self.assert_verified(self.start_fio("/dev/nvme0n1"))
         self.assert_same_data("/dev/nvme0n1", "/tmp/disk")
 
-    def reset_if_busy(self):
-        """Return whether there were commands in flight, and so a reset."""
-        return bool(self.client.run(
-            "grep -q '[1-9]' /sys/class/nvme/nvme0/nvme*/inflight || exit 0; "
-            "nvme reset /dev/nvme0 && echo reset").stdout)
-
     def test_resets_during_verified_io(self):
-        resets = 0
+        resets = self.client.start(["sh", "-ec", NVME_RESETS])
         for seed in range(1, 20):
-            fio = self.start_fio("/dev/nvme0n1", seed)
-            while fio.running and resets < 10:
-                resets += self.reset_if_busy()
-            self.assert_verified(fio)
-            if resets == 10:
+            self.assert_verified(self.start_fio("/dev/nvme0n1", seed))
+            if not resets.running:
                 break
-        self.assertEqual(resets, 10)
+        self.assertEqual(resets.wait().stdout.count("reset"), 10)
         self.assert_same_data("/dev/nvme0n1", "/tmp/disk")
 
 
