@@ -139,6 +139,23 @@ static void test_delay(void)
     assert_counter(&p->a, RETRANSMISSIONS, 0);
 }
 
+static void test_delayed_frames_are_limited(void)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_UC);
+    const unsigned frames = 600 * BUF_SIZE / MTU;
+    unsigned sent;
+
+    host_set_faults(p->b.host, (RoceFaults) { .delay_ns = SECOND });
+    for (int i = 0; i < 600; i++) {
+        drv_post_send(p->b.qp, (DrvWr) {
+            .opcode = RXF_WR_SEND, .sge = drv_sge(p->b.mr, 0, BUF_SIZE) });
+    }
+    world_run(p->world, SECOND);
+    sent = peer_discard(p);
+    g_assert_cmpuint(sent, ==, (64 << 20) / (MTU + 58));
+    assert_counter(&p->b, TX_DROPPED, frames - sent);
+}
+
 static void test_aim(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
@@ -201,6 +218,8 @@ int main(int argc, char **argv)
                     test_reordering_loses_nothing);
     g_test_add_func("/fault/seeds", test_seeds);
     g_test_add_func("/fault/delay", test_delay);
+    g_test_add_func("/fault/delayed-frames-are-limited",
+                    test_delayed_frames_are_limited);
     g_test_add_func("/fault/aim", test_aim);
     g_test_add_func("/fault/rnr-and-failed-persists",
                     test_rnr_and_failed_persists);

@@ -189,6 +189,10 @@ static void test_unreachable_memory(void)
 
     wr.sge = drv_sge(drv_reg_mr(p->a.drv, 0, HOST_UNMAPPED, 8, 0), 0, 8);
     pair_do(p, wr, RXF_WC_LOC_PROT_ERR);
+    pair_connect(p, RXF_QPT_RC);
+    drv_post_recv(p->b.qp, 7, drv_sge(remote, 0, 8));
+    pair_do(p, pair_wr(p, 1, RXF_WR_SEND, 8), RXF_WC_REM_OP_ERR);
+    drv_expect(p->b.cq, 7, RXF_WC_LOC_PROT_ERR);
     for (int i = 0; remote_ops[i].opcode != RXF_WR_FLUSH; i++) {
         pair_connect(p, RXF_QPT_RC);
         access_remote(p, remote_ops[i].opcode, remote.key, remote.addr,

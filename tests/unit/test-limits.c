@@ -120,6 +120,33 @@ static void test_work_requests(void)
     }
 }
 
+/* Host memory for requests is bounded, and no QP starves for it */
+static void test_requests_in_flight(void)
+{
+    g_autoptr(Pair) p = pair_with_ram(48 << 20);
+    DrvQpInit init = {
+        .log_slots = 9, .log_slot_size = 8, .send_cq = p->a.cq,
+        .srq = drv_create_srq(p->a.drv, 0, 1),
+    };
+
+    for (int i = 0; i < 256; i++) {
+        DrvQp *qp = drv_create_qp(p->a.drv, init);
+
+        drv_bring_up(qp, drv_default_attr(drv_av(p->a.drv, &p->stranger), 9));
+        for (int n = 0; n < 256; n++) {
+            drv_post_send(qp, (DrvWr) { .opcode = RXF_WR_WRITE });
+        }
+    }
+    g_assert_cmpuint(peer_discard(p), ==, 65536);
+    for (int id = 0; id < 3; id++) {
+        drv_post_send(p->a.qp, pair_wr(p, id, RXF_WR_WRITE, 8));
+    }
+    g_assert_cmpuint(p->b.host->inbox.length, ==, 1);
+    for (int id = 0; id < 3; id++) {
+        drv_expect(p->a.cq, id, RXF_WC_SUCCESS);
+    }
+}
+
 static void test_completions(void)
 {
     g_autoptr(Pair) p = pair_with_ram(80 << 20);
@@ -337,6 +364,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/limits/object-counts", test_object_counts);
     g_test_add_func("/limits/work-requests", test_work_requests);
+    g_test_add_func("/limits/requests-in-flight", test_requests_in_flight);
     g_test_add_func("/limits/completions", test_completions);
     g_test_add_func("/limits/sges", test_sges);
     g_test_add_func("/limits/inline-data", test_inline_data);

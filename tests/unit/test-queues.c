@@ -289,6 +289,7 @@ static void test_scribbled_ring(void)
            sizeof(struct rxf_ring_header));
     drv_ring_qp(p->a.qp);
     drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
+    assert_no_cqe(p->a.cq);
 }
 
 static void test_invalid_commands(void)
@@ -306,6 +307,8 @@ static void test_invalid_commands(void)
         { { .opcode = RXF_CMD_QUERY_QP, .handle = one }, RXF_ERR_NO_OBJECT },
         { { .opcode = RXF_CMD_DESTROY_KEY }, RXF_ERR_NO_OBJECT },
         { { .opcode = RXF_CMD_DESTROY_CQ, .handle = cq }, RXF_ERR_BUSY },
+        { { .opcode = RXF_CMD_RESIZE_CQ, .handle = cq, .cq = { 21 } },
+          RXF_ERR_INVALID },
         { { .opcode = RXF_CMD_STAGE_PAGES }, RXF_ERR_INVALID },
         { { .opcode = RXF_CMD_STAGE_PAGES, .stage = { 0, one, one } },
           RXF_ERR_INVALID },
