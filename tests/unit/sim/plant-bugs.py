@@ -68,7 +68,7 @@ BUGS = [
     Bug("UC splices messages", "responder.c",
         "ROCE_FIRST || pkt->psn != resp->psn", "ROCE_FIRST"),
     Bug("the ICRC is not checked", "packet.c",
-        "le32toh(icrc) != roce_icrc(p, ip_len - ICRC_LEN)", "false"),
+        "return ROCE_PARSE_BAD_ICRC;", ""),
     Bug("an ACK completes a READ or a FLUSH", "completer.c",
         "!roce_qp_can_send(qp) || roce_send_needs_response(send)",
         "!roce_qp_can_send(qp)"),
