@@ -72,7 +72,7 @@ destroy_ring:
 	return err;
 }
 
-static int rxf_resize_cq(struct ib_cq *ibcq, int entries,
+static int rxf_resize_cq(struct ib_cq *ibcq, RXF_CQ_ENTRIES entries,
 			 struct ib_udata *udata)
 {
 	struct rxf_cq *cq = to_rxf_cq(ibcq);
@@ -296,7 +296,7 @@ const struct ib_device_ops rxf_cq_ops = {
 	.destroy_cq = rxf_destroy_cq,
 	.poll_cq = rxf_poll_cq,
 	.req_notify_cq = rxf_req_notify_cq,
-	.resize_cq = rxf_resize_cq,
+	.resize_user_cq = rxf_resize_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, rxf_cq, ibcq),
 };

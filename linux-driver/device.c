@@ -91,7 +91,8 @@ static int rxf_read_attr(struct rxf_dev *dev)
 static int rxf_query_device(struct ib_device *ibdev,
 			    struct ib_device_attr *attr, struct ib_udata *udata)
 {
-	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+	if (udata && udata->inlen &&
+	    !ib_is_udata_cleared(udata, 0, udata->inlen))
 		return -EOPNOTSUPP;
 
 	*attr = to_rxf_dev(ibdev)->attr;

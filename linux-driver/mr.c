@@ -2,8 +2,6 @@
 /* Memory regions and windows */
 
 #include <linux/dma-mapping.h>
-#include <rdma/ib_umem.h>
-#include <rdma/iter.h>
 
 #include "verbs.h"
 
@@ -90,7 +88,7 @@ static int rxf_register_umem(struct rxf_dev *dev, struct rxf_mr *mr, u64 iova,
 
 static struct ib_mr *rxf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 				     u64 iova, int access,
-				     struct ib_udata *udata)
+				     RXF_DMAH_PARAM struct ib_udata *udata)
 {
 	struct rxf_command cmd = rxf_key_command(pd, RXF_KEY_REGION, access,
 						 udata);
@@ -101,7 +99,7 @@ static struct ib_mr *rxf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 	if (!length || length > dev->attr.max_mr_size)
 		return ERR_PTR(-EINVAL);
 
-	umem = ib_umem_get(pd->device, start, length, access);
+	umem = ib_umem_get_va(pd->device, start, length, access);
 	if (IS_ERR(umem))
 		return ERR_CAST(umem);
 

@@ -11,6 +11,7 @@
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 
+#include "compat.h"
 #include "queue.h"
 
 #define RXF_NET_LOG_SLOTS	8

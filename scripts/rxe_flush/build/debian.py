@@ -10,6 +10,7 @@ from ..errors import Error
 from ..step import Step
 
 SUITE = "trixie"
+BACKPORTS = f"{SUITE}-backports"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
@@ -30,21 +31,25 @@ def mirror() -> str:
                 "to the address of one")
 
 
-def source_line(kind: str = "deb") -> str:
-    return f"{kind} [signed-by={KEYRING}] {mirror()} {SUITE} main"
+def source_line(kind: str = "deb", suite: str = SUITE) -> str:
+    return f"{kind} [signed-by={KEYRING}] {mirror()} {suite} main"
 
 
 class Archive:
-    """A private apt configuration, which downloads into `folder`."""
+    """A private apt configuration, which downloads into `folder`.
 
-    def __init__(self, step: Step, folder: Path) -> None:
+    What `suite` lacks comes from the stable suite.
+    """
+
+    def __init__(self, step: Step, folder: Path, suite: str = SUITE) -> None:
         self._step = step
         self._folder = folder
         for name in ("lists/partial", "cache", "parts"):
             (folder / name).mkdir(parents=True)
         (folder / "status").touch()
-        (folder / "sources.list").write_text(
-            f"{source_line()}\n{source_line('deb-src')}\n")
+        (folder / "sources.list").write_text("".join(
+            f"{source_line(kind, name)}\n" for kind in ("deb", "deb-src")
+            for name in {SUITE, suite}))
         (folder / "apt.conf").write_text(f"""
             Dir::Etc::SourceList "{folder}/sources.list";
             Dir::Etc::SourceParts "{folder}/parts";
@@ -55,7 +60,7 @@ class Archive:
             Dir::Cache "{folder}/cache";
             Acquire::Languages "none";
             Acquire::Retries "3";
-            APT::Default-Release "{SUITE}";
+            APT::Default-Release "{suite}";
             #clear APT::Update::Post-Invoke;
             #clear APT::Update::Post-Invoke-Success;
         """)

@@ -5,11 +5,13 @@ import shlex
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .. import cache
 from ..paths import GUEST_FILES
 from ..step import Step
+from ..vm.config import BACKPORTS, STABLE
 from . import debian
 
 PACKAGES = """
@@ -64,10 +66,16 @@ class Image:
         return modules.name
 
 
-def base() -> Image:
-    key = cache.digest(debian.SUITE, PACKAGES, _DPKG_OPTIONS, _SQUASHFS,
+def base(kernel: str = STABLE) -> Image:
+    kind, packages, suites = "image", PACKAGES, []
+    if kernel == BACKPORTS:
+        kind, suites = "backports-image", [debian.BACKPORTS]
+        packages = [f"{name}/{debian.BACKPORTS}" if name.startswith("linux-")
+                    else name for name in PACKAGES]
+    key = cache.digest(debian.SUITE, packages, _DPKG_OPTIONS, _SQUASHFS,
                        files=[_CUSTOMIZE])
-    return Image(cache.artifact("image", key, _make_base, keep=2))
+    make = partial(_make_image, kind, packages, suites)
+    return Image(cache.artifact(kind, key, make, keep=2))
 
 
 def layer(image: Image, packages: Sequence[str]) -> Path:
@@ -79,15 +87,17 @@ def layer(image: Image, packages: Sequence[str]) -> Path:
     return folder / "layer.squashfs"
 
 
-def _make_base(out: Path) -> None:
+def _make_image(kind: str, packages: list[str], extra_suites: Sequence[str],
+                out: Path) -> None:
     image, tar = Image(out), out / "root.tar"
-    with Step("building the guest image (about 2 minutes)", "image") as step:
+    with Step("building the guest image (about 2 minutes)", kind) as step:
         _mmdebstrap(step, tar, "--variant=apt",
-                    f"--include={','.join(PACKAGES)}",
+                    f"--include={','.join(packages)}",
                     *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
                     f"--customize-hook=upload {_quote(_CUSTOMIZE)} /customize",
                     '--customize-hook=chroot "$1" sh /customize',
-                    '--customize-hook=rm "$1/customize"')
+                    '--customize-hook=rm "$1/customize"',
+                    extra_suites=extra_suites)
         _squash(step, tar, image.disk)
         image.root.mkdir()
         step.run("tar", "-xf", tar, "-C", image.root, "--no-same-owner",
@@ -117,11 +127,14 @@ def _quote(text: str | Path) -> str:
     return shlex.quote(str(text))
 
 
-def _mmdebstrap(step: Step, target: Path, *options: str) -> None:
+def _mmdebstrap(step: Step, target: Path, *options: str,
+                extra_suites: Sequence[str] = ()) -> None:
+    sources = [debian.source_line(suite=suite)
+               for suite in (debian.SUITE, *extra_suites)]
     # INITRD: guests boot from an initramfs of ours.
     step.run("mmdebstrap", "--verbose", "--architectures=amd64",
              '--aptopt=Acquire::Retries "3"', *options, debian.SUITE, target,
-             debian.source_line(), env={"INITRD": "No"})
+             *sources, env={"INITRD": "No"})
 
 
 def _squash(step: Step, tar: Path, disk: Path) -> None:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from .. import cache
-from ..paths import ROOT, Snapshot, files_under, snapshot
+from ..paths import ROOT, Snapshot, files_under, snapshot, write_snapshot
 from ..step import Step
 from . import sysroot
 from .image import Image
@@ -21,6 +21,9 @@ def sources() -> Snapshot:
 
 
 def kbuild(space: sysroot.Workspace, image: Image, *settings: str) -> None:
+    # A newer objtool looks for its stack here, only to word a crash report.
+    # Root in a container cannot mount the real /proc.
+    write_snapshot({"proc/self/maps": b"0-0 [stack]\n"}, image.root)
     space.run("make", f"-j{len(os.sched_getaffinity(0))}",
               "-C", f"/lib/modules/{image.release}/build",
               f"M={space.inner_folder}/linux-driver",

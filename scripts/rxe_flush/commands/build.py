@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     config = Config(nics=tuple(args.nic or Config.nics),
-                    packages=tuple(args.package), qemu_src=args.qemu_src)
+                    packages=tuple(args.package), qemu_src=args.qemu_src,
+                    kernel=args.kernel)
     config.validate()
     print(artifacts.build(config).emulator)
     return 0
