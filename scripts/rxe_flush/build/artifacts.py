@@ -19,9 +19,11 @@ class Artifacts:
 
 
 def build(config: Config) -> Artifacts:
+    if config.qemu_src:
+        qemu.series_of(config.qemu_src)  # refused before anything is built
     host.require(host.BUILD_PACKAGES)
     # The guest comes first, so that a misspelt package is reported early.
-    base = image.base()
+    base = image.base(config.kernel)
     layer = image.layer(base, config.packages) if config.packages else None
     driver = module.build(base) if RXE_FLUSH in config.nics else None
     return Artifacts(upstream.fetch(), qemu.emulator(config.qemu_src), base,

@@ -16,6 +16,7 @@ QEMU_SERIES = "10.0"
 _PACKAGES = ["meson", "seabios", "qemu-system-data"]
 _FIRMWARE = ["seabios/*.bin", "qemu/kvmvapic.bin", "qemu/linuxboot*.bin",
              "qemu/multiboot*.bin", "qemu/pvh.bin"]
+_PYTHON_PACKAGES = "usr/lib/python3/dist-packages"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,32 @@ def fetch() -> Upstream:
     return Upstream(cache.artifact("upstream", key, _make, keep=2))
 
 
+def backports_qemu() -> Path:
+    """Return the source of the newest QEMU that Debian has for the suite."""
+    def make(out: Path) -> None:
+        with Step(f"fetching QEMU from {debian.BACKPORTS}", "fetch") as step:
+            archive = debian.Archive(step, out / "apt", debian.BACKPORTS)
+            _unpack_qemu(step, archive, out / "qemu")
+        shutil.rmtree(out / "apt")
+
+    key = cache.digest(debian.BACKPORTS)
+    return cache.artifact("backports-source", key, make, keep=1) / "qemu"
+
+
+def python_libraries() -> Path:
+    """Return what QEMU 11's configure wants, and Debian's source lacks."""
+    names = ["python3-qemu-qmp", "python3-pycotap"]
+
+    def make(out: Path) -> None:
+        with Step("fetching QEMU's Python libraries", "fetch") as step:
+            debian.Archive(step, out / "apt",
+                           debian.BACKPORTS).unpack(names, out)
+        shutil.rmtree(out / "apt")
+
+    key = cache.digest(debian.BACKPORTS, names)
+    return cache.artifact("python", key, make, keep=1) / _PYTHON_PACKAGES
+
+
 def kernel_checkpatch() -> Path:
     """Return Linux's checkpatch, which no binary package has."""
     names = ["checkpatch.pl", "spelling.txt", "const_structs.checkpatch"]
@@ -61,12 +88,16 @@ def kernel_checkpatch() -> Path:
     return cache.artifact("checkpatch", key, make, keep=1) / names[0]
 
 
+def _unpack_qemu(step: Step, archive: debian.Archive, folder: Path) -> None:
+    step.run("dpkg-source", "--no-copy", "--extract",
+             archive.source_file("qemu", ".dsc"), folder)
+
+
 def _make(out: Path) -> None:
     upstream, apt, unpacked = Upstream(out), out / "apt", out / "unpacked"
     with Step(f"fetching QEMU {QEMU_SERIES}", "fetch") as step:
         archive = debian.Archive(step, apt)
-        step.run("dpkg-source", "--no-copy", "--extract",
-                 archive.source_file("qemu", ".dsc"), upstream.qemu_source)
+        _unpack_qemu(step, archive, upstream.qemu_source)
         archive.unpack(_PACKAGES, unpacked)
     version = (upstream.qemu_source / "VERSION").read_text().strip()
     if not version.startswith(f"{QEMU_SERIES}."):
@@ -76,6 +107,6 @@ def _make(out: Path) -> None:
     for pattern in _FIRMWARE:
         for path in (unpacked / "usr/share").glob(pattern):
             shutil.copy(path, upstream.firmware)
-    (unpacked / "usr/lib/python3/dist-packages").rename(out / "python")
+    (unpacked / _PYTHON_PACKAGES).rename(out / "python")
     shutil.rmtree(apt)
     shutil.rmtree(unpacked)

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The lint tier. Each check is one case."""
 
-import json
-import shlex
+import os
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import cache, host
@@ -10,7 +11,7 @@ from ..build import engine, image, module, qemu, sysroot, upstream
 from ..errors import Error
 from ..paths import GUEST_FILES, ROOT, files_under, snapshot
 from ..step import Step
-from . import tiers
+from . import subject
 from .programs import capture
 from .report import Report
 
@@ -23,6 +24,8 @@ _NOT_SOURCE = (".md", ".txt", ".json", ".bin")
 
 # QEMU's headers trip these, and its callbacks have fixed parameters.
 _QEMU_EXEMPT = ["-Wno-unused-parameter", "-Wno-sign-compare"]
+# After 6.12, C=1 does nothing with a sparse that lacks __typeof_unqual__.
+_SPARSE = ["KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__"]
 
 
 def _sources() -> list[Path]:
@@ -50,15 +53,19 @@ def kernel_checkpatch() -> None:
 
 def driver_warnings() -> None:
     """Build with sparse, and with W=1, which is the kernel's -Wextra."""
-    base = image.base()
-    with (Step("checking the guest module", "lint-module") as step,
-          sysroot.workspace(step, base, module.sources()) as space):
-        module.kbuild(space, base, "W=1", "C=1", "KCFLAGS=-Werror")
-        prefix = f"{space.inner_folder}/"
-        log = step.log.read_text(errors="replace").splitlines()
+    kernel = subject.current().kernel
+    base, files = image.base(kernel), module.sources()
+    with (Step("checking the guest module", f"lint-module-{kernel}") as step,
+          sysroot.workspace(step, base, files) as space):
+        module.kbuild(space, base, "W=1", "KCFLAGS=-Werror", *_SPARSE)
+        log = step.log.read_text(errors="replace")
+    if not re.search(r"^  CHECK ", log, re.M):
+        raise Error(f"sparse did not run; see {step.log}")
     # Sparse also has things to say about the kernel's own headers.
-    if ours := [line.removeprefix(prefix) for line in log
-                if line.startswith(prefix)]:
+    folder = space.inner_folder
+    paths = {str(folder / name) for name in files}
+    if ours := [line for line in log.splitlines() if os.path.normpath(
+            folder / "linux-driver" / line.partition(":")[0]) in paths]:
         raise Error("\n".join(ours))
 
 
@@ -70,17 +77,13 @@ def engine_warnings() -> None:
 
 def device_warnings() -> None:
     """Compile our files in QEMU's tree again, with more warnings."""
-    ours = qemu.our_files()
-    with qemu.tree("checking the device", "lint-qemu", ours,
-                   tiers.qemu_source()) as tree:
+    variant = subject.current().variant
+    with qemu.tree(variant, "checking the device", variant.name("lint-qemu"),
+                   variant.our_files()) as tree:
         tree.ninja(qemu.EMULATOR, qemu.QTEST)
-        database = (tree.build / "compile_commands.json").read_text()
-        for entry in json.loads(database):
-            if entry["file"].removeprefix("../src/") in ours:
-                argv = shlex.split(entry["command"])
-                # What follows -MD names the outputs.
-                tree.run(*argv[:argv.index("-MD")], *sysroot.WARNINGS,
-                         *_QEMU_EXEMPT, "-S", "-o", "/dev/null", entry["file"])
+        for argv, source, _ in tree.our_compilations():
+            tree.run(*argv, *sysroot.WARNINGS, *_QEMU_EXEMPT, "-S", "-o",
+                     "/dev/null", source)
 
 
 def example_warnings() -> None:
@@ -126,9 +129,12 @@ def spdx() -> None:
         raise Error("\n".join([f"no '{_SPDX.decode()}' in:", *lacking]))
 
 
-def run(report: Report) -> None:
+_CHECKS = [spdx, flake8, mypy, shellcheck, qemu_checkpatch, kernel_checkpatch,
+           driver_warnings, engine_warnings, device_warnings, example_warnings]
+
+
+def run(report: Report,
+        checks: Sequence[Callable[[], None]] = _CHECKS) -> None:
     host.require(_PACKAGES)
-    for check in (spdx, flake8, mypy, shellcheck, qemu_checkpatch,
-                  kernel_checkpatch, driver_warnings, engine_warnings,
-                  device_warnings, example_warnings):
+    for check in checks:
         report.case(f"lint/{check.__name__.replace('_', '-')}", check)

@@ -16,6 +16,7 @@ class Skipped(Exception):
 
 class Report:
     def __init__(self, filters: Sequence[str]) -> None:
+        self.prefix = ""  # goes before the name of each case
         self._filters = filters
         self._passed = 0
         self._skipped = 0
@@ -27,7 +28,8 @@ class Report:
         return not (self._passed or self._skipped or self._failed)
 
     def wants(self, name: str) -> bool:
-        return not self._filters or any(text in name for text in self._filters)
+        return not self._filters or any(text in self.prefix + name
+                                        for text in self._filters)
 
     def begin(self) -> None:
         self._since = time.monotonic()
@@ -41,7 +43,7 @@ class Report:
         self._print("SKIP", f"{name}: {reason}")
 
     def failed(self, name: str, detail: str) -> None:
-        self._failed.append(name)
+        self._failed.append(self.prefix + name)
         self._print("FAIL", name)
         print(indent(detail.splitlines()[-_DETAIL_LINES:]), flush=True)
 
@@ -72,4 +74,4 @@ class Report:
     def _print(self, outcome: str, text: str) -> None:
         elapsed = time.monotonic() - self._since
         suffix = f" ({elapsed:.0f} s)" if elapsed >= 1 else ""
-        print(f"{outcome:4} {text}{suffix}", flush=True)
+        print(f"{outcome:4} {self.prefix}{text}{suffix}", flush=True)

@@ -2,27 +2,22 @@
 """The unit, qtest and guest tiers."""
 
 import json
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import host
-from ..build import engine, qemu
+from ..build import engine, qemu, sanitized
 from ..errors import Error
-from . import programs, pyunit
+from . import programs, pyunit, subject
 from .report import Report
-
-QEMU_SOURCE_VARIABLE = "RXE_FLUSH_TEST_QEMU_SRC"
 
 _SANITIZERS = {"UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
                "G_SLICE": "always-malloc"}
 
 
 def qemu_source() -> Path | None:
-    """Return the tree given to `test --qemu-src`."""
-    source = os.environ.get(QEMU_SOURCE_VARIABLE)
-    return Path(source) if source else None
+    return subject.current().variant.user_source
 
 
 def launcher(report: Report) -> None:
@@ -49,9 +44,11 @@ def _run_meson_test(report: Report, name: str, test: dict[str, Any]) -> None:
 
 
 def qtest(report: Report) -> None:
-    env = {"QTEST_QEMU_BINARY": str(qemu.emulator(qemu_source()))}
-    programs.run_glib_tests(report, "qtest", [str(qemu.qtest(qemu_source()))],
-                            env)
+    variant = subject.current().variant
+    emulator = (qemu.emulator(variant.user_source, sanitize=True)
+                if variant.sanitize else sanitized.emulator(variant))
+    env = _SANITIZERS | {"QTEST_QEMU_BINARY": str(emulator)}
+    programs.run_glib_tests(report, "qtest", [str(qemu.qtest(variant))], env)
 
 
 def guest(report: Report) -> None:

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Which tiers run, and on what."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from .. import host
+from ..build import qemu, upstream
+from ..errors import Error
+from ..vm.config import BACKPORTS, STABLE
+from . import lint, subject, tiers
+from .report import Report
+from .subject import Subject
+
+_PARTS: dict[str, list[Callable[[Report], None]]] = {
+    "unit": [tiers.unit, tiers.launcher],
+    "qtest": [tiers.qtest],
+    "lint": [lint.run],
+    "guest": [tiers.guest],
+    "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
+    "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
+}
+
+
+def choose(source: Path | None = None, backports_qemu: bool = False,
+           kernel: str = STABLE, sanitize: bool = False) -> Subject:
+    if backports_qemu:
+        host.require(host.BUILD_PACKAGES)
+        source = upstream.backports_qemu()
+    if source:
+        qemu.series_of(source)  # refused before anything is built
+    return Subject(qemu.Variant(source, sanitize), kernel)
+
+
+def run(report: Report, names: Iterable[str], what: Subject) -> None:
+    host.require(host.BUILD_PACKAGES)
+    with subject.chosen(what):
+        for name in names:
+            for part in _PARTS[name]:
+                try:
+                    part(report)
+                except (Error, OSError) as error:
+                    report.failed(f"{name}/set-up", str(error))
+
+
+def run_slow(report: Report) -> None:
+    """Run the checks that need another QEMU or another guest built."""
+    runs: list[tuple[str, list[str], Callable[[], Subject]]] = [
+        ("asan", ["qtest"], partial(choose, sanitize=True)),
+        ("backports-qemu", ["lint-device", "qtest"],
+         partial(choose, backports_qemu=True)),
+        ("backports-kernel", ["lint-driver", "guest"],
+         partial(choose, kernel=BACKPORTS)),
+    ]
+    for label, names, what in runs:
+        report.prefix = f"{label}:"
+        try:
+            run(report, names, what())
+        except Error as error:
+            report.failed("set-up", str(error))
