@@ -6,12 +6,12 @@
 #include "qemu/osdep.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
-#include "hw/qdev-properties.h"
 #include "qapi/error.h"
 #include "qemu/module.h"
 #include "qemu/units.h"
 
 #include "rxe-flush.h"
+#include "rxe-flush-compat.h"
 #include "rxe-flush-pmem.h"
 #include "trace.h"
 
@@ -167,7 +167,7 @@ static void rxf_describe_properties(ObjectClass *klass)
         "Copy looped-back frames to the netdev, for a capture");
 }
 
-static void rxf_class_init(ObjectClass *klass, void *data)
+static void rxf_class_init(ObjectClass *klass, RxfClassData *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
     PCIDeviceClass *pc = PCI_DEVICE_CLASS(klass);

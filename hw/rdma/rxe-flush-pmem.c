@@ -10,13 +10,11 @@
 #include <libpmem2.h>
 
 #include "block/thread-pool.h"
-#include "exec/address-spaces.h"
-#include "exec/memory.h"
-#include "exec/ramblock.h"
 #include "qemu/error-report.h"
 #include "qemu/range.h"
 #include "qemu/timer.h"
 
+#include "rxe-flush-compat.h"
 #include "rxe-flush-pmem.h"
 #include "trace.h"
 

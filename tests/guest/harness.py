@@ -25,7 +25,7 @@ from rxe_flush import cache
 from rxe_flush.build import sysroot
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT, files_under
-from rxe_flush.testing import tiers
+from rxe_flush.testing import subject, tiers
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT
 from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import RXE_FLUSH, Config
@@ -84,7 +84,8 @@ class _SharedGuests:
                  for name in ("share", "pmem", "pcap")
                  if getattr(config, name)}
         self.cluster = Cluster(dataclasses.replace(
-            config, qemu_src=tiers.qemu_source(), **paths))
+            config, qemu_src=tiers.qemu_source(),
+            kernel=subject.current().kernel, **paths))
         self.cluster.start()
         self.config = config
 
@@ -203,7 +204,7 @@ def tshark(capture, display_filter, *fields):
 def launcher_argv(command, *arguments):
     """Return a command line for the launcher, as a user would run it."""
     source = tiers.qemu_source()
-    return [ROOT / "rxe-flush", command,
+    return [ROOT / "rxe-flush", command, "--kernel", subject.current().kernel,
             *(["--qemu-src", source] if source else []), *arguments]
 
 

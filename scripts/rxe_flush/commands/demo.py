@@ -20,13 +20,15 @@ _RECORDS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_kernel(parser)
     arguments.add_qemu_source(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(dir=cache.new_run_folder()) as pmem:
         cluster = Cluster(Config(nics=(RXE_FLUSH, RXE_FLUSH), pmem=Path(pmem),
-                                 accel="tcg", qemu_src=args.qemu_src))
+                                 accel="tcg", qemu_src=args.qemu_src,
+                                 kernel=args.kernel))
         for name in ("log-target", "log-writer", "log-check"):
             _compile(cluster.artifacts.image, name)
         _tell("Booting two guests. node1 will append to a log in node0's "
