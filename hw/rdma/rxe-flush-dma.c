@@ -126,6 +126,7 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
     hwaddr offset, len = sizeof(uint64_t);
     MemoryRegion *mr;
     uint64_t *word, before, after;
+    RoceWrite write = { .len = len, .before = &before, .after = &after };
 
     /* Mapping anything but RAM would give a bounce buffer */
     RCU_READ_LOCK_GUARD();
@@ -136,10 +137,9 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RoceAtomic *atomic,
         return false;
     }
     word = address_space_map(as, addr, &len, true, DMA_ATTRS);
+    write.offset = offset;
     if (rxf_apply_atomic(word, atomic, &before, &after) &&
-        rxf_track(s, mr, (RoceWrite) { .offset = offset, .len = len,
-                                       .before = &before, .after = &after },
-                  origin)) {
+        rxf_track(s, mr, write, origin)) {
         rxf_power_pass_point(RXF_POINT_WRITE);
     }
     address_space_unmap(as, word, len, true, len);

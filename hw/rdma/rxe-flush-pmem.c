@@ -188,7 +188,7 @@ void rxf_pmem_add_writes_of(uint32_t qpn)
     }
 }
 
-static int rxf_pmem_persist(RxfBackend *backend, const Range *range)
+static int rxf_pmem_persist(RxfBackend *backend, Range *range)
 {
     char *start = (char *)pmem2_map_get_address(backend->map) +
                   range_lob(range);
