@@ -248,13 +248,14 @@ CASE(unequal_path_mtus_are_an_invalid_request)
     RUN(a, RDMA_WRITE, REM_INV_REQ_ERR, .length = 1025);
 }
 
-CASE(read_needs_resources_at_both_ends)
+/* A requester's zero counts as one, as on NICs that store a logarithm */
+CASE(read_needs_resources_at_the_responder)
 {
     End *a = join(new_end(OPTIONS(.rd_atomic = 0)), new_end(OPTIONS()));
 
     RUN(a->peer, RDMA_READ, REM_INV_REQ_ERR);
     join(a, a->peer);
-    RUN(a, RDMA_READ, LOC_QP_OP_ERR);
+    RUN(a, RDMA_READ, SUCCESS);
 }
 
 CASE(uc_drops_what_it_cannot_take_and_goes_on)
