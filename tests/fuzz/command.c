@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The step that gives an admin command, with the pages that it needs
+ *
+ * extra is the type of a new QP or key, or the state to go to. length is a
+ * region's, or the logarithm of a ring's slots. STEP_OTHER makes the object
+ * privileged. STEP_ODD turns the patches on the page list.
+ */
+
+#include "fuzz.h"
+
+#define MAX_PAGES 64
+
+typedef struct Command {
+    struct rxf_command cmd;
+    uint32_t num_pages;
+    bool in_pmem;
+} Command;
+
+static void submit(Rig *rig, const struct rxf_command *cmd)
+{
+    const RoceRing *ring = &rig->dev->rings[RXF_RING_ADMIN];
+    DrvRing view;
+
+    if (rig_ring(rig, ring, &view)) {
+        view.index = ring->index;
+        drv_ring_push(&view, cmd, sizeof(*cmd));
+    }
+    roce_ring_port(rig->dev, RXF_RING_ADMIN);
+}
+
+/* Spare pages are used in turn, so objects come to share them */
+static void stage(Rig *rig, const Step *step, const Command *c)
+{
+    static const struct rxf_ring_header empty;
+    uint32_t count = MIN(c->num_pages, MAX_PAGES);
+    struct rxf_command cmd = { .opcode = RXF_CMD_STAGE_PAGES };
+    uint64_t list[MAX_PAGES];
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t page = c->in_pmem
+            ? HOST_PMEM + i * DRV_PAGE_SIZE
+            : rig->spare + rig->next_spare++ % RIG_SPARE_PAGES * DRV_PAGE_SIZE;
+
+        rig_poke(rig, page, &empty, sizeof(empty));
+        list[i] = htole64(page);
+    }
+    if (step->flags & STEP_ODD) {
+        step_patch(step, list, count * sizeof(list[0]));
+    }
+    rig_poke(rig, rig->host->drv.page_list, list, count * sizeof(list[0]));
+    cmd.stage.page_list = htole64(rig->host->drv.page_list);
+    cmd.stage.num_pages = htole32(count);
+    submit(rig, &cmd);
+}
+
+static uint8_t log_slots(const Step *step)
+{
+    return 1 + step->length % 8;
+}
+
+static uint32_t ring_pages(const Step *step, unsigned log_slot_size)
+{
+    return roce_ring_num_pages(&(RoceRing) { .log_slots = log_slots(step),
+                                             .log_slot_size = log_slot_size });
+}
+
+static void describe_srq(Rig *rig, const Step *step, Command *c)
+{
+    const RoceSrq *srq = rig_pick(rig, ROCE_KIND_SRQ, step->object);
+    bool resizes = srq && c->cmd.opcode == RXF_CMD_RESIZE_SRQ;
+
+    c->cmd.srq.limit = htole32(step->extra);
+    c->cmd.srq.log_slots = log_slots(step);
+    c->cmd.srq.log_slot_size = resizes ? srq->ring.log_slot_size
+                                       : 6 + step->offset % 5;
+    if (c->cmd.opcode <= RXF_CMD_RESIZE_SRQ) {
+        c->num_pages = ring_pages(step, c->cmd.srq.log_slot_size);
+    }
+}
+
+static void describe_qp(Rig *rig, const Step *step, Command *c)
+{
+    uint32_t srq = step->delta ? rig_handle(rig, ROCE_KIND_SRQ, step->delta)
+                               : 0;
+    uint8_t log_slot_size = 8 + step->offset % 3;
+
+    c->cmd.qp = (struct rxf_qp_init_attr) {
+        .send_cq = htole32(rig_handle(rig, ROCE_KIND_CQ, step->lkey)),
+        .recv_cq = htole32(rig_handle(rig, ROCE_KIND_CQ, step->rkey)),
+        .srq = htole32(srq),
+        .type = step->extra % (RXF_QPT_UD + 1),
+        .signal_all = step->flags & 1,
+        .sq_log_slots = log_slots(step),
+        .sq_log_slot_size = log_slot_size,
+        .rq_log_slots = log_slots(step),
+        .rq_log_slot_size = log_slot_size,
+    };
+    c->num_pages = ring_pages(step, log_slot_size) * (srq ? 1 : 2);
+}
+
+/* The attributes that this transition needs, and those that offset names */
+static void describe_modify(Rig *rig, const Step *step, Command *c)
+{
+    const RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
+    Drv *drv = &rig->host->drv;
+    uint32_t mask = RXF_QP_STATE | ((step->offset << 2) & RXF_QP_ALL);
+    struct rxf_qp_attr *attr = &c->cmd.qp_attr;
+
+    *attr = drv_default_attr(drv_av(drv, step->lkey & 1 ? drv : &rig->peer),
+                             rig_handle(rig, ROCE_KIND_QP, step->rkey));
+    attr->state = step->extra % (RXF_QPS_ERR + 1);
+    attr->sqd_notify = true;
+    if (attr->state == RXF_QPS_INIT) {
+        mask |= RXF_QP_ACCESS | RXF_QP_QKEY;
+    } else if (attr->state == RXF_QPS_RTR) {
+        mask |= RXF_QP_AV | RXF_QP_PATH_MTU | RXF_QP_DEST_QPN | RXF_QP_RQ_PSN |
+                RXF_QP_MAX_DEST_RD_ATOMIC;
+    } else if (attr->state == RXF_QPS_RTS && qp && qp->state == RXF_QPS_RTR) {
+        mask |= RXF_QP_SQ_PSN | RXF_QP_TIMEOUT | RXF_QP_RETRY_CNT |
+                RXF_QP_RNR_RETRY | RXF_QP_MAX_RD_ATOMIC;
+    }
+    attr->mask = htole32(mask);
+}
+
+static void describe_key(const Step *step, Command *c)
+{
+    uint32_t offset = step->offset % DRV_PAGE_SIZE;
+
+    c->in_pmem = step->flags & 1;
+    c->cmd.key = (struct rxf_key_attr) {
+        .iova = htole64(step->offset),
+        .length = htole64(step->length),
+        .access = htole32((DRV_ACCESS_RW | RXF_ACCESS_MW_BIND |
+                           (c->in_pmem ? DRV_ACCESS_FLUSH : 0)) ^ step->lkey),
+        .offset = htole32(offset),
+        .max_pages = htole32(step->length),
+        .type = step->extra % (RXF_KEY_WINDOW_2 + 1),
+        .page_shift = RXF_PAGE_SHIFT,
+    };
+    if (c->cmd.key.type == RXF_KEY_REGION && step->length) {
+        c->num_pages = (offset + step->length - 1) / DRV_PAGE_SIZE + 1;
+    }
+}
+
+/* Returns the kind of object that the command's handle names */
+static RoceKind describe(Rig *rig, const Step *step, Command *c)
+{
+    Drv *drv = &rig->host->drv;
+
+    switch (c->cmd.opcode) {
+    case RXF_CMD_STAGE_PAGES:
+        c->cmd.stage = (struct rxf_stage_attr) {
+            htole64(drv->page_list), htole32(step->offset),
+            htole32(step->length),
+        };
+        return ROCE_KIND_QP;
+    case RXF_CMD_CREATE_CQ ... RXF_CMD_RESIZE_CQ:
+        c->cmd.cq.log_slots = log_slots(step);
+        c->num_pages = ring_pages(step, 6);
+        return ROCE_KIND_CQ;
+    case RXF_CMD_DESTROY_CQ:
+        return ROCE_KIND_CQ;
+    case RXF_CMD_CREATE_SRQ ... RXF_CMD_DESTROY_SRQ:
+        describe_srq(rig, step, c);
+        return ROCE_KIND_SRQ;
+    case RXF_CMD_CREATE_QP:
+        describe_qp(rig, step, c);
+        return ROCE_KIND_QP;
+    case RXF_CMD_MODIFY_QP:
+        describe_modify(rig, step, c);
+        return ROCE_KIND_QP;
+    case RXF_CMD_CREATE_KEY:
+        describe_key(step, c);
+        return ROCE_KIND_MR;
+    case RXF_CMD_DESTROY_KEY:
+        return ROCE_KIND_MR;
+    case RXF_CMD_CREATE_AH ... RXF_CMD_DESTROY_AH:
+        c->cmd.ah.av = drv_av(drv, step->lkey & 1 ? drv : &rig->peer);
+        return ROCE_KIND_AH;
+    case RXF_CMD_ATTACH_MCAST ... RXF_CMD_DETACH_MCAST:
+        memcpy(c->cmd.mgid, rig_group, ROCE_GID_LEN);
+        c->cmd.mgid[ROCE_GID_LEN - 1] += step->extra;
+        return ROCE_KIND_QP;
+    default:
+        return ROCE_KIND_QP;
+    }
+}
+
+void step_command(Rig *rig, const Step *step)
+{
+    Command c;
+    RoceKind kind;
+
+    memset(&c, 0, sizeof(c));
+    c.cmd.opcode = step->opcode % RXF_NUM_COMMANDS;
+    c.cmd.flags = step->flags & STEP_OTHER ? RXF_CMD_PRIVILEGED : 0;
+    kind = describe(rig, step, &c);
+    c.cmd.handle = htole32(rig_handle(rig, kind, step->object));
+    if (c.num_pages) {
+        stage(rig, step, &c);
+    }
+    if (!(step->flags & STEP_ODD)) {
+        step_patch(step, &c.cmd, sizeof(c.cmd));
+    }
+    submit(rig, &c.cmd);
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Inputs to start from: short conversations that go as they should
+ */
+
+#include "fuzz.h"
+
+#define MTU 256
+
+#define STEP(what, qp, ...) { .action = what, .object = qp, __VA_ARGS__ }
+#define FRAME(qp, op, ...) \
+    STEP(DO_FRAME, qp, .opcode = ROCE_OP_##op, __VA_ARGS__)
+#define SEND(qp, op, ...) STEP(DO_SEND, qp, .opcode = RXF_WR_##op, __VA_ARGS__)
+#define RECV(qp) STEP(DO_RECV, qp, .length = 4 * MTU)
+#define COMMAND(n, op, ...) \
+    STEP(DO_COMMAND, n, .opcode = RXF_CMD_##op, __VA_ARGS__)
+#define GO(qp, state, ...) \
+    COMMAND(qp, MODIFY_QP, .extra = RXF_QPS_##state, __VA_ARGS__)
+#define JUST(what, ...) STEP(DO_##what, 0, __VA_ARGS__)
+
+#define SEED(...) do { \
+    const Step steps[] = { { 0 }, __VA_ARGS__ }; \
+    emit(steps, sizeof(steps)); \
+} while (0)
+
+static void requests_from_peer(SeedFunc *emit, uint8_t qp)
+{
+    SEED(RECV(qp), FRAME(qp, SEND, .flags = ROCE_FIRST), FRAME(qp, SEND),
+         FRAME(qp, SEND, .flags = ROCE_LAST | ROCE_IMM, .length = 9),
+         FRAME(qp, SEND, .flags = ROCE_ONLY));
+    SEED(RECV(qp),
+         FRAME(qp, WRITE, .flags = ROCE_FIRST, .length = MTU + 5,
+               .rkey = KEY_SCATTERED),
+         FRAME(qp, WRITE, .flags = ROCE_LAST | ROCE_IMM, .length = 5));
+    SEED(FRAME(qp, READ, .length = 3 * MTU, .flags = STEP_HOLD),
+         FRAME(qp, FETCH_ADD, .flags = STEP_HOLD), FRAME(qp, COMPARE_SWAP),
+         FRAME(qp, FETCH_ADD, .delta = -1), FRAME(qp, READ, .delta = -3),
+         FRAME(qp, READ, .delta = 2));
+    SEED(FRAME(qp, WRITE, .flags = ROCE_ONLY, .rkey = KEY_PMEM, .length = 21,
+               .offset = 500, .lkey = 1),
+         FRAME(qp, FLUSH, .rkey = KEY_PMEM, .length = 512,
+               .extra = RXF_FLUSH_PERSISTENT),
+         FRAME(qp, ATOMIC_WRITE, .rkey = KEY_PMEM, .length = 8), JUST(SYNC));
+    SEED(SEND(qp, BIND_MW, .rkey = KEY_WINDOW_2, .length = 64), RECV(qp),
+         FRAME(qp, FETCH_ADD, .rkey = KEY_WINDOW_2),
+         FRAME(qp, SEND, .flags = ROCE_ONLY | ROCE_INV, .rkey = KEY_WINDOW_2));
+    SEED(SEND(qp, FAST_REG, .rkey = KEY_FAST, .length = 5000, .offset = 8),
+         FRAME(qp, FETCH_ADD, .rkey = KEY_FAST),
+         FRAME(qp, READ, .rkey = KEY_FAST, .length = 5000),
+         SEND(qp, LOCAL_INV, .rkey = KEY_FAST));
+}
+
+static void requests_in_flight(SeedFunc *emit, uint8_t qp)
+{
+    SEED(RECV(qp), SEND(qp, SEND_IMM, .length = 3 * MTU, .delta = 1),
+         SEND(qp, WRITE, .length = 20, .flags = RXF_SEND_INLINE),
+         FRAME(qp, ACK), FRAME(qp, ACK, .extra = ROCE_NAK_SEQUENCE),
+         FRAME(qp, ACK, .extra = ROCE_AETH_RNR), JUST(WAIT),
+         FRAME(qp, ACK, .delta = 2));
+    SEED(SEND(qp, READ, .length = MTU + 7, .lkey = KEY_SCATTERED),
+         SEND(qp, FETCH_ADD, .length = 8, .flags = RXF_SEND_SIGNALED),
+         SEND(qp, WRITE, .flags = RXF_SEND_FENCE),
+         FRAME(qp, READ_RESPONSE, .flags = ROCE_FIRST),
+         FRAME(qp, READ_RESPONSE, .flags = ROCE_LAST, .length = 7),
+         FRAME(qp, ATOMIC_ACK), JUST(WAIT, .extra = 15));
+    SEED(SEND(qp, WRITE, .rkey = KEY_PMEM, .length = 600),
+         SEND(qp, FLUSH, .rkey = KEY_PMEM, .length = 8,
+              .extra = RXF_FLUSH_PERSISTENT),
+         SEND(qp, ATOMIC_WRITE, .rkey = KEY_PMEM), JUST(SYNC),
+         FRAME(qp, READ_RESPONSE, .flags = ROCE_ONLY, .delta = 3));
+    SEED(JUST(FAULTS, .extra = 0x3f, .length = 10), JUST(WIRE), RECV(qp),
+         SEND(qp, SEND, .length = RIG_BUFFER_SIZE), JUST(WAIT, .extra = 3),
+         JUST(WIRE), JUST(MIGRATE), STEP(DO_SCRIBBLE, qp, .delta = 2),
+         STEP(DO_UNMAP, qp), JUST(POLL));
+}
+
+static void datagrams(SeedFunc *emit, uint8_t qp)
+{
+    SEED(RECV(qp), RECV(qp), FRAME(qp, SEND, .flags = ROCE_ONLY, .length = 99),
+         FRAME(qp, SEND, .flags = ROCE_ONLY | ROCE_IMM | STEP_OTHER));
+    SEED(RECV(qp), RECV(qp), JUST(POLL), SEND(qp, SEND, .extra = 1),
+         SEND(qp, SEND_IMM, .extra = 2, .length = 30, .flags = STEP_ODD),
+         SEND(qp, READ), SEND(qp, SEND), GO(qp, RTS));
+}
+
+static void commands(SeedFunc *emit)
+{
+    const uint8_t new_qp = QP_UC_LOOP + 1;
+
+    for (uint8_t type = RXF_QPT_RC; type <= RXF_QPT_UD; type++) {
+        SEED(COMMAND(0, CREATE_QP, .extra = type, .length = 1),
+             GO(new_qp, INIT), GO(new_qp, RTR, .lkey = 1, .rkey = new_qp),
+             RECV(new_qp), FRAME(new_qp, SEND, .flags = ROCE_ONLY),
+             GO(new_qp, RTS), SEND(new_qp, SEND), COMMAND(new_qp, DESTROY_QP));
+    }
+    for (uint8_t type = RXF_KEY_REGION; type <= RXF_KEY_WINDOW_2; type++) {
+        SEED(COMMAND(0, CREATE_KEY, .extra = type, .length = 500),
+             SEND(QP_RC_LOOP, WRITE, .length = 8, .lkey = KEY_FOREIGN + 1),
+             COMMAND(KEY_FOREIGN + 1, DESTROY_KEY));
+    }
+    for (uint8_t opcode = 1; opcode < RXF_NUM_COMMANDS; opcode++) {
+        SEED(RECV(QP_RC_KERNEL), SEND(QP_UC, SEND),
+             STEP(DO_COMMAND, QP_UD, .opcode = opcode, .length = 2));
+    }
+    SEED(SEND(QP_RC, SEND), GO(QP_RC, SQD, .offset = 1), SEND(QP_RC, SEND),
+         FRAME(QP_RC, ACK), GO(QP_RC, RTS), GO(QP_RC, ERR), GO(QP_RC, RESET));
+    SEED(JUST(PORT_RING, .opcode = RXF_RING_NET_TX, .extra = 2, .delta = 1),
+         JUST(PORT_RING, .extra = 1), STEP(DO_ACCIDENT, QP_RC),
+         JUST(ACCIDENT, .opcode = 1));
+}
+
+void seeds_of_steps(SeedFunc *emit)
+{
+    for (uint8_t qp = QP_GSI; qp <= QP_UC_LOOP; qp++) {
+        if (qp == QP_GSI || qp == QP_UD) {
+            datagrams(emit, qp);
+        } else {
+            requests_in_flight(emit, qp);
+        }
+        if (qp >= QP_RC && qp <= QP_UC) {
+            requests_from_peer(emit, qp);
+        }
+    }
+    commands(emit);
+}
+
+void seeds_of_settings(SeedFunc *emit)
+{
+    static const char *const texts[] = {
+        "1%", "0.01", " 2 ms", "1e3us", "0x1f", "7", "flush_response",
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        emit(texts[i], strlen(texts[i]));
+    }
+}

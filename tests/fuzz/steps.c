@@ -1,0 +1,330 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The steps that play a program and the host
+ */
+
+#include "fuzz.h"
+
+/* After a step. Longer work goes on behind the following steps. */
+#define MAX_RUNS 2
+
+void step_patch(const Step *step, void *buf, size_t len)
+{
+    for (size_t i = 0; len && i < G_N_ELEMENTS(step->patches); i++) {
+        const Patch *patch = &step->patches[i];
+        size_t at = patch->at % len;
+
+        memcpy((uint8_t *)buf + at, patch->bytes,
+               MIN(patch->len % (sizeof(patch->bytes) + 1), len - at));
+    }
+}
+
+static void patch_slot(Rig *rig, const Step *step, const DrvRing *ring,
+                       uint32_t index)
+{
+    size_t size = (size_t)1 << ring->log_slot_size;
+    uint64_t slot = drv_ring_slot(ring, index % (1u << ring->log_slots));
+
+    step_patch(step, host_memory(rig->host, slot, size), size);
+}
+
+/* Splits length bytes of lkey among one more SGE than delta */
+static uint32_t scatter(Rig *rig, const Step *step, DrvSge *sgl)
+{
+    DrvSge rest = rig_locate(rig, step->lkey, step->offset, step->length);
+    uint32_t count = 1 + (uint8_t)step->delta % DRV_MAX_SGE;
+
+    for (uint32_t i = 0; i < count; i++) {
+        sgl[i] = (DrvSge) { rest.addr, rest.length / (count - i), rest.key };
+        rest.addr += sgl[i].length;
+        rest.length -= sgl[i].length;
+    }
+    return count;
+}
+
+/* Binds rkey to a part of lkey, or registers it over the buffer */
+static void describe_key_change(Rig *rig, const Step *step, DrvWr *wr)
+{
+    uint64_t pages[RIG_BUFFER_SIZE / DRV_PAGE_SIZE];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(pages); i++) {
+        pages[i] = htole64(rig->buffer + (i ^ 1) * DRV_PAGE_SIZE);
+    }
+    wr->page_list = rig->host->drv.page_list;
+    rig_poke(rig, wr->page_list, pages, sizeof(pages));
+    wr->num_pages = G_N_ELEMENTS(pages);
+    wr->page_shift = RXF_PAGE_SHIFT;
+    wr->offset = step->offset;
+    wr->addr = wr->sgl[0].addr;
+    wr->mr_key = wr->sgl[0].key;
+    wr->new_rkey = wr->rkey + 1;
+    wr->access = DRV_ACCESS_RW ^ step->extra;
+}
+
+/*
+ * opcode is the request's. extra is a FLUSH's placement and level, or picks the
+ * address handle. STEP_OTHER leaves out the doorbell.
+ */
+static void step_send(Rig *rig, const Step *step)
+{
+    static const uint8_t data[ROCE_MAX_INLINE + 1] = { 1, 2, 3 };
+    RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
+    DrvSge sgl[DRV_MAX_SGE];
+    DrvSge target = rig_locate(rig, step->rkey, step->offset, 0);
+    DrvQp view = { 0 };
+    DrvWr wr = {
+        .opcode = step->opcode == RXF_WR_FAST_REG ? step->opcode
+                                                  : step->opcode % 16,
+        .flags = step->flags & STEP_OWN_FLAGS,
+        .sgl = sgl,
+        .num_sge = scatter(rig, step, sgl),
+        .length = step->length,
+        .addr = target.addr,
+        .rkey = target.key,
+        .value = 1,
+        .placement = step->extra & 0xf,
+        .level = step->extra >> 4,
+    };
+
+    if (!qp) {
+        return;
+    }
+    if (roce_qp_transport(qp) == ROCE_UD) {
+        wr.ah = rig_handle(rig, ROCE_KIND_AH, step->extra);
+        wr.qpn = step->flags & STEP_ODD ? ROCE_MULTICAST_QPN : qp->obj.handle;
+        wr.qkey = DRV_QKEY;
+    }
+    if (wr.opcode == RXF_WR_BIND_MW || wr.opcode == RXF_WR_FAST_REG) {
+        describe_key_change(rig, step, &wr);
+    } else if (wr.flags & RXF_SEND_INLINE) {
+        wr.data = data;
+        wr.length = MIN(wr.length, sizeof(data));
+    }
+    if (rig_ring(rig, &qp->sq, &view.sq) && drv_queue_send(&view, &wr)) {
+        patch_slot(rig, step, &view.sq, view.sq.index - 1);
+    }
+    if (!(step->flags & STEP_OTHER)) {
+        roce_ring_qp(rig->dev, qp->obj.handle);
+    }
+}
+
+static void step_recv(Rig *rig, const Step *step)
+{
+    RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
+    DrvSge sgl[DRV_MAX_SGE];
+    DrvWr wr = { .sgl = sgl, .num_sge = scatter(rig, step, sgl) };
+    DrvRing ring;
+
+    if (qp && rig_ring(rig, qp->srq ? &qp->srq->ring : &qp->rq, &ring) &&
+        drv_queue_recv(&ring, &wr)) {
+        patch_slot(rig, step, &ring, ring.index - 1);
+    }
+}
+
+/* One of the four that the program of this QP has mapped */
+static const RoceRing *ring_of(const RoceQp *qp, unsigned n)
+{
+    const RoceRing *rings[] = {
+        &qp->sq, qp->srq ? &qp->srq->ring : &qp->rq, &qp->send_cq->ring,
+        &qp->recv_cq->ring,
+    };
+
+    return rings[n % G_N_ELEMENTS(rings)];
+}
+
+static void set_index(Rig *rig, const DrvRing *ring, bool consumer,
+                      uint32_t index)
+{
+    size_t field = consumer ? offsetof(struct rxf_ring_header, consumer)
+                            : offsetof(struct rxf_ring_header, producer);
+
+    index = htole32(index);
+    rig_poke(rig, ring->base + field, &index, sizeof(index));
+}
+
+/* Patches any slot, and moves an index: the consumer with STEP_OTHER */
+static void step_scribble(Rig *rig, const Step *step)
+{
+    RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
+    DrvRing ring;
+
+    if (qp && rig_ring(rig, ring_of(qp, step->opcode), &ring)) {
+        patch_slot(rig, step, &ring, step->offset);
+        set_index(rig, &ring, step->flags & STEP_OTHER,
+                  ring.index + step->delta + ((uint32_t)step->length << 16));
+        roce_ring_qp(rig->dev, qp->obj.handle);
+    }
+}
+
+static void drain(Rig *rig, const RoceRing *ring)
+{
+    DrvRing view;
+
+    if (rig_ring(rig, ring, &view)) {
+        set_index(rig, &view, true, view.index);
+    }
+}
+
+/* Empties a CQ and the event queues, and arms the CQ */
+static void step_poll(Rig *rig, const Step *step)
+{
+    RoceCq *cq = rig_pick(rig, ROCE_KIND_CQ, step->object);
+
+    if (cq) {
+        drain(rig, &cq->ring);
+    }
+    roce_arm_cq(rig->dev, cq ? cq->obj.handle : 0, step->flags & STEP_OTHER);
+    for (int eq = 0; eq < ROCE_NUM_EQS; eq++) {
+        drain(rig, &rig->dev->rings[eq]);
+        roce_ring_port(rig->dev, eq);
+    }
+}
+
+/* For one more timer than extra */
+static void step_wait(Rig *rig, const Step *step)
+{
+    for (int i = 0; i <= step->extra % 16; i++) {
+        if (rig->host->timer != ROCE_NEVER) {
+            rig->world->now = MAX(rig->world->now, rig->host->timer);
+        }
+        host_run(rig->host);
+    }
+}
+
+static void step_sync(Rig *rig, const Step *step)
+{
+    if (host_is_syncing(rig->host)) {
+        host_finish_sync(rig->host, !(step->flags & STEP_OTHER));
+    }
+    rig->host->pmem_is_gone = step->flags & STEP_ODD;
+}
+
+static void step_wire(Rig *rig, const Step *step)
+{
+    host_set_wire_full(rig->host, !rig->host->wire_full);
+}
+
+/* Makes DMA fail for a ring's first page, or with STEP_OTHER the buffer's */
+static void step_unmap(Rig *rig, const Step *step)
+{
+    RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
+
+    if (rig->host->hole || !qp) {
+        rig->host->hole = 0;
+    } else if (step->flags & STEP_OTHER) {
+        rig->host->hole = rig->buffer;
+    } else {
+        rig->host->hole = ring_of(qp, step->opcode)->pages.addr[0];
+    }
+}
+
+/* Each bit of extra turns one fault on */
+static void step_faults(Rig *rig, const Step *step)
+{
+    RoceFaults faults = {
+        .opcode = step->opcode % ROCE_NUM_AIMS,
+        .qp = step->object ? rig_handle(rig, ROCE_KIND_QP, step->object) : 0,
+        .nth = step->lkey,
+        .seed = step->offset,
+        .delay_ns = step->length * US,
+    };
+    uint64_t *chances[] = {
+        &faults.drop, &faults.duplicate, &faults.reorder, &faults.corrupt,
+        &faults.rnr, &faults.persist_fail,
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(chances); i++) {
+        *chances[i] = step->extra >> i & 1 ? ROCE_CERTAIN / 2 : 0;
+    }
+    rig->corrupts |= faults.corrupt;
+    host_set_faults(rig->host, faults);
+}
+
+static void step_migrate(Rig *rig, const Step *step)
+{
+    rig_migrate(rig);
+}
+
+/* Moves port ring opcode into the spare pages, and gives it delta entries */
+static void step_port_ring(Rig *rig, const Step *step)
+{
+    enum rxf_port_ring index = step->opcode % RXF_NUM_PORT_RINGS;
+    uint64_t base = rig->spare + step->offset;
+    struct rxf_net_desc desc;
+    DrvRing ring;
+
+    step_patch(step, &base, sizeof(base));
+    roce_setup_port_ring(rig->dev, index, base, step->extra % 12);
+    if (rig_ring(rig, &rig->dev->rings[index], &ring)) {
+        set_index(rig, &ring, false, step->delta);
+    }
+    roce_ring_port(rig->dev, index);
+    if (index >= RXF_RING_NET_TX && roce_net_peek(rig->dev, index, &desc)) {
+        roce_net_done(rig->dev, index, step->length);
+    }
+}
+
+static void step_accident(Rig *rig, const Step *step)
+{
+    RocePort port = rig->host->port;
+
+    switch (step->opcode % 7) {
+    case 0:
+        roce_inject_qp_fatal(rig->dev,
+                             rig_handle(rig, ROCE_KIND_QP, step->object));
+        break;
+    case 1:
+        roce_inject_device_fatal(rig->dev);
+        break;
+    case 2:
+        host_cut_power(rig->host, step->offset);
+        break;
+    case 3:
+        roce_set_paused(rig->dev, !rig->dev->paused);
+        break;
+    case 4:
+        port.link_up = !(step->flags & STEP_OTHER);
+        port.mtu = CLAMP(step->length, RXF_MIN_MTU, RXF_MAX_MTU);
+        port.mac[ROCE_MAC_LEN - 1] += step->delta;
+        roce_set_port(rig->dev, &port);
+        break;
+    case 5:
+        g_array_unref(roce_list_qps(rig->dev));
+        break;
+    default:
+        roce_reset(rig->dev);
+        watch_audit_empty(rig);
+    }
+}
+
+void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
+                Action usual)
+{
+    static void (*const handlers[NUM_ACTIONS])(Rig *, const Step *) = {
+        [DO_FRAME] = step_frame,
+        [DO_SEND] = step_send,
+        [DO_RECV] = step_recv,
+        [DO_COMMAND] = step_command,
+        [DO_SCRIBBLE] = step_scribble,
+        [DO_POLL] = step_poll,
+        [DO_WAIT] = step_wait,
+        [DO_SYNC] = step_sync,
+        [DO_WIRE] = step_wire,
+        [DO_UNMAP] = step_unmap,
+        [DO_FAULTS] = step_faults,
+        [DO_MIGRATE] = step_migrate,
+        [DO_PORT_RING] = step_port_ring,
+        [DO_ACCIDENT] = step_accident,
+    };
+
+    for (const Step *step = steps; step < steps + count; step++) {
+        Action action = step->action % (2 * NUM_ACTIONS);
+
+        handlers[action < NUM_ACTIONS && actions >> action & 1 ? action : usual]
+            (rig, step);
+        for (int i = 0; !(step->flags & STEP_HOLD) && i < MAX_RUNS; i++) {
+            host_run(rig->host);
+        }
+        watch_audit(rig);
+    }
+}

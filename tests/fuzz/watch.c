@@ -1,0 +1,377 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What must hold whatever the input
+ *
+ * Each DMA is checked against the objects that exist at that moment, working
+ * back from the bus address, so that none of the engine's arithmetic is used.
+ */
+
+#include "fuzz.h"
+
+/* In one call into the engine */
+#define MAX_DMAS    20000
+#define MAX_FRAMES  512
+
+#define FOR_EACH(obj, dev, kind) \
+    for (GHashTableIter iter, *it = iterate(&iter, dev, kind); \
+         g_hash_table_iter_next(it, NULL, (void **)&(obj));)
+
+typedef struct Range {
+    uint64_t addr, len;
+} Range;
+
+static GHashTableIter *iterate(GHashTableIter *iter, RoceDevice *dev,
+                               RoceKind kind)
+{
+    g_hash_table_iter_init(iter, roce_handle_table(dev, kind)->objects);
+    return iter;
+}
+
+static Rig *rig_of(void *host)
+{
+    return ((Host *)host)->world->opaque;
+}
+
+static bool contains(Range outer, Range inner)
+{
+    return inner.addr - outer.addr < outer.len &&
+           inner.len <= outer.len - (inner.addr - outer.addr);
+}
+
+/* Whether the part @extent of @pages covers all of @dma */
+static bool pages_cover(const RocePages *pages, Range extent, Range dma)
+{
+    uint64_t size = UINT64_C(1) << pages->shift;
+
+    for (uint32_t i = 0; dma.len && i < pages->count;) {
+        uint64_t skip = dma.addr - pages->addr[i];
+        Range piece = { i * size + skip, MIN(dma.len, size - skip) };
+
+        if (skip < size && contains(extent, piece)) {
+            dma = (Range) { dma.addr + piece.len, dma.len - piece.len };
+            i = 0;
+        } else {
+            i++;
+        }
+    }
+    return !dma.len;
+}
+
+static bool ring_covers(const RoceRing *ring, Range dma)
+{
+    Range all = { ring->base, sizeof(struct rxf_ring_header) +
+                              (roce_ring_slot_size(ring) << ring->log_slots) };
+
+    return ring->log_slots &&
+           (ring->pages.count ? pages_cover(&ring->pages, all, dma)
+                              : contains(all, dma));
+}
+
+/* The command that is being executed, if it has this opcode */
+static bool is_executing(Rig *rig, unsigned opcode, struct rxf_command *cmd)
+{
+    const RoceRing *ring = &rig->dev->rings[RXF_RING_ADMIN];
+    const uint8_t *slot = host_memory(rig->host, ring->base +
+                                      sizeof(struct rxf_ring_header) +
+                                      ring->index * sizeof(*cmd), sizeof(*cmd));
+
+    if (slot) {
+        memcpy(cmd, slot, sizeof(*cmd));
+    }
+    return slot && cmd->opcode == opcode;
+}
+
+static bool is_in_ring(Rig *rig, Range dma)
+{
+    RoceDevice *dev = rig->dev;
+    RoceSrq *srq;
+    RoceCq *cq;
+    RoceQp *qp;
+
+    for (int i = 0; i < RXF_NUM_PORT_RINGS; i++) {
+        if (ring_covers(&dev->rings[i], dma)) {
+            return true;
+        }
+    }
+    FOR_EACH(qp, dev, ROCE_KIND_QP) {
+        if (ring_covers(&qp->sq, dma) || ring_covers(&qp->rq, dma)) {
+            return true;
+        }
+    }
+    FOR_EACH(cq, dev, ROCE_KIND_CQ) {
+        if (ring_covers(&cq->ring, dma)) {
+            return true;
+        }
+    }
+    FOR_EACH(srq, dev, ROCE_KIND_SRQ) {
+        if (ring_covers(&srq->ring, dma)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Where a resize moves a ring to */
+static bool is_staged(Rig *rig, Range dma)
+{
+    GArray *staged = rig->dev->staged;
+
+    return staged && pages_cover(&(RocePages) { (void *)staged->data,
+                                                staged->len, RXF_PAGE_SHIFT },
+                                 (Range) { 0, UINT64_MAX }, dma);
+}
+
+static bool is_page_list(Rig *rig, Range dma)
+{
+    struct rxf_command cmd;
+    RoceQp *qp;
+
+    FOR_EACH(qp, rig->dev, ROCE_KIND_QP) {
+        const RoceSend *send = roce_send_oldest(qp);
+
+        if (qp->obj.privileged && send &&
+            le32toh(send->wqe.opcode) == RXF_WR_FAST_REG &&
+            dma.addr == le64toh(send->wqe.fast_reg.page_list) &&
+            dma.len / 8 <= le32toh(send->wqe.fast_reg.num_pages)) {
+            return true;
+        }
+    }
+    return is_executing(rig, RXF_CMD_STAGE_PAGES, &cmd) &&
+           dma.addr == le64toh(cmd.stage.page_list) &&
+           dma.len / 8 == le32toh(cmd.stage.num_pages);
+}
+
+static bool is_kernel_key(const RoceKey *key)
+{
+    return key->type == RXF_KEY_DMA || key->type == RXF_KEY_FAST_REG;
+}
+
+static bool extent_covers(const RoceKey *key, const RocePages *pages, Range dma)
+{
+    return pages_cover(pages, (Range) { key->offset, key->length }, dma);
+}
+
+static bool key_covers(const RoceKey *key, const RoceQp *qp, Range dma)
+{
+    const RoceKey *region = key->region ?: key;
+
+    if (!key->valid || (is_kernel_key(key) && !qp->obj.privileged) ||
+        (key->pd != qp->pd && !(qp->srq && key->pd == qp->srq->pd)) ||
+        (key->type == RXF_KEY_WINDOW_2 && key->qpn != qp->obj.handle)) {
+        return false;
+    }
+    return key->type == RXF_KEY_DMA ||
+           (extent_covers(key, &region->pages, dma) &&
+            extent_covers(region, &region->pages, dma));
+}
+
+/* The task that is building a frame is at the head of its queue */
+static bool may_send(Rig *rig, GQueue *queue, Range dma)
+{
+    const RoceTask *task = g_queue_peek_head(queue);
+    RoceKey *key;
+
+    FOR_EACH(key, rig->dev, ROCE_KIND_MR) {
+        if (task && key_covers(key, task->qp, dma) &&
+            (task == &task->qp->req.task ? !roce_key_is_window(key)
+             : key->access & RXF_ACCESS_REMOTE_READ)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_write(Rig *rig, const RoceOrigin *origin, uint32_t any_of,
+                      Range dma)
+{
+    RoceQp *qp = roce_object_find(rig->dev, ROCE_KIND_QP, origin->qpn);
+    RoceKey *key = roce_key_find(rig->dev, origin->key);
+
+    rig->kernel_wrote |= key && is_kernel_key(key);
+    return qp && key && roce_key_value(key) == origin->key &&
+           key->access & any_of && key_covers(key, qp, dma);
+}
+
+static void check_dma(Rig *rig, bool allowed, const char *what, Range dma)
+{
+    if (!allowed) {
+        g_error("%s of %" PRIu64 " bytes at 0x%" PRIx64 ", which the guest has "
+                "not granted", what, dma.len, dma.addr);
+    }
+    rig->dmas++;
+    g_assert_cmpuint(rig->dmas, <=, MAX_DMAS);
+}
+
+static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
+{
+    Rig *rig = rig_of(host);
+    RoceDevice *dev = rig->dev;
+    Range dma = { addr, len };
+    Range payload = { (uintptr_t)dev->tx.payload, ROCE_MAX_PAYLOAD };
+
+    if (contains(payload, (Range) { (uintptr_t)buf, 1 })) {
+        /* ASan sees no overflow from one member into the next */
+        g_assert_true(contains(payload, (Range) { (uintptr_t)buf, len }));
+        check_dma(rig, may_send(rig, &dev->sched.wire, dma) ||
+                       may_send(rig, &dev->sched.local, dma), "a read", dma);
+    } else {
+        check_dma(rig, is_in_ring(rig, dma) || is_page_list(rig, dma),
+                  "a ring read", dma);
+    }
+    return len ? rig->host_ops->dma_read(host, addr, buf, len) : true;
+}
+
+static bool dma_write(void *host, uint64_t addr, const void *buf, size_t len,
+                      const RoceOrigin *origin)
+{
+    const uint32_t rights = RXF_ACCESS_LOCAL_WRITE | RXF_ACCESS_REMOTE_WRITE;
+    Rig *rig = rig_of(host);
+    Range dma = { addr, len };
+
+    if (origin) {
+        check_dma(rig, may_write(rig, origin, rights, dma), "a write", dma);
+    } else {
+        check_dma(rig, is_in_ring(rig, dma) || is_staged(rig, dma),
+                  "a ring write", dma);
+    }
+    return rig->host_ops->dma_write(host, addr, buf, len, origin);
+}
+
+static bool dma_atomic(void *host, uint64_t addr, RoceAtomic *atomic,
+                       const RoceOrigin *origin)
+{
+    uint32_t right = atomic->op == ROCE_ATOMIC_STORE ? RXF_ACCESS_REMOTE_WRITE
+                                                     : RXF_ACCESS_REMOTE_ATOMIC;
+    Rig *rig = rig_of(host);
+    Range dma = { addr, sizeof(uint64_t) };
+
+    check_dma(rig, may_write(rig, origin, right, dma), "an atomic", dma);
+    return rig->host_ops->dma_atomic(host, addr, atomic, origin);
+}
+
+static void check_frame(void *host, const uint8_t *frame, size_t len)
+{
+    Rig *rig = rig_of(host);
+    RoceRoute route;
+    RocePacket pkt;
+
+    rig->frames++;
+    g_assert_cmpuint(rig->frames, <=, MAX_FRAMES);
+    g_assert_true(rig->corrupts ||
+                  roce_packet_parse(frame, len, &route, &pkt) == ROCE_PARSE_OK);
+}
+
+static bool send_frame(void *host, const uint8_t *frame, size_t len)
+{
+    check_frame(host, frame, len);
+    return !((Host *)host)->wire_full;
+}
+
+/* The engine reads the clock once in each call */
+static int64_t now_ns(void *host)
+{
+    Rig *rig = rig_of(host);
+
+    rig->dmas = rig->frames = 0;
+    return rig->world->now;
+}
+
+static void note_gauges(Rig *rig)
+{
+    memcpy(rig->gauges, &rig->dev->counters[RXF_CNT_QPS], sizeof(rig->gauges));
+}
+
+/* A command that fails leaves nothing behind, and takes nothing away */
+static void command_done(void *host, const struct rxf_command *cmd)
+{
+    Rig *rig = rig_of(host);
+
+    g_assert_cmpuint(le16toh(cmd->status), <=, RXF_ERR_FATAL);
+    if (cmd->status) {
+        g_assert_cmpmem(&rig->dev->counters[RXF_CNT_QPS], sizeof(rig->gauges),
+                        rig->gauges, sizeof(rig->gauges));
+    }
+    note_gauges(rig);
+}
+
+void watch_start(Rig *rig)
+{
+    rig->host_ops = rig->dev->ops;
+    rig->ops = *rig->host_ops;
+    rig->ops.dma_read = dma_read;
+    rig->ops.dma_write = dma_write;
+    rig->ops.dma_atomic = dma_atomic;
+    rig->ops.send = send_frame;
+    rig->ops.looped_back = check_frame;
+    rig->ops.now_ns = now_ns;
+    rig->ops.command_done = command_done;
+    rig->dev->ops = &rig->ops;
+    rig->world->opaque = rig;
+    note_gauges(rig);
+}
+
+static void audit_requester(const RoceQp *qp)
+{
+    const RoceRequester *req = &qp->req;
+    uint32_t outstanding = roce_psn_sub(req->end_psn, req->oldest_psn);
+    uint32_t awaiting = 0;
+
+    for (GList *link = req->sends.head; link; link = link->next) {
+        const RoceSend *send = link->data;
+
+        g_assert_true(send->num_psns || !link->next);
+        awaiting += send->num_psns && roce_send_needs_response(send);
+    }
+    g_assert_cmpuint(req->awaiting, ==, awaiting);
+    g_assert_cmpuint(roce_psn_sub(req->psn, req->oldest_psn), <=, outstanding);
+    g_assert_true(!outstanding || req->sends.length);
+    /* Or a lost packet would leave it waiting for ever */
+    g_assert_true(!outstanding || !qp->attr.timeout || req->task.queue ||
+                  qp->deadline != ROCE_NEVER);
+}
+
+/* Between calls */
+void watch_audit(Rig *rig)
+{
+    RoceDevice *dev = rig->dev;
+    uint32_t fetched = 0;
+    RoceQp *qp;
+
+    FOR_EACH(qp, dev, ROCE_KIND_QP) {
+        fetched += qp->req.sends.length;
+        g_assert_cmpuint(qp->req.sends.length, <=, roce_ring_mask(&qp->sq));
+        if (roce_qp_can_send(qp)) {
+            audit_requester(qp);
+        }
+        /* The host has been asked to come back for all that is pending */
+        g_assert_true(dev->paused || qp->deadline == ROCE_NEVER ||
+                      rig->host->timer != ROCE_NEVER);
+    }
+    g_assert_true(dev->paused || !dev->sched.local.length ||
+                  rig->host->scheduled);
+    g_assert_cmpuint(dev->fetched_sends, ==, fetched);
+    g_assert_cmpuint(dev->depth, ==, 0);
+    g_assert_cmpuint(dev->tx.len, ==, 0);
+    g_assert_cmpuint(roce_tracker_unflushed(rig->host->tracker), <=,
+                     3 * RIG_PMEM_SIZE);
+    note_gauges(rig);
+}
+
+/* After a reset */
+void watch_audit_empty(Rig *rig)
+{
+    const RoceDevice *dev = rig->dev;
+
+    for (int i = RXF_CNT_QPS; i <= RXF_CNT_PAGES; i++) {
+        g_assert_cmpuint(roce_counter(dev, i), ==, 0);
+    }
+    g_assert_cmpuint(dev->fetched_sends, ==, 0);
+    g_assert_cmpuint(dev->held_bytes, ==, 0);
+    g_assert_cmpuint(dev->injector.delayed_bytes, ==, 0);
+    g_assert_cmpuint(dev->sched.local.length + dev->sched.wire.length, ==, 0);
+    g_assert_cmpuint(dev->sched.timers.length, ==, 0);
+    for (int eq = 0; eq < ROCE_NUM_EQS; eq++) {
+        g_assert_cmpuint(dev->held_events[eq].length, ==, 0);
+    }
+    g_assert_false(roce_is_fatal(dev));
+}
