@@ -20,6 +20,7 @@ int main(int argc, char **argv)
     rxf_add_fault_tests();
     rxf_add_watch_tests();
     rxf_add_migrate_tests();
+    rxf_add_old_stream_tests();
     rxf_add_abuse_admin_tests();
     rxf_add_abuse_ring_tests();
     rxf_add_abuse_dma_tests();

@@ -12,6 +12,12 @@ rxf_shim_path = custom_target(
   output: 'msync-shim-path.h', depends: rxf_shim, capture: true,
   command: ['echo', '#define RXF_SHIM_PATH "rxe-flush/msync-shim.so"'])
 
+rxf_stream_v1 = custom_target(
+  input: 'stream-v1.bin', output: 'stream-v1.h', capture: true,
+  command: [python, '-c',
+            'import sys; print(*open(sys.argv[1], "rb").read(), sep=",")',
+            '@INPUT@'])
+
 qtests += {'rxe-flush-test': [
   files(
     '../../../hw/rdma/roce/packet.c',
@@ -32,6 +38,7 @@ qtests += {'rxe-flush-test': [
     'test-fault.c',
     'test-interrupt.c',
     'test-migrate.c',
+    'test-old-stream.c',
     'test-pci.c',
     'test-pmem.c',
     'test-power.c',
@@ -39,5 +46,7 @@ qtests += {'rxe-flush-test': [
     'test-watch.c',
   ),
   rxf_shim_path,
+  rxf_stream_v1,
+  zlib,
   dependency('libisal', method: 'pkg-config'),
 ]}

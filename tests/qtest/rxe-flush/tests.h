@@ -14,6 +14,7 @@ void rxf_add_example_tests(void);
 void rxf_add_fault_tests(void);
 void rxf_add_interrupt_tests(void);
 void rxf_add_migrate_tests(void);
+void rxf_add_old_stream_tests(void);
 void rxf_add_pci_tests(void);
 void rxf_add_pmem_tests(void);
 void rxf_add_power_tests(void);
