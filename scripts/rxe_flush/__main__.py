@@ -5,23 +5,36 @@ import argparse
 import signal
 import sys
 
-from .commands import (bench, build, clean, crash_test, demo, run, shell,
-                       simulate, test)
-from .errors import Error
+from . import VERSION
+from .commands import (bench, build, clean, crash_test, demo, doctor, fuzz,
+                       package, qemu, run, shell, simulate, test)
+from .errors import Error, UsageError
+from .paths import PACKAGED
 from .progress import say
 
 _COMMANDS = {"demo": demo, "run": run, "shell": shell,
-             "crash-test": crash_test, "build": build, "test": test,
-             "bench": bench, "simulate": simulate, "clean": clean}
+             "crash-test": crash_test, "qemu": qemu, "doctor": doctor,
+             "build": build, "clean": clean}
+_CHECKOUT_COMMANDS = {"test": test, "bench": bench, "simulate": simulate,
+                      "fuzz": fuzz, "package": package}
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rxe-flush", allow_abbrev=False,
-        description="Build and run guests that have an emulated RDMA NIC.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
+        description="Build and run guests that have an emulated RDMA NIC.",
+        epilog="`rxe-flush COMMAND --help` describes a command. "
+        "RXE_FLUSH_CACHE names the folder that builds are kept in (default: "
+        "~/.cache/rxe-flush), and RXE_FLUSH_MIRROR the Debian mirror "
+        "(default: the host's).")
+    parser.add_argument("--version", action="version",
+                        version=f"%(prog)s {VERSION}")
+    commands = parser.add_subparsers(title="commands", required=True,
+                                     metavar="COMMAND")
+    for name, module in (_COMMANDS | _CHECKOUT_COMMANDS).items():
         summary = str(module.__doc__).splitlines()[0]
+        if PACKAGED and name in _CHECKOUT_COMMANDS:
+            summary += " Needs a checkout."
         command = commands.add_parser(name, help=summary, description=summary,
                                       allow_abbrev=False)
         command.set_defaults(main=module.main)
@@ -29,16 +42,36 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(argv: list[str]) -> argparse.Namespace:
+    if argv in ([], ["qemu"]):
+        argv = [*argv, "--help"]
+    # argparse would take QEMU's options, such as -hda, for ours.
+    if argv[0] == "qemu" and argv[1:] != ["--help"]:
+        return argparse.Namespace(main=qemu.main, arguments=argv[1:])
+    if argv[0] in _CHECKOUT_COMMANDS and "--help" not in argv:
+        _need_checkout(argv[0])
+    args = make_parser().parse_args(argv)
+    if getattr(args, "qemu_src", None):
+        _need_checkout("--qemu-src")
+    return args
+
+
+def _need_checkout(what: str) -> None:
+    if PACKAGED:
+        raise UsageError(f"{what} needs a checkout of rxe-flush's source; run "
+                         "it there with ./rxe-flush")
+
+
 def _unwind(number: int, frame: object) -> None:
     raise KeyboardInterrupt(number)
 
 
 def main() -> int:
-    args = _parser().parse_args(sys.argv[1:] or ["--help"])
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)
     try:
+        args = _parse(sys.argv[1:])
         return int(args.main(args))
     except Error as error:
         say(str(error))

@@ -8,16 +8,24 @@ from collections.abc import Sequence
 
 from . import cache
 from .errors import Error
+from .paths import PACKAGED
 from .process import SYSTEM_PATH
 from .progress import say
 
-BUILD_PACKAGES = """
-    bison ca-certificates cpio debian-archive-keyring dpkg-dev flex gcc kmod
-    libattr1-dev libc6-dev libfdt-dev libglib2.0-dev libisal-dev libpmem-dev
-    libpmem2-dev make mmdebstrap mount ninja-build patch pkgconf
-    python3-distlib python3-setuptools python3-venv python3-wheel rsync
-    squashfs-tools uidmap xz-utils zlib1g-dev zstd
+# What builds a guest, and so what the rxe-flush package depends on.
+GUEST_PACKAGES = """
+    ca-certificates cpio debian-archive-keyring kmod mmdebstrap mount
+    squashfs-tools uidmap xz-utils zstd
 """.split()
+
+_QEMU_PACKAGES = """
+    bison dpkg-dev flex gcc libattr1-dev libc6-dev libfdt-dev libglib2.0-dev
+    libisal-dev libpmem-dev libpmem2-dev make ninja-build patch pkgconf
+    python3-distlib python3-setuptools python3-venv python3-wheel rsync
+    zlib1g-dev
+""".split()
+
+BUILD_PACKAGES = GUEST_PACKAGES + ([] if PACKAGED else _QEMU_PACKAGES)
 
 
 def missing(packages: Sequence[str]) -> list[str]:
@@ -40,8 +48,12 @@ def require(packages: Sequence[str]) -> None:
             _install(names)
 
 
+def how_to_install(names: Sequence[str]) -> str:
+    return f"as root, run: apt-get install {' '.join(names)}"
+
+
 def _install(names: list[str]) -> None:
-    advice = f"as root, run: apt-get install {' '.join(names)}"
+    advice = how_to_install(names)
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     if sudo and not shutil.which("sudo"):
         raise Error(f"host packages are missing; {advice}")

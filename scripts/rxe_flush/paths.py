@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Where the checkout and the cache are."""
+"""Where the checkout, or the installed package, and the cache are."""
 
 import os
 from collections.abc import Iterable
@@ -9,6 +9,10 @@ Snapshot = dict[str, bytes]
 
 ROOT = Path(__file__).resolve().parents[2]
 GUEST_FILES = ROOT / "scripts" / "guest"
+
+# The package has part of a checkout's files, and this in place of QEMU's.
+PREBUILT = ROOT / "prebuilt"
+PACKAGED = PREBUILT.is_dir()
 
 
 def cache_dir() -> Path:

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Say what this host lacks, and how to get it."""
+
+import argparse
+import os
+import platform
+import pwd
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from .. import cache, host
+from ..build import debian
+from ..errors import Error
+from ..paths import PACKAGED, cache_dir
+from ..vm.config import GIB
+
+_RELEASES = ("12", "13")
+_SUBORDINATE_IDS = [Path("/etc/subuid"), Path("/etc/subgid")]
+_IDS_NEEDED = 65536
+_SPACE_NEEDED = (3 if PACKAGED else 5) * GIB
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = ("It installs, builds and downloads nothing. The exit "
+                     "status is 1 if anything that is needed is missing.")
+
+
+def main(args: argparse.Namespace) -> int:
+    status = 0
+    for check in (system, packages, namespaces, mirror, cache_folder, kvm):
+        name = check.__name__.replace("_", " ")
+        try:
+            print(f"ok       {name}: {check()}")
+        except (Error, OSError) as problem:
+            print(f"MISSING  {name}: {problem}")
+            status = 1
+    return status
+
+
+# Each check returns what it found, or raises Error with the remedy.
+
+def system() -> str:
+    release = platform.freedesktop_os_release()
+    found = f"{release['PRETTY_NAME']} on {platform.machine()}"
+    if (release["ID"] != "debian" or release.get("VERSION_ID") not in _RELEASES
+            or platform.machine() != "x86_64"):
+        raise Error(f"this is {found}; use Debian {' or '.join(_RELEASES)} on "
+                    "x86_64, for example in a container")
+    return found
+
+
+def packages() -> str:
+    if names := host.missing(host.BUILD_PACKAGES):
+        raise Error(host.how_to_install(names))
+    return f"all {len(host.BUILD_PACKAGES)} are installed"
+
+
+def namespaces() -> str:
+    if os.geteuid() == 0:
+        return "root needs none"
+    trial = subprocess.run(["unshare", "--map-root-user", "--mount", "true"],
+                           capture_output=True, text=True)
+    if trial.returncode != 0:
+        raise Error(f"{trial.stderr.strip()}; in a container, run as root, "
+                    "and otherwise have root run: sysctl "
+                    "kernel.unprivileged_userns_clone=1 "
+                    "user.max_user_namespaces=10000")
+    try:
+        user = pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        raise Error(f"user {os.geteuid()} has no account; run as a user who "
+                    "has one, or as root") from None
+    ranges = [_id_ranges(path) for path in _SUBORDINATE_IDS]
+    if not all(len(table.get(user, ())) >= _IDS_NEEDED for table in ranges):
+        first = max([100_000, *(ids.stop for table in ranges
+                                for ids in table.values())])
+        free = f"{first}-{first + _IDS_NEEDED - 1}"
+        raise Error(f"{user} has too few subordinate ids; as root, run: "
+                    f"usermod --add-subuids {free} --add-subgids {free} "
+                    f"{user}")
+    return f"{user} can make them, and has subordinate ids"
+
+
+def _id_ranges(path: Path) -> dict[str, range]:
+    text = path.read_text() if path.exists() else ""
+    return {user: range(int(first), int(first) + int(count)) for
+            user, first, count in re.findall(r"(?m)^(.+):(\d+):(\d+)$", text)}
+
+
+def mirror() -> str:
+    # An address can hold a password, and people paste this report.
+    return re.sub(r"//[^/]*@", "//", debian.mirror())
+
+
+def cache_folder() -> str:
+    folder = cache_dir()
+    remedy = "set RXE_FLUSH_CACHE to another folder"
+    nearest = next(path for path in (folder, *folder.parents)
+                   if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise Error(f"this user cannot make files in {nearest}; {remedy}")
+    if nearest == folder:
+        cache.area("logs")  # refuses a folder that is not ours
+    if not PACKAGED and re.search(r"[\s:]", str(folder)):
+        raise Error(f"QEMU cannot be built in {folder}, as the path has a "
+                    f"space or a colon; {remedy}")
+    free = shutil.disk_usage(nearest).free
+    found = f"{folder} has {free / GIB:.1f} GiB free"
+    if free < _SPACE_NEEDED:
+        raise Error(f"{found}, and building takes up to "
+                    f"{_SPACE_NEEDED // GIB}; free some, or {remedy}")
+    return found
+
+
+def kvm() -> str:
+    if os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return "/dev/kvm is open, and is used if a trial boot succeeds"
+    remedy = ("join the group that owns /dev/kvm" if os.path.exists("/dev/kvm")
+              else "provide /dev/kvm")
+    return f"not needed, as guests run under TCG; for more speed, {remedy}"

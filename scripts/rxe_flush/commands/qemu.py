@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Run the QEMU that has the device, with your own command line."""
+
+import argparse
+import os
+from typing import NoReturn
+
+from .. import host
+from ..build import qemu
+from ..paths import PACKAGED, PREBUILT
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s ARG..."
+    parser.epilog = ("`rxe-flush qemu -help` lists QEMU's options, and "
+                     "`rxe-flush qemu -device rxe-flush-pci,help` the "
+                     "device's. docs/installing.md has whole command lines.")
+    parser.add_argument("arguments", nargs="*", metavar="ARG",
+                        help="passed to qemu-system-x86_64 exactly, with "
+                        "nothing added")
+
+
+def main(args: argparse.Namespace) -> NoReturn:
+    host.require(host.BUILD_PACKAGES)
+    emulator = PREBUILT / qemu.EMULATOR if PACKAGED else qemu.emulator()
+    os.execv(emulator, [emulator, *args.arguments])

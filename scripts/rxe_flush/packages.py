@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The Debian packages: one for hosts, and the driver's for guests."""
+
+import email.utils
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import VERSION, cache, host
+from .build import module, qemu, upstream
+from .paths import ROOT, files_under, snapshot, write_snapshot
+from .step import Step
+
+TEMPLATES = ROOT / "scripts" / "debian"
+
+_HOME = Path("usr/lib/rxe-flush")
+_LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "examples/log"]
+
+
+def launcher(output: Path) -> Path:
+    host.require(host.BUILD_PACKAGES)
+    emulator = qemu.emulator()
+
+    def fill(step: Step, root: Path) -> None:
+        _add_launcher(root)
+        _add_qemu(step, emulator, root)
+
+    return _build("rxe-flush", "amd64", fill, output)
+
+
+def driver(output: Path) -> Path:
+    host.require(["dpkg-dev"])
+
+    def fill(step: Step, root: Path) -> None:
+        source = root / f"usr/src/rxe-flush-{VERSION}"
+        write_snapshot(module.sources(), source)
+        _expand(TEMPLATES / "dkms.conf", source / "dkms.conf")
+
+    return _build("rxe-flush-dkms", "all", fill, output)
+
+
+def _sources(*folders: str) -> list[Path]:
+    """List these folders' files, but not programs that were built there."""
+    return [path for path in files_under(*(ROOT / name for name in folders))
+            if not path.read_bytes().startswith(b"\x7fELF")]
+
+
+def _copy(files: list[Path], folder: Path) -> None:
+    write_snapshot(snapshot(files), folder)
+    for path in files:
+        shutil.copymode(path, folder / path.relative_to(ROOT))
+
+
+def _add_launcher(root: Path) -> None:
+    _copy([ROOT / "rxe-flush", *_sources(*_LAUNCHER)], root / _HOME)
+    write_snapshot(module.sources(), root / _HOME)
+    _copy([*ROOT.glob("*.md"), *_sources("docs", "examples"),
+           *ROOT.glob("examples/*/.github/workflows/*.yml")],
+          root / "usr/share/doc/rxe-flush")
+    (root / "usr/bin").mkdir()
+    (root / "usr/bin/rxe-flush").symlink_to("../lib/rxe-flush/rxe-flush")
+
+
+def _add_qemu(step: Step, emulator: Path, root: Path) -> None:
+    prebuilt = upstream.Upstream(root / _HOME / "prebuilt")
+    shutil.copytree(emulator.parent, prebuilt.folder)
+    qmp = "python/qemu/qmp"
+    shutil.copytree(upstream.fetch().qemu_source / qmp,
+                    prebuilt.qemu_source / qmp,
+                    ignore=shutil.ignore_patterns("__pycache__"))
+    program = prebuilt.folder / emulator.name
+    step.run("strip", program)
+    step.run("dpkg-shlibdeps", program, cwd=root.parent.parent)
+
+
+def _expand(template: Path, path: Path) -> None:
+    kernels = re.findall(r"MAJOR == (\d+) && \w+_PATCHLEVEL == (\d+)",
+                         (ROOT / "linux-driver/compat.h").read_text())
+    path.write_text(template.read_text().replace("@VERSION@", VERSION).replace(
+        "@KERNELS@", "|".join("[.]".join(series) for series in kernels)))
+
+
+def _describe_source(debian: Path) -> None:
+    control = (TEMPLATES / "control").read_text()
+    maintainer, = re.findall(r"(?m)^Maintainer: (.*)", control)
+    (debian / "control").write_text(control)
+    (debian / "changelog").write_text(
+        f"rxe-flush ({VERSION}) unstable; urgency=medium\n\n"
+        f"  * Version {VERSION}.\n\n"
+        f" -- {maintainer}  {email.utils.formatdate()}\n")
+
+
+def _build(name: str, architecture: str, fill: Callable[[Step, Path], None],
+           output: Path) -> Path:
+    """Pack what `fill` puts in a folder, as one package of debian/control."""
+    deb = f"{name}_{VERSION}_{architecture}.deb"
+    with (Step(f"packing {deb}", name) as step,
+          tempfile.TemporaryDirectory(dir=cache.area("work")) as temporary):
+        top = Path(temporary)
+        root = top / "debian" / name
+        documents = root / "usr/share/doc" / name
+        documents.mkdir(parents=True)
+        (root / "DEBIAN").mkdir()
+        _describe_source(root.parent)
+        fill(step, root)
+        shutil.copy(TEMPLATES / "copyright", documents)
+        for template in TEMPLATES.glob(f"{name}.p*"):
+            script = root / "DEBIAN" / template.suffix[1:]
+            _expand(template, script)
+            script.chmod(0o755)
+        step.run("dpkg-gencontrol", f"-p{name}", f"-P{root}",
+                 f"-Vguest:Depends={', '.join(host.GUEST_PACKAGES)}", cwd=top)
+        step.run("sh", "-c", "find usr -type f -exec md5sum {} + "
+                 "> DEBIAN/md5sums", cwd=root)
+        step.run("chmod", "-R", "u=rwX,go=rX,a-s", root)
+        step.run("dpkg-deb", "--root-owner-group", "-Zzstd", "--build", root,
+                 top / deb)
+        return Path(shutil.move(top / deb, output / deb))

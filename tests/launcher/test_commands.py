@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""--help, --version, doctor, and the driver's package."""
+
+import argparse
+import contextlib
+import io
+import os
+import pwd
+import re
+import subprocess
+from unittest import mock
+
+from rxe_flush import VERSION, host, packages
+from rxe_flush.__main__ import main, make_parser
+from rxe_flush.commands import doctor
+from rxe_flush.errors import Error
+from rxe_flush.paths import ROOT
+
+from .support import LauncherTest
+
+
+def launcher(*argv):
+    return subprocess.run([ROOT / "rxe-flush", *argv], text=True,
+                          capture_output=True, timeout=60)
+
+
+class Help(LauncherTest):
+    def test_every_command_and_option_is_described(self):
+        parser = make_parser()
+        commands, = (action.choices for action in parser._actions
+                     if isinstance(action, argparse._SubParsersAction))
+        self.assertIn("crash-test", commands)
+        for name, command in commands.items():
+            self.assertRegex(parser.format_help(), rf"(?m)^ +{name}\s+[A-Z]")
+            text = command.format_help()
+            for action in command._actions:
+                with self.subTest(command=name, option=action.dest):
+                    self.assertNotIn(action.help,
+                                     (None, "", argparse.SUPPRESS))
+                    for option in action.option_strings:
+                        self.assertIn(option, text)
+
+    def test_version(self):
+        self.assertEqual(launcher("--version").stdout,
+                         f"rxe-flush {VERSION}\n")
+
+    def test_qemu_has_help_without_a_build(self):
+        for argv in (["qemu"], ["qemu", "--help"]):
+            self.assertIn("usage: rxe-flush qemu", launcher(*argv).stdout)
+
+    def test_qemu_gets_its_arguments_exactly(self):
+        words = ["-hda", "a b,é", "--version", "--", "-h", "", "--help"]
+        with (mock.patch("sys.argv", ["rxe-flush", "qemu", *words]),
+              mock.patch("signal.signal"),
+              mock.patch("rxe_flush.build.qemu.emulator",
+                         return_value="/qemu"),
+              mock.patch("os.execv", side_effect=SystemExit) as execv,
+              self.assertRaises(SystemExit)):
+            main()
+        execv.assert_called_once_with("/qemu", ["/qemu", *words])
+
+
+class Doctor(LauncherTest):
+    def test_names_missing_packages_and_changes_nothing(self):
+        with (mock.patch.object(host, "BUILD_PACKAGES", ["dpkg", "absent"]),
+              contextlib.redirect_stdout(io.StringIO()) as report):
+            self.assertEqual(doctor.main(None), 1)
+        self.assertIn("MISSING  packages: as root, run: apt-get install "
+                      "absent\n", report.getvalue())
+        self.assertIn("ok       system: Debian", report.getvalue())
+        self.assertEqual(os.listdir(self.folder), [])
+
+    def test_other_systems(self):
+        with (mock.patch("platform.freedesktop_os_release", return_value={
+                  "ID": "ubuntu", "PRETTY_NAME": "Ubuntu"}),
+              self.assertRaisesRegex(Error, "this is Ubuntu.* container")):
+            doctor.system()
+
+    def test_unusable_caches(self):
+        (self.folder / "file").touch()
+        for name, problem in (("file/cache", "cannot make files"),
+                              ("a b", "a space"), (".", "other files")):
+            os.environ["RXE_FLUSH_CACHE"] = str(self.folder / name)
+            self.assertRaisesRegex(Error, problem, doctor.cache_folder)
+
+    def test_full_disk(self):
+        with mock.patch("shutil.disk_usage", return_value=mock.Mock(free=0)):
+            self.assertRaisesRegex(Error, "0.0 GiB", doctor.cache_folder)
+
+    def test_mirror_is_shown_without_its_password(self):
+        os.environ["RXE_FLUSH_MIRROR"] = "http://me:secret@mirror.invalid/a"
+        self.assertEqual(doctor.mirror(), "http://mirror.invalid/a")
+
+    def namespaces(self, table, status=0):
+        ids = self.folder / "ids"
+        ids.write_text(table)
+        trial = mock.Mock(returncode=status, stderr="not permitted")
+        nobody = pwd.getpwnam("nobody").pw_uid
+        with (mock.patch("os.geteuid", return_value=nobody),
+              mock.patch("subprocess.run", return_value=trial),
+              mock.patch.object(doctor, "_SUBORDINATE_IDS", [ids])):
+            return doctor.namespaces()
+
+    def test_namespaces(self):
+        self.assertIn("nobody can", self.namespaces("nobody:100000:65536\n"))
+        with self.assertRaisesRegex(Error, "not permitted; .*sysctl"):
+            self.namespaces("nobody:100000:65536\n", status=1)
+        with self.assertRaisesRegex(Error, "--add-subuids 165536-231071 "):
+            self.namespaces("other:100000:65536\n")
+
+
+class Packages(LauncherTest):
+    def test_output_must_be_a_folder(self):
+        result = launcher("package", "--output", ROOT / "LICENSE")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("is not a folder", result.stderr)
+
+    def test_dkms_builds_for_the_supported_kernels_only(self):
+        subprocess.run(["dpkg-deb", "--extract", packages.driver(self.folder),
+                        self.folder / "root"], check=True)
+        source = self.folder / f"root/usr/src/rxe-flush-{VERSION}"
+        self.assertTrue((source / "include/hw/rdma/rxe-flush-abi.h").exists())
+        pattern, = re.findall('BUILD_EXCLUSIVE_KERNEL="(.*)"',
+                              (source / "dkms.conf").read_text())
+        for release in ("6.12.48+deb13-amd64", "7.3+deb13-amd64", "7.3.1"):
+            self.assertRegex(release, pattern)
+        for release in ("6.1.0-12-amd64", "6.120.1", "7.30.0", "16.12.0"):
+            self.assertNotRegex(release, pattern)
