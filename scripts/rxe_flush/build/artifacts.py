@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import host
+from ..paths import PACKAGED, PREBUILT
 from ..vm.config import RXE_FLUSH, Config
 from . import image, initramfs, module, qemu, upstream
 
@@ -26,5 +27,10 @@ def build(config: Config) -> Artifacts:
     base = image.base(config.kernel)
     layer = image.layer(base, config.packages) if config.packages else None
     driver = module.build(base) if RXE_FLUSH in config.nics else None
-    return Artifacts(upstream.fetch(), qemu.emulator(config.qemu_src), base,
-                     layer, initramfs.build(base, driver))
+    tools = upstream.Upstream(PREBUILT) if PACKAGED else upstream.fetch()
+    return Artifacts(tools, emulator(config.qemu_src), base, layer,
+                     initramfs.build(base, driver))
+
+
+def emulator(user_source: Path | None = None) -> Path:
+    return PREBUILT / qemu.EMULATOR if PACKAGED else qemu.emulator(user_source)

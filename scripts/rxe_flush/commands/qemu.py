@@ -6,8 +6,7 @@ import os
 from typing import NoReturn
 
 from .. import host
-from ..build import qemu
-from ..paths import PACKAGED, PREBUILT
+from ..build import artifacts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,5 +21,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> NoReturn:
     host.require(host.BUILD_PACKAGES)
-    emulator = PREBUILT / qemu.EMULATOR if PACKAGED else qemu.emulator()
+    emulator = artifacts.emulator()
     os.execv(emulator, [emulator, *args.arguments])

@@ -9,7 +9,7 @@ from .. import host
 from ..build import qemu, upstream
 from ..errors import Error
 from ..vm.config import BACKPORTS, STABLE
-from . import lint, subject, tiers
+from . import lint, pyunit, subject, tiers
 from .report import Report
 from .subject import Subject
 
@@ -18,6 +18,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "qtest": [tiers.qtest],
     "lint": [lint.run],
     "guest": [tiers.guest],
+    "install": [partial(pyunit.run, tier="install", package="install")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
     "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
 }
@@ -47,13 +48,16 @@ def run(report: Report, names: Iterable[str], what: Subject) -> None:
 def run_slow(report: Report) -> None:
     """Run the checks that need another QEMU or another guest built."""
     runs: list[tuple[str, list[str], Callable[[], Subject]]] = [
+        ("install", ["install"], choose),
         ("asan", ["qtest"], partial(choose, sanitize=True)),
         ("backports-qemu", ["lint-device", "qtest"],
          partial(choose, backports_qemu=True)),
         ("backports-kernel", ["lint-driver", "guest"],
          partial(choose, kernel=BACKPORTS)),
     ]
-    for label, names, what in runs:
+    # Listing a run's cases takes a long build, so skip those not asked for.
+    named = [entry for entry in runs if report.names(entry[0])]
+    for label, names, what in named or runs:
         report.prefix = f"{label}:"
         try:
             run(report, names, what())

@@ -31,6 +31,10 @@ class Report:
         return not self._filters or any(text in self.prefix + name
                                         for text in self._filters)
 
+    def names(self, label: str) -> bool:
+        """Say whether a filter is `label`, or begins with `label:`."""
+        return any(text.partition(":")[0] == label for text in self._filters)
+
     def begin(self) -> None:
         self._since = time.monotonic()
 
