@@ -31,8 +31,10 @@ static void last_error(RoceQp *qp, RoceStream *stream)
     g_strlcpy(text, qp->last_error ?: "", sizeof(text));
     len = roce_stream_number(stream, strlen(text), MAX_ERROR_LEN);
     roce_stream_bytes(stream, text, len);
-    if (stream->loading && len) {
-        qp->last_error = g_utf8_make_valid(text, -1);
+    if (stream->loading && len &&
+        roce_stream_check(stream, g_utf8_validate_len(text, len, NULL),
+                          "a QP's last error is not text")) {
+        qp->last_error = g_strdup(text);
     }
 }
 
@@ -82,6 +84,15 @@ static void sends(RoceQp *qp, uint32_t count, RoceStream *stream)
     }
 }
 
+static bool counts_fit(const RoceQp *qp, uint32_t count, uint32_t started)
+{
+    if (count > (qp->state < RXF_QPS_RTS ? 0 : roce_ring_mask(&qp->sq))) {
+        return false;
+    }
+    return roce_qp_can_send(qp) ? started <= count && count - started <= 1
+                                : !started;
+}
+
 static void requester(RoceQp *qp, RoceStream *stream)
 {
     RoceRequester *req = &qp->req;
@@ -99,10 +110,10 @@ static void requester(RoceQp *qp, RoceStream *stream)
     ROCE_STREAM(stream, started, ROCE_24_BITS);
     ROCE_STREAM(stream, acknowledged, ROCE_24_BITS);
     ROCE_STREAM(stream, oldest_psn, ROCE_24_BITS);
-    roce_stream_check(stream, count <= roce_ring_mask(&qp->sq) &&
-                      started <= count &&
-                      (roce_qp_can_send(qp) ? count - started <= 1 : !started),
-                      "a QP's count of requests is invalid");
+    if (stream->loading) {
+        roce_stream_check(stream, counts_fit(qp, count, started),
+                          "a QP's count of requests is invalid");
+    }
     sends(qp, count, stream);
     if (stream->loading && !stream->error) {
         req->psn = req->oldest_psn = oldest_psn;
@@ -191,6 +202,10 @@ static void responder(RoceQp *qp, RoceStream *stream)
     ROCE_STREAM(stream, resp->established, true);
     message(resp, stream);
     answers(resp, stream);
+    if (stream->loading && (resp->reply.op || resp->ack.pending)) {
+        roce_stream_check(stream, qp->type == RXF_QPT_RC &&
+                          qp->state >= RXF_QPS_RTR, "a QP's reply is invalid");
+    }
     replay(resp, stream);
 }
 

@@ -110,18 +110,38 @@ static void describe_key(RoceObject *obj, struct rxf_command *cmd,
     }
 }
 
-/* The part of some pages that a valid fast region or window covers */
-static void key_extent(RoceKey *key, const RocePages *pages, RoceStream *stream)
+/* A valid fast region or window covers a part of @size bytes at @start */
+static void key_extent(RoceKey *key, uint64_t start, uint64_t size,
+                       RoceStream *stream)
 {
-    uint64_t size = (uint64_t)pages->count << pages->shift;
-
     ROCE_STREAM(stream, key->iova, UINT64_MAX);
     ROCE_STREAM(stream, key->offset, UINT64_MAX);
     ROCE_STREAM(stream, key->length, UINT64_MAX);
-    roce_stream_check(stream, !key->length ||
-                      (key->offset <= size &&
-                       key->length <= size - key->offset),
-                      "a key reaches past its pages");
+    if (stream->loading) {
+        roce_stream_check(stream, key->offset - start <= size &&
+                          key->length <= size - (key->offset - start),
+                          "a key reaches past its memory");
+    }
+}
+
+/* Pages past its length may hold what a failed registration left */
+static void fast_region_state(RoceKey *key, RoceStream *stream)
+{
+    RocePages *pages = &key->pages;
+    uint32_t used;
+
+    ROCE_STREAM(stream, pages->shift, RXF_MAX_PAGE_SHIFT);
+    addresses(pages->addr, pages->count, stream);
+    key_extent(key, 0, (uint64_t)pages->count << pages->shift, stream);
+    if (!stream->loading || stream->error) {
+        return;
+    }
+    used = key->length ? ((key->offset + key->length - 1) >> pages->shift) + 1
+                       : 0;
+    roce_stream_check(stream, pages->shift >= RXF_PAGE_SHIFT &&
+                      roce_pages_aligned(key->obj.dev, pages->addr, used,
+                                         pages->shift),
+                      "a fast region's pages are invalid");
 }
 
 static void window_state(RoceKey *window, RoceStream *stream)
@@ -140,7 +160,7 @@ static void window_state(RoceKey *window, RoceStream *stream)
         region->obj.users++;
     }
     ROCE_STREAM(stream, window->qpn, ROCE_24_BITS);
-    key_extent(window, &region->pages, stream);
+    key_extent(window, region->offset, region->length, stream);
 }
 
 static void key_state(RoceObject *obj, RoceStream *stream)
@@ -153,9 +173,7 @@ static void key_state(RoceObject *obj, RoceStream *stream)
     if (key->valid && roce_key_is_window(key)) {
         window_state(key, stream);
     } else if (key->valid && key->type == RXF_KEY_FAST_REG) {
-        ROCE_STREAM(stream, key->pages.shift, RXF_MAX_PAGE_SHIFT);
-        addresses(key->pages.addr, key->pages.count, stream);
-        key_extent(key, &key->pages, stream);
+        fast_region_state(key, stream);
     }
 }
 

@@ -203,8 +203,11 @@ RoceStatus roce_qp_query(RoceObject *obj, struct rxf_command *cmd)
 bool roce_qp_restore(RoceQp *qp, const struct rxf_qp_attr *saved)
 {
     struct rxf_qp_attr attr = *saved;
+    bool connected = roce_qp_transport(qp) != ROCE_UD &&
+                     attr.state >= RXF_QPS_RTR && attr.state != RXF_QPS_ERR;
 
-    attr.mask = htole32(RXF_QP_ALL & ~(attr.path_mtu ? 0 : RXF_QP_PATH_MTU));
+    attr.mask = htole32(RXF_QP_ALL &
+                        ~(connected || attr.path_mtu ? 0 : RXF_QP_PATH_MTU));
     if (attr.state > RXF_QPS_ERR || !check_values(qp->obj.dev, &attr)) {
         return false;
     }
