@@ -21,4 +21,8 @@ roce = declare_dependency(
   dependencies: roce_needs)
 
 subdir('tests/lib')
-subdir('tests/unit')
+fuzzing = meson.get_external_property('fuzzing', false)
+if not fuzzing
+  subdir('tests/unit')
+endif
+subdir('tests/fuzz')

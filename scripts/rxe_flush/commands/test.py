@@ -7,7 +7,7 @@ from .. import arguments
 from ..errors import UsageError
 from ..vm.config import BACKPORTS, STABLE, Config
 
-TIERS = ("unit", "qtest", "lint", "guest")
+TIERS = ("unit", "fuzz", "qtest", "lint", "guest")
 SLOW = "slow"
 
 

@@ -46,10 +46,10 @@ def program() -> Iterator[Path]:
         yield Path(copy)
 
 
-def seed() -> int:
+def seed(default: int | None = None) -> int:
     text = os.environ.get(SEED_VARIABLE, "").strip()
     if not text:
-        return random.randint(1, _MAX_SEED)
+        return default or random.randint(1, _MAX_SEED)
     if not re.fullmatch("[0-9]{1,10}", text) or not 0 < int(text) <= _MAX_SEED:
         raise UsageError(f"{SEED_VARIABLE} is {text!r}, and must be a number "
                          f"from 1 to {_MAX_SEED}")
@@ -124,7 +124,8 @@ def tier(report: Report) -> None:
     targets = [name for name in TARGETS if report.wants(f"fuzz/{name}")]
     if not targets:
         return
-    number = seed()
+    # Fixed, so that one commit always gets one verdict.
+    number = seed(default=1)
     with program() as fuzzer:
         print(f"fuzzing with {SEED_VARIABLE}={number}", flush=True)
         for target in targets:

@@ -9,12 +9,13 @@ from .. import host
 from ..build import qemu, upstream
 from ..errors import Error
 from ..vm.config import BACKPORTS, STABLE
-from . import lint, pyunit, subject, tiers
+from . import fuzz, lint, pyunit, subject, tiers
 from .report import Report
 from .subject import Subject
 
 _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "unit": [tiers.unit, tiers.launcher],
+    "fuzz": [fuzz.tier],
     "qtest": [tiers.qtest],
     "lint": [lint.run],
     "guest": [tiers.guest],
