@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """QEMU's own snapshots, of both sides of open connections."""
 
+import dataclasses
+
 from . import trouble
+from .harness import PAIR
 from .trouble import get, until
 
 
@@ -19,7 +22,7 @@ def snapshot(node, action):
 
 
 class Snapshot(trouble.TroubleTest):
-    config = trouble.SMALL_TRIO
+    config = dataclasses.replace(trouble.SMALL_TRIO, nics=PAIR.nics)
 
     def add_state_disk(self, node):
         path = self.cluster.folder / f"{node.name}.qcow2"
@@ -47,7 +50,7 @@ class Snapshot(trouble.TroubleTest):
 
     def test_both_sides_go_back_and_carry_on(self):
         self.discard_guests()
-        server, client = pair = self.nodes[:2]
+        server, client = pair = self.nodes
         for node in pair:
             self.add_state_disk(node)
         traffic = self.start_traffic(server, [client], "--timeout=14",
