@@ -7,7 +7,7 @@ import sys
 
 from . import VERSION
 from .commands import (bench, build, clean, crash_test, demo, doctor, fuzz,
-                       package, qemu, run, shell, simulate, test)
+                       package, qemu, run, shell, simulate, soak, test)
 from .errors import Error, UsageError
 from .paths import PACKAGED
 from .progress import say
@@ -16,7 +16,7 @@ _COMMANDS = {"demo": demo, "run": run, "shell": shell,
              "crash-test": crash_test, "qemu": qemu, "doctor": doctor,
              "build": build, "clean": clean}
 _CHECKOUT_COMMANDS = {"test": test, "bench": bench, "simulate": simulate,
-                      "fuzz": fuzz, "package": package}
+                      "fuzz": fuzz, "soak": soak, "package": package}
 
 
 def make_parser() -> argparse.ArgumentParser:
