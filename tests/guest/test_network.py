@@ -4,13 +4,12 @@
 import dataclasses
 import itertools
 import os
-import re
 import subprocess
 import tempfile
+from functools import partial
 
 from rxe_flush import host, process
-from rxe_flush.paths import ROOT
-from rxe_flush.testing import tiers
+from rxe_flush.testing import manual, tiers
 from rxe_flush.vm import network
 from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.cmdline import Machine
@@ -52,12 +51,7 @@ class Hub(StockTest):
         self.assertEqual(harness.tshark(capture, "_ws.malformed"), [])
 
 
-def documented(text):
-    """Return the manual's one block of shell that contains this text."""
-    page = (ROOT / "docs/networking.md").read_text()
-    block, = (block for block in re.findall(r"(?s)```sh\n(.*?)```", page)
-              if text in block)
-    return block
+documented = partial(manual.block, "networking.md")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The manual's commands, for tests to run as they are written."""
+
+import re
+
+from ..paths import ROOT
+
+
+def block(page: str, *texts: str) -> str:
+    """Return a page's one block of shell that contains all these texts."""
+    blocks = re.findall(r"(?s)```sh\n(.*?)```",
+                        (ROOT / "docs" / page).read_text())
+    found, = (block for block in blocks if all(t in block for t in texts))
+    return str(found)
