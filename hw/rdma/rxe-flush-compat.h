@@ -15,6 +15,8 @@
 
 typedef void RxfClassData;
 
+#define rxf_add_vm_state_handler qdev_add_vm_change_state_handler
+
 #elif QEMU_VERSION_MAJOR >= 11
 
 #include "hw/core/qdev-properties.h"
@@ -23,6 +25,9 @@ typedef void RxfClassData;
 #include "system/ramblock.h"
 
 typedef const void RxfClassData;
+
+#define rxf_add_vm_state_handler(dev, cb, opaque) \
+    qdev_add_vm_change_state_handler(dev, cb, NULL, opaque)
 
 #else
 #error "rxe-flush does not support this release of QEMU"
