@@ -12,6 +12,7 @@
 #include "system/runstate.h"
 
 #include "rxe-flush.h"
+#include "rxe-flush-compat.h"
 #include "rxe-flush-pmem.h"
 #include "trace.h"
 
@@ -176,8 +177,7 @@ void rxf_engine_init(RxfState *s)
     s->roce = roce_new(&config, &rxf_ops, s);
     roce_set_faults(s->roce, &s->faults);
     roce_set_paused(s->roce, !runstate_is_running());
-    s->vm_state = qdev_add_vm_change_state_handler(DEVICE(s),
-                                                   rxf_vm_state_changed, s);
+    s->vm_state = rxf_add_vm_state_handler(DEVICE(s), rxf_vm_state_changed, s);
 }
 
 void rxf_engine_cleanup(RxfState *s)
