@@ -24,7 +24,7 @@ static void mutate_step(uint8_t *step, GRand *rand)
 {
     Patch *patch = (Patch *)(step + offsetof(Step, patches)) + below(rand, 2);
 
-    switch (below(rand, 4)) {
+    switch (below(rand, 6)) {
     case 0:
         mutate_in_place(step, sizeof(Step), rand);
         break;
@@ -32,6 +32,10 @@ static void mutate_step(uint8_t *step, GRand *rand)
         *patch = (Patch) { below(rand, 256), 1 << below(rand, 4), { 0 } };
         memset(patch->bytes, below(rand, 2) ? 0xff : 0, sizeof(patch->bytes));
         LLVMFuzzerMutate(patch->bytes, patch->len, patch->len);
+        break;
+    case 2 ... 3:
+        /* Most fields choose among a few things */
+        step[below(rand, offsetof(Step, patches))] = below(rand, 16);
         break;
     default:
         mutate_in_place(step, offsetof(Step, patches), rand);
@@ -80,7 +84,7 @@ typedef struct Sampler {
 static bool sample_field(void *opaque, void *buf, size_t len)
 {
     Sampler *s = opaque;
-    size_t weight = len > sizeof(uint64_t) ? 4 : 1;
+    size_t weight = len > sizeof(uint64_t) ? 12 : 1;
 
     if (len > (size_t)(s->end - s->next)) {
         return false;
@@ -106,8 +110,11 @@ static void mutate_field(uint8_t *data, size_t len, GRand *rand)
     if (below(rand, 2)) {
         mutate_in_place(s.field, s.field_len, rand);
     } else {
-        s.field[s.field_len > sizeof(uint64_t) ? below(rand, s.field_len) : 0]
-            += g_rand_int_range(rand, -12, 13);
+        /* A structure's numbers come before its padding */
+        size_t at = s.field_len > sizeof(uint64_t)
+                    ? below(rand, 1 + below(rand, s.field_len)) : 0;
+
+        s.field[at] += g_rand_int_range(rand, -12, 13);
     }
 }
 

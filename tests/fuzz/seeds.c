@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Inputs to start from: short conversations that go as they should
+ * Inputs to start from: short conversations
  */
 
 #include "fuzz.h"
@@ -109,6 +109,55 @@ static void commands(SeedFunc *emit)
          JUST(ACCIDENT, .opcode = 1));
 }
 
+/* Errors that take several steps to set up */
+static void refusals(SeedFunc *emit)
+{
+    const Patch no_rights = { offsetof(struct rxf_command, qp_attr.access), 4,
+                              { 0 } };
+
+    for (uint8_t op = ROCE_OP_WRITE; op <= ROCE_OP_ATOMIC_WRITE; op++) {
+        SEED(GO(QP_RC, RTS, .offset = RXF_QP_ACCESS >> 2,
+                .patches = { no_rights }),
+             STEP(DO_FRAME, QP_RC, .opcode = op, .flags = ROCE_ONLY,
+                  .length = 8, .extra = RXF_FLUSH_GLOBAL));
+    }
+    for (uint8_t nak = ROCE_NAK_INVALID; nak <= ROCE_NAK_OPERATION; nak++) {
+        SEED(SEND(QP_RC, SEND), FRAME(QP_RC, ACK, .extra = nak));
+    }
+    SEED(SEND(QP_RC, BIND_MW, .rkey = KEY_WINDOW_2, .length = 64), RECV(QP_RC),
+         RECV(QP_RC_KERNEL),
+         FRAME(QP_RC_KERNEL, SEND, .flags = ROCE_ONLY | ROCE_INV,
+               .rkey = KEY_WINDOW_2),
+         SEND(QP_RC, SEND, .lkey = KEY_WINDOW_2, .length = 8));
+    SEED(FRAME(QP_RC, FLUSH, .extra = RXF_FLUSH_GLOBAL),
+         JUST(UNMAP, .flags = STEP_OTHER),
+         FRAME(QP_RC, WRITE, .flags = ROCE_ONLY, .length = 8));
+    /* With the event queue stopped, an object goes before its event */
+    SEED(JUST(ACCIDENT, .opcode = 4, .flags = STEP_OTHER), JUST(PORT_RING),
+         STEP(DO_ACCIDENT, QP_UC), STEP(DO_ACCIDENT, QP_RC),
+         COMMAND(QP_RC, DESTROY_QP), JUST(PORT_RING, .extra = 2));
+}
+
+/* Coverage cannot lead the fuzzer to a check that is missing */
+static void trespasses(SeedFunc *emit)
+{
+    const Patch last_byte = { 255, 1, { 0xff } };
+    const Patch second_page = { sizeof(uint64_t), 1, { 8 } };
+
+    for (uint8_t key = KEY_SCATTERED; key <= KEY_WINDOW_2; key++) {
+        SEED(SEND(QP_UC, SEND, .lkey = key, .length = 8),
+             FRAME(QP_RC, READ, .rkey = key, .length = 8),
+             FRAME(QP_RC_KERNEL, FETCH_ADD, .rkey = key),
+             FRAME(QP_UC, WRITE, .flags = ROCE_ONLY, .rkey = key, .length = 8),
+             SEND(QP_RC_LOOP, READ, .lkey = key, .length = 8));
+    }
+    SEED(FRAME(QP_RC, READ, .rkey = KEY_SCATTERED, .offset = 993, .length = 8),
+         SEND(QP_UC, SEND, .lkey = KEY_SCATTERED, .length = 1001));
+    SEED(COMMAND(0, CREATE_QP, .extra = RXF_QPT_RC, .flags = STEP_ODD,
+                 .patches = { second_page }),
+         COMMAND(0, RESIZE_CQ, .flags = STEP_ODD, .patches = { last_byte }));
+}
+
 void seeds_of_steps(SeedFunc *emit)
 {
     for (uint8_t qp = QP_GSI; qp <= QP_UC_LOOP; qp++) {
@@ -122,6 +171,8 @@ void seeds_of_steps(SeedFunc *emit)
         }
     }
     commands(emit);
+    refusals(emit);
+    trespasses(emit);
 }
 
 void seeds_of_settings(SeedFunc *emit)

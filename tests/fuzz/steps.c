@@ -191,8 +191,13 @@ static void step_wait(Rig *rig, const Step *step)
     }
 }
 
+/* Ends a sync, in failure with STEP_OTHER. A CPU writes back length bytes. */
 static void step_sync(Rig *rig, const Step *step)
 {
+    uint64_t offset = step->offset % RIG_PMEM_SIZE;
+
+    roce_tracker_write_back(rig->host->tracker, offset,
+                            MIN(step->length, RIG_PMEM_SIZE - offset));
     if (host_is_syncing(rig->host)) {
         host_finish_sync(rig->host, !(step->flags & STEP_OTHER));
     }

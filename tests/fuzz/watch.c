@@ -315,16 +315,21 @@ static void audit_requester(const RoceQp *qp)
     const RoceRequester *req = &qp->req;
     uint32_t outstanding = roce_psn_sub(req->end_psn, req->oldest_psn);
     uint32_t awaiting = 0;
+    uint64_t unacknowledged = 0;
 
     for (GList *link = req->sends.head; link; link = link->next) {
         const RoceSend *send = link->data;
 
         g_assert_true(send->num_psns || !link->next);
         awaiting += send->num_psns && roce_send_needs_response(send);
+        unacknowledged += send->num_psns;
+        if (send->num_psns && !link->prev) {
+            unacknowledged -= roce_psn_sub(req->oldest_psn, send->first_psn);
+        }
     }
     g_assert_cmpuint(req->awaiting, ==, awaiting);
     g_assert_cmpuint(roce_psn_sub(req->psn, req->oldest_psn), <=, outstanding);
-    g_assert_true(!outstanding || req->sends.length);
+    g_assert_cmpuint(outstanding, <=, unacknowledged);
     /* Or a lost packet would leave it waiting for ever */
     g_assert_true(!outstanding || !qp->attr.timeout || req->task.queue ||
                   qp->deadline != ROCE_NEVER);
