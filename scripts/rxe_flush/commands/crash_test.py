@@ -22,6 +22,7 @@ Run = Callable[[CrashPoint | None], rig.Outcome]
 
 _MAX_POINTS = 100_000
 _MAX_SEEDS = 1000
+_MAX_SECONDS = 24 * 3600
 _PROGRESS_SECONDS = 10
 _NOT_REPLAYED = ("--points", "--seeds", "--junit", "--replay")
 
@@ -102,6 +103,7 @@ def subject_of(args: argparse.Namespace, config: Config) -> rig.Subject:
 def _validate(args: argparse.Namespace, config: Config) -> None:
     check_range("--points", args.points, 1, _MAX_POINTS)
     check_range("--seeds", args.seeds, 1, _MAX_SEEDS)
+    check_range("--timeout", int(args.timeout), 0, _MAX_SECONDS)
     if config.pmem:
         check_folder("--pmem", config.pmem)
         if not any(config.pmem.glob("node*.pmem")):

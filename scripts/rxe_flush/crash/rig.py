@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..vm import pmem
 from ..vm.agent import MAX_CAPTURE, Job
 from ..vm.cluster import Cluster
 from ..vm.config import Config
+from ..vm.monitor import QmpError
 from ..vm.node import Node
 from ..vm.options import shared_folder
 from ..vm.snapshot import Snapshot
@@ -25,7 +27,7 @@ from .plan import END, CrashPoint
 
 _SHOWN_LINES = 10
 _SETTLING_ROUNDS = 10
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.05
 
 # Leaves the 9p folders unmounted, and the usual programs in the page cache.
 _PREPARE = """
@@ -125,6 +127,9 @@ class Rig:
         try:
             return _Trial(self.cluster, self._snapshots, subject,
                           self._trial).run(point)
+        except QmpError:
+            self.cluster.check()  # which says why, if QEMU has ended
+            raise
         finally:
             _kill(self.cluster)
 
@@ -205,7 +210,7 @@ class _Trial:
                     f"the workload ran over {self._subject.timeout:g} s; see "
                     f"--timeout and --wait-for{self._describe(commands)}\n"
                     + standing)
-            time.sleep(_POLL_SECONDS)
+            futures.wait([job.status for job in awaited], _POLL_SECONDS)
 
     def _describe(self, commands: list[_Command]) -> str:
         """End the guests, and say what they printed."""

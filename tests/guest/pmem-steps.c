@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * pmem-steps STEP:OFFSET:LENGTH...: act on /dev/dax0.0, by the CPU or through
+ * a QP that is connected to itself. The NIC writes 'N' and the CPU 'C'.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <infiniband/verbs.h>
+
+#define SIZE (2 << 20)
+#define LINE 64
+#define RIGHTS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | \
+                IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | \
+                IBV_ACCESS_FLUSH_GLOBAL)
+
+static char ram[1 << 16], *pmem;
+static struct ibv_mr *ram_mr, *pmem_mr;
+static struct ibv_qp *qp;
+
+static void need(bool ok, const char *what)
+{
+    if (!ok) {
+        err(1, "cannot %s", what);
+    }
+}
+
+static void connect_to_self(void)
+{
+    struct ibv_qp_attr attr = {
+        .port_num = 1,
+        .qp_access_flags = RIGHTS | IBV_ACCESS_FLUSH_PERSISTENT,
+        .path_mtu = IBV_MTU_1024,
+        .dest_qp_num = qp->qp_num,
+        .max_rd_atomic = 1,
+        .max_dest_rd_atomic = 1,
+        .timeout = 14,
+        .retry_cnt = 6,
+        .ah_attr = {
+            .is_global = 1,
+            .port_num = 1,
+            .grh = { .sgid_index = atoi(getenv("RXF_GID")), .hop_limit = 1 },
+        },
+    };
+
+    need(!ibv_query_gid(qp->context, 1, attr.ah_attr.grh.sgid_index,
+                        &attr.ah_attr.grh.dgid), "read the GID");
+    attr.qp_state = IBV_QPS_INIT;
+    need(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX |
+                        IBV_QP_PORT | IBV_QP_ACCESS_FLAGS), "reach INIT");
+    attr.qp_state = IBV_QPS_RTR;
+    need(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
+                        IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MIN_RNR_TIMER |
+                        IBV_QP_MAX_DEST_RD_ATOMIC), "reach RTR");
+    attr.qp_state = IBV_QPS_RTS;
+    need(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN |
+                        IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                        IBV_QP_MAX_QP_RD_ATOMIC), "reach RTS");
+}
+
+static void set_up(void)
+{
+    struct ibv_context *context = ibv_open_device(*ibv_get_device_list(NULL));
+    struct ibv_qp_init_attr_ex attr = {
+        .qp_type = IBV_QPT_RC,
+        .pd = ibv_alloc_pd(context),
+        .send_cq = ibv_create_cq(context, 1, NULL, NULL, 0),
+        .recv_cq = ibv_create_cq(context, 64, NULL, NULL, 0),
+        .cap = { 1, 1, 1, 1, 0 },
+        .sq_sig_all = 1,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+        .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_SEND |
+                          IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_FLUSH |
+                          IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+                          IBV_QP_EX_WITH_ATOMIC_WRITE,
+    };
+
+    pmem = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+                open("/dev/dax0.0", O_RDWR), 0);
+    need(pmem != MAP_FAILED, "map /dev/dax0.0");
+    ram_mr = ibv_reg_mr(attr.pd, ram, sizeof(ram), RIGHTS);
+    pmem_mr = ibv_reg_mr(attr.pd, pmem, SIZE,
+                         RIGHTS | IBV_ACCESS_FLUSH_PERSISTENT);
+    qp = ibv_create_qp_ex(context, &attr);
+    need(ram_mr && pmem_mr && qp, "make the MRs and the QP");
+    connect_to_self();
+}
+
+static bool cpu_step(const char *step, char *start, size_t length)
+{
+    if (!strcmp(step, "store")) {
+        memset(start, 'C', length);
+        return true;
+    }
+    for (char *line = start; line < start + length; line += LINE) {
+        if (!strcmp(step, "clwb")) {
+            asm volatile("clwb %0" : "+m"(*line));
+        } else if (!strcmp(step, "clflushopt")) {
+            asm volatile("clflushopt %0" : "+m"(*line));
+        } else if (!strcmp(step, "clflush")) {
+            asm volatile("clflush %0" : "+m"(*line));
+        } else {
+            return false;
+        }
+    }
+    asm volatile("sfence" : : : "memory");
+    return true;
+}
+
+static void build_request(struct ibv_qp_ex *q, const char *step, uint64_t at,
+                          size_t length)
+{
+    struct ibv_sge in_ram = { (uintptr_t)ram, length, ram_mr->lkey };
+    struct ibv_sge in_pmem = { at, length, pmem_mr->lkey }, *local = &in_ram;
+    struct ibv_recv_wr receive = { .sg_list = &in_pmem, .num_sge = 1 }, *bad;
+
+    if (!strcmp(step, "write")) {
+        ibv_wr_rdma_write(q, pmem_mr->rkey, at);
+    } else if (!strcmp(step, "send")) {
+        need(!ibv_post_recv(qp, &receive, &bad), "post a receive");
+        ibv_wr_send(q);
+    } else if (!strcmp(step, "read")) {
+        ibv_wr_rdma_read(q, pmem_mr->rkey, at);
+    } else if (!strcmp(step, "read-into")) {
+        ibv_wr_rdma_read(q, ram_mr->rkey, in_ram.addr);
+        local = &in_pmem;
+    } else if (!strcmp(step, "fetch-add")) {
+        ibv_wr_atomic_fetch_add(q, pmem_mr->rkey, at, 0x4e4e4e4e4e4e4e4e);
+    } else if (!strcmp(step, "atomic-write")) {
+        ibv_wr_atomic_write(q, pmem_mr->rkey, at, ram);
+        return;
+    } else if (!strcmp(step, "flush") || !strcmp(step, "global-flush")) {
+        ibv_wr_flush(q, pmem_mr->rkey, at, length,
+                     *step == 'f' ? IBV_FLUSH_PERSISTENT : IBV_FLUSH_GLOBAL,
+                     IBV_FLUSH_RANGE);
+        return;
+    } else {
+        errx(2, "there is no step called %s", step);
+    }
+    ibv_wr_set_sge(q, local->lkey, local->addr, local->length);
+}
+
+static void nic_step(const char *step, char *start, size_t length)
+{
+    struct ibv_qp_ex *q = ibv_qp_to_qp_ex(qp);
+    struct ibv_wc wc;
+    int count;
+
+    memset(ram, 'N', sizeof(ram));
+    ibv_wr_start(q);
+    build_request(q, step, (uintptr_t)start, length);
+    need(!ibv_wr_complete(q), "post");
+    do {
+        count = ibv_poll_cq(qp->send_cq, 1, &wc);
+    } while (!count);
+    need(count == 1, "poll");
+    if (wc.status != IBV_WC_SUCCESS) {
+        errx(1, "%s: %s", step, ibv_wc_status_str(wc.status));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    set_up();
+    printf("%u 0x%x\n", qp->qp_num, pmem_mr->rkey);
+    for (int i = 1; i < argc; i++) {
+        size_t offset, length;
+        char step[16];
+
+        if (sscanf(argv[i], "%15[a-z-]:%zu:%zu", step, &offset, &length) != 3) {
+            errx(2, "%s is not STEP:OFFSET:LENGTH", argv[i]);
+        }
+        if (!cpu_step(step, pmem + offset, length)) {
+            nic_step(step, pmem + offset, length);
+        }
+    }
+    return 0;
+}
