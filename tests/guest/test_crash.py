@@ -140,13 +140,13 @@ class Command(test_launcher.LauncherTest):
 
         result = launcher(
             "crash-test", *guests, "--nodes", "1", "--junit", report,
-            "--workload", "./log-target & ./early-ack-writer node0 3",
+            "--workload", "./log-target & ./short-writer node0 3",
             "--check", "./log-check < /trial/node0.out", cwd=self.folder)
         self.assertEnded(result, 1, "6 writes and 6 flushes",
                          "crash point 1 of 50")
         violation, summary = result.stdout.decode().rstrip().rsplit("\n", 1)
         self.assertRegex(violation, r"offset 0x\w+, \d+ bytes, written by QP")
-        self.assertRegex(violation, "records [678] to [678] were acknowledged")
+        self.assertRegex(violation, "record 6 of 8 is damaged")
         suite = ElementTree.parse(report).find("testsuite")
         self.assertEqual(suite.find("*/failure").text, violation)
         self.assertEqual(
@@ -157,7 +157,7 @@ class Command(test_launcher.LauncherTest):
                                cwd=self.folder, capture_output=True,
                                timeout=600)
         self.assertEnded(again, 1, "crash point 1 of 1")
-        self.assertEqual(*(re.findall("VIOLATION.*|offset .* bytes|records .*",
+        self.assertEqual(*(re.findall("VIOLATION.*|offset .* bytes|record .*",
                                       text)
                            for text in (violation, again.stdout.decode())))
         self.assertTrue(pmem.read_bytes() == before)
