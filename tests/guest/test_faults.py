@@ -49,13 +49,16 @@ class BadNetwork(trouble.Faults, StockTest):
         self.assertNotIn("invalid data", server.wait().stdout)
 
 
-class NvmeOnBadNetwork(trouble.Faults, test_storage.StorageTest):
-    def test_fio_verifies_its_data(self):
+class Nvme(trouble.Faults, test_storage.StorageTest):
+    def setUp(self):
+        super().setUp()
         self.script(self.server, test_storage.NVME_TARGET_UP)
         self.addCleanup(self.script, self.server,
                         test_storage.NVME_TARGET_DOWN)
         self.script(self.client, test_storage.NVME_CONNECT)
         self.addCleanup(self.client.run, "nvme disconnect --nqn disk")
+
+    def test_fio_verifies_its_data_on_a_bad_network(self):
         self.client.run("dmesg --clear")
         growth = Growth(self.server)
         self.inject(*self.nodes, **BAD_NETWORK)
@@ -65,6 +68,19 @@ class NvmeOnBadNetwork(trouble.Faults, test_storage.StorageTest):
             "--verify=crc32c --verify_fatal=1 --verify_state_save=0")
         self.assertGreater(growth["retransmissions"], 0)
         self.assertNotIn("error recovery", self.client.run("dmesg").stdout)
+
+    def test_fatal_error_leaves_no_command_waiting(self):
+        growth = Growth(self.server)
+        writer = self.client.start(
+            "fio --name=busy --filename=/dev/nvme0n1 --direct=1 --rw=write "
+            "--ioengine=libaio --iodepth=16 --bs=64k --loops=1000000")
+        until(lambda: growth["rx_bytes"] > 1 << 20)
+        set_faults(self.client, fatal_device=True)
+        self.assertIn("io_u error", writer.wait(check=False).stderr)
+        self.client.run("while [ -e /dev/nvme0 ]; do sleep 0.02; done")
+        self.client.run(trouble.UNTIL_USABLE)
+        self.script(self.client, test_storage.NVME_CONNECT)
+        self.assert_verified(self.start_fio("/dev/nvme0n1"))
 
 
 class Silence(trouble.TroubleTest):

@@ -28,12 +28,6 @@ ip address add $ADDRESS dev $RXF_NETDEV
 ip link set $RXF_NETDEV mtu $MTU up
 """
 
-UNTIL_USABLE = """
-port=/sys/class/infiniband/$RXF_DEV/ports/1
-until grep -qs ACTIVE $port/state && grep -qs 0000:ffff: $port/gids/*
-do sleep 0.02; done
-"""
-
 LINUX_REBOOT = "import ctypes; ctypes.CDLL(None).reboot(0x1234567)"
 
 
@@ -86,7 +80,7 @@ class LifeCycle(trouble.TroubleTest):
                 "ADDRESS": f"{self.node.address}/{network.PREFIX_LENGTH}",
                 "MTU": str(network.MTU)})
         until(lambda: objects(self.node) == self.at_rest[0])
-        self.node.run(UNTIL_USABLE)
+        self.node.run(trouble.UNTIL_USABLE)
         self.proceed(self.holder)
         self.assert_as_new()
 

@@ -16,6 +16,12 @@ SMALL_TRIO = guests(RXE_FLUSH, RXE_FLUSH, RXE_FLUSH, share=None,
 
 BAD_NETWORK = {"drop": "5%", "duplicate": "5%", "reorder": "5%", "seed": "7"}
 
+UNTIL_USABLE = """
+port=/sys/class/infiniband/$RXF_DEV/ports/1
+until grep -qs ACTIVE $port/state && grep -qs 0000:ffff: $port/gids/*
+do sleep 0.02; done
+"""
+
 _HARMLESS = {"opcode": "any", "delay": "0ms", "persist_delay": "0ms",
              "link_down": False}
 
