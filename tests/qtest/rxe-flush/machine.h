@@ -7,6 +7,7 @@
 #define TESTS_QTEST_RXE_FLUSH_MACHINE_H
 
 #include "libqos/pci.h"
+#include "qemu/bswap.h"
 #include "qemu/timer.h"
 #include "qemu/units.h"
 #include "tests/lib/driver.h"
