@@ -5,7 +5,6 @@ import os
 import re
 import select
 import shlex
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from rxe_flush import cache, host, packages, process
 from rxe_flush.build import debian, module
 from rxe_flush.errors import GuestError
 from rxe_flush.paths import files_under
+from rxe_flush.progress import indent, tail
 from rxe_flush.step import Step
 
 _HOOK = Path(__file__).with_name("make-guest.sh")
@@ -63,9 +63,11 @@ class Terminal:
     """A shell command that starts a VM, and a person at its console."""
 
     def __init__(self, command, folder, env):
-        self._unread = self._all = ""
+        self._unread = ""
+        self._log = cache.new_run_folder() / "console"
+        self._log.touch()
         self._qemu = subprocess.Popen(
-            [shutil.which("setpriv"), "--pdeathsig", "KILL", "sh", "-c",
+            ["setpriv", "--pdeathsig", "KILL", "sh", "-c",
              f"exec {command}"], cwd=folder, env=env, bufsize=0,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT, start_new_session=True)
@@ -84,10 +86,11 @@ class Terminal:
             ready, _, _ = select.select([self._qemu.stdout], [], [],
                                         max(0, deadline - time.monotonic()))
             if not (data := ready and self._qemu.stdout.read(1 << 16)):
-                raise GuestError(f"no {pattern!r} in:\n{self._all[-6000:]}")
-            text = data.decode(errors="replace").replace("\r", "")
-            self._unread += text
-            self._all += text
+                raise GuestError(f"no {pattern!r} in {self._log}:\n"
+                                 + indent(tail(self._log, 40)))
+            with self._log.open("ab") as log:
+                log.write(data)
+            self._unread += data.decode(errors="replace").replace("\r", "")
         self._unread = self._unread[match.end():]
         return match
 
@@ -98,19 +101,13 @@ class Terminal:
         self.expect("guest login: ")
         self.type("root")
         self.expect("root@guest:~# ")
-        self.run("systemctl is-system-running --wait")
+        # Monitors of absent hardware fail, which makes the state "degraded".
+        self.run("systemctl is-system-running --wait || true")
 
-    def start(self, script):
+    def run(self, script):
+        """Return what a script printed, and raise if it failed."""
         self.type(f"sh -ec {shlex.quote('echo @$$@; ' + script)}; echo @$?@")
-        self.expect(r"@\d+@\n")
-
-    def finish(self):
-        """Return what the script printed, and raise if it failed."""
-        output, status = self.expect(r"(?s)\A(.*?)@(\d+)@\n").groups()
+        output, status = self.expect(r"(?s)@\d+@\n(.*?)@(\d+)@\n").groups()
         if status != "0":
             raise GuestError(f"exit status {status}:\n{output}")
         return output
-
-    def run(self, script):
-        self.start(script)
-        return self.finish()

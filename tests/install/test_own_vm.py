@@ -18,8 +18,16 @@ class OwnVm(InstallTest):
         return self.enterContext(ordinary.Terminal(
             documented("rxe-flush qemu", text), self.folder, self.env))
 
+    def serve(self, guest, script):
+        """A person starts the client once the server is waiting."""
+        guest.run(f"""({script}) > /tmp/log 2>&1 &
+            until rdma resource show cm_id | grep -q LISTEN
+            do kill -0 $!; sleep 0.2; done""")
+
     def assertUntroubled(self, guest):
-        """An out-of-tree, unsigned module is the only taint allowed."""
+        self.assertNotRegex(guest.run("systemctl --failed --no-legend | cat"),
+                            "rdma|udev|modules")
+        # An out-of-tree, unsigned module is the only taint allowed.
         self.assertEqual(guest.run("cat /proc/sys/kernel/tainted").strip(),
                          str(1 << 12 | 1 << 13))
 
@@ -28,32 +36,33 @@ class OwnVm(InstallTest):
         guest.log_in()
         self.assertIn("/updates/dkms/", guest.run("modinfo -n rxe_flush"))
         self.assertIn("PORT_ACTIVE", guest.run(documented("ibv_devinfo")))
-        self.assertIn("rdma-ping-2", guest.run("""
-            test -c /dev/dax0.0
-            rping -s -C 3 &
-            until rping -c -C 3 -V -v -a 10.77.0.1; do sleep 0.2; done"""))
+        guest.run("test -c /dev/dax0.0")
+        self.serve(guest, "rping -s -C 3")
+        self.assertIn("rdma-ping-2",
+                      guest.run("rping -c -C 3 -V -v -a 10.77.0.1"))
         self.assertUntroubled(guest)
-        self.assertEqual(guest.run("""
-            dpkg --purge rxe-flush-dkms > /tmp/log 2>&1
-            find /usr/lib/modules/*/updates /usr/src /var/lib/dkms \
-                -maxdepth 2 -name 'rxe?flush*' 2> /dev/null || true"""), "")
+        guest.run("dpkg --purge rxe-flush-dkms")
+        self.assertEqual(guest.run(
+            "find /usr/lib/modules /usr/src /var/lib/dkms -maxdepth 4 "
+            "-name 'rxe?flush*'"), "")
 
-    def check_pair(self, earlier, later):
-        guests = {earlier: self.start(earlier)}
-        guests[earlier].log_in()
-        guests[later] = self.start(later)
-        guests[later].log_in()
-        server, client = guests[_FIRST], guests[_SECOND]
-        # A person starts the client once the server is waiting.
-        server.run("(%s) > /tmp/log 2>&1 &\n" % documented("rping -s") + """
-            until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done
-            """)
+    def check_pair(self, server, client):
+        self.serve(server, documented("rping -s"))
         self.assertIn("rdma-ping-2", client.run(documented("rping -c")))
         for guest in (server, client):
             self.assertUntroubled(guest)
 
     def test_two_vms_with_the_listener_first(self):
-        self.check_pair(_FIRST, _SECOND)
+        first = self.start(_FIRST)
+        first.expect("SeaBIOS")
+        second = self.start(_SECOND)
+        first.log_in()
+        second.log_in()
+        self.check_pair(first, second)
 
     def test_two_vms_with_the_listener_last(self):
-        self.check_pair(_SECOND, _FIRST)
+        second = self.start(_SECOND)
+        second.log_in()  # so its driver starts with no link
+        first = self.start(_FIRST)
+        first.log_in()
+        self.check_pair(first, second)
