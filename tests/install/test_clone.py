@@ -7,7 +7,7 @@ import shutil
 
 from rxe_flush import host
 from rxe_flush.build import image, qemu, upstream
-from rxe_flush.paths import ROOT
+from rxe_flush.paths import ROOT, cache_dir
 
 from .support import InstallTest
 
@@ -18,10 +18,9 @@ class Clone(InstallTest):
     def setUp(self):
         super().setUp()
         host.require(["git", "python3-yaml"])
-        self.lend(image.base().folder, upstream.fetch().folder,
-                  qemu.emulator().parent)
 
     def test_demo(self):
+        self.env["RXE_FLUSH_CACHE"] = str(cache_dir())
         self.assertIn("node0 booted again and read the log", self.sh(f"""
             git clone {shlex.quote(ROOT.as_uri())} clone
             cd clone
@@ -29,6 +28,8 @@ class Clone(InstallTest):
             test -z "$(git status --porcelain)" """))
 
     def test_workflow(self):
+        self.lend(image.base().folder, upstream.fetch().folder,
+                  qemu.emulator().parent)
         workflow = importlib.import_module("yaml").safe_load(
             (_PROJECT / ".github/workflows/rdma.yml").read_text())
         origin = self.home.with_name("origin.git")
