@@ -101,8 +101,9 @@ class Terminal:
         self.expect("guest login: ")
         self.type("root")
         self.expect("root@guest:~# ")
-        # Monitors of absent hardware fail, which makes the state "degraded".
-        self.run("systemctl is-system-running --wait || true")
+        # The prompt can come before udev has loaded the drivers.
+        self.run("udevadm settle --timeout=600; "
+                 "until test -c /dev/infiniband/rdma_cm; do sleep 0.2; done")
 
     def run(self, script):
         """Return what a script printed, and raise if it failed."""
