@@ -46,23 +46,21 @@ class OwnVm(InstallTest):
             "find /usr/lib/modules /usr/src /var/lib/dkms -maxdepth 4 "
             "-name 'rxe?flush*'"), "")
 
-    def check_pair(self, server, client):
-        self.serve(server, documented("rping -s"))
-        self.assertIn("rdma-ping-2", client.run(documented("rping -c")))
-        for guest in (server, client):
+    def check_pair(self, *order):
+        guests = {}
+        for which in order:
+            guests[which] = self.start(which)
+            guests[which].expect("SeaBIOS")  # QEMU has tried its socket
+        for guest in guests.values():
+            guest.log_in()
+        self.serve(guests[_FIRST], documented("rping -s"))
+        self.assertIn("rdma-ping-2",
+                      guests[_SECOND].run(documented("rping -c")))
+        for guest in guests.values():
             self.assertUntroubled(guest)
 
     def test_two_vms_with_the_listener_first(self):
-        first = self.start(_FIRST)
-        first.expect("SeaBIOS")
-        second = self.start(_SECOND)
-        first.log_in()
-        second.log_in()
-        self.check_pair(first, second)
+        self.check_pair(_FIRST, _SECOND)
 
     def test_two_vms_with_the_listener_last(self):
-        second = self.start(_SECOND)
-        second.log_in()  # so its driver starts with no link
-        first = self.start(_FIRST)
-        first.log_in()
-        self.check_pair(first, second)
+        self.check_pair(_SECOND, _FIRST)
