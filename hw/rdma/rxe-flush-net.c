@@ -174,6 +174,8 @@ void rxf_net_init(RxfState *s)
     qemu_macaddr_default_if_unset(&s->conf.macaddr);
     s->nic = qemu_new_nic(&rxf_net_info, &s->conf, TYPE_RXE_FLUSH_PCI, dev->id,
                           &dev->mem_reentrancy_guard, s);
+    /* Or whether a short frame is padded would depend on the QEMU release */
+    qemu_get_queue(s->nic)->do_not_pad = true;
 }
 
 void rxf_net_cleanup(RxfState *s)
