@@ -48,8 +48,10 @@ def _soak(cluster: Cluster, load: Load, seconds: float) -> list[memory.Gauge]:
 def main(args: argparse.Namespace) -> int:
     say(f"soaking for {args.time:g} s with seed {args.seed}")
     with tempfile.TemporaryDirectory(dir=cache.area("soak")) as pmem:
+        # Huge pages would add steps of 2 MiB, at times of the kernel's choice.
         config = Config(
             nics=(RXE_FLUSH, RXE_FLUSH), pmem=Path(pmem), pmem_size=32 * MIB,
+            kernel_args=("transparent_hugepage=madvise",),
             qemu_src=args.qemu_src)
         with Cluster(config) as cluster:
             load = Load(cluster, args.seed)
