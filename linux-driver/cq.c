@@ -55,7 +55,7 @@ static int rxf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	ibcq->cqe = rxf_queue_capacity(&cq->ring->q);
 
 	cmd.cq.log_slots = cq->ring->q.log_slots;
-	err = rxf_ring_exec(cq->ring, &cmd);
+	err = rxf_ring_exec(cq->ring, NULL, &cmd);
 	if (err)
 		goto destroy_ring;
 

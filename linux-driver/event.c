@@ -73,7 +73,7 @@ static void rxf_srq_event(struct rxf_dev *dev, u32 handle,
 	xa_unlock_irqrestore(&dev->srqs, flags);
 }
 
-static void rxf_cq_error(struct rxf_dev *dev, u32 handle)
+static void rxf_cq_event(struct rxf_dev *dev, u32 handle, bool error)
 {
 	struct ib_event event = { .event = IB_EVENT_CQ_ERR };
 	unsigned long flags;
@@ -81,7 +81,9 @@ static void rxf_cq_error(struct rxf_dev *dev, u32 handle)
 
 	xa_lock_irqsave(&dev->cqs, flags);
 	cq = xa_load(&dev->cqs, handle);
-	if (cq && cq->ibcq.event_handler) {
+	if (cq && !error) {
+		rxf_cq_notify(cq);
+	} else if (cq && cq->ibcq.event_handler) {
 		event.device = cq->ibcq.device;
 		event.element.cq = &cq->ibcq;
 		cq->ibcq.event_handler(&event, cq->ibcq.cq_context);
@@ -89,26 +91,12 @@ static void rxf_cq_error(struct rxf_dev *dev, u32 handle)
 	xa_unlock_irqrestore(&dev->cqs, flags);
 }
 
-static void rxf_completion(struct rxf_dev *dev, u32 handle)
-{
-	unsigned long flags;
-	struct rxf_cq *cq;
-
-	xa_lock_irqsave(&dev->cqs, flags);
-	cq = xa_load(&dev->cqs, handle);
-	if (cq)
-		rxf_cq_notify(cq);
-	xa_unlock_irqrestore(&dev->cqs, flags);
-}
-
 static void rxf_dispatch(struct rxf_dev *dev, u32 type, u32 handle)
 {
 	switch (type) {
 	case RXF_EVENT_COMPLETION:
-		rxf_completion(dev, handle);
-		break;
 	case RXF_EVENT_CQ_ERR:
-		rxf_cq_error(dev, handle);
+		rxf_cq_event(dev, handle, type == RXF_EVENT_CQ_ERR);
 		break;
 	case RXF_EVENT_QP_FATAL ... RXF_EVENT_LAST_WQE_REACHED:
 		rxf_qp_event(dev, handle, rxf_event_types[type]);

@@ -69,12 +69,6 @@ static int rxf_hw_start(struct rxf_dev *dev)
 	return err;
 }
 
-static void rxf_hw_stop(struct rxf_dev *dev)
-{
-	rxf_events_stop(dev);
-	rxf_kill(dev);
-}
-
 static void rxf_stop(struct rxf_dev *dev)
 {
 	lockdep_assert_held(&dev->state_lock);
@@ -85,7 +79,8 @@ static void rxf_stop(struct rxf_dev *dev)
 
 	rxf_ib_unregister(dev);
 	rxf_net_detach(dev);
-	rxf_hw_stop(dev);
+	rxf_events_stop(dev);
+	rxf_kill(dev);
 }
 
 static int rxf_start(struct rxf_dev *dev)

@@ -189,23 +189,18 @@ static void rxf_net_link_work(struct work_struct *work)
 	rtnl_unlock();
 }
 
-static void rxf_net_queue_start(struct rxf_dev *dev, struct rxf_net_queue *nq)
-{
-	nq->oldest = 0;
-	rxf_port_queue_start(dev, &nq->ring);
-}
-
 static void rxf_net_queue_stop(struct rxf_dev *dev, struct rxf_net_queue *nq)
 {
 	rxf_port_queue_stop(dev, &nq->ring);
 	while (nq->oldest != rxf_queue_producer(&nq->ring.q))
 		dev_kfree_skb(rxf_net_take(dev, nq));
+	nq->oldest = 0;
 }
 
 static void rxf_net_up(struct rxf_dev *dev)
 {
-	rxf_net_queue_start(dev, &dev->net.tx);
-	rxf_net_queue_start(dev, &dev->net.rx);
+	rxf_port_queue_start(dev, &dev->net.tx.ring);
+	rxf_port_queue_start(dev, &dev->net.rx.ring);
 	rxf_net_refill(dev, GFP_KERNEL);
 	dev->net.up = true;
 	napi_enable(&dev->net.napi);
@@ -324,27 +319,21 @@ static const struct ethtool_ops rxf_ethtool_ops = {
 	.get_ts_info = ethtool_op_get_ts_info,
 };
 
-static int rxf_net_queue_alloc(struct rxf_dev *dev, struct rxf_net_queue *nq,
-			       enum rxf_port_ring id,
-			       enum dma_data_direction direction)
-{
-	nq->direction = direction;
-	return rxf_port_queue_alloc(dev, &nq->ring, id, RXF_NET_LOG_SLOTS,
-				    sizeof(struct rxf_net_desc));
-}
-
 int rxf_net_init(struct rxf_dev *dev)
 {
 	struct net_device *netdev = dev->netdev;
 	struct rxf_net *net = &dev->net;
 	int err;
 
-	err = rxf_net_queue_alloc(dev, &net->tx, RXF_RING_NET_TX, DMA_TO_DEVICE);
+	net->tx.direction = DMA_TO_DEVICE;
+	err = rxf_port_queue_alloc(dev, &net->tx.ring, RXF_RING_NET_TX,
+				   RXF_NET_LOG_SLOTS, sizeof(struct rxf_net_desc));
 	if (err)
 		return err;
 
-	err = rxf_net_queue_alloc(dev, &net->rx, RXF_RING_NET_RX,
-				  DMA_FROM_DEVICE);
+	net->rx.direction = DMA_FROM_DEVICE;
+	err = rxf_port_queue_alloc(dev, &net->rx.ring, RXF_RING_NET_RX,
+				   RXF_NET_LOG_SLOTS, sizeof(struct rxf_net_desc));
 	if (err)
 		return err;
 

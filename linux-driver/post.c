@@ -142,22 +142,6 @@ static int rxf_push_send(struct rxf_qp *qp, const struct ib_send_wr *wr)
 	return err;
 }
 
-static int rxf_push_sends(struct rxf_qp *qp, const struct ib_send_wr *wr,
-			  const struct ib_send_wr **bad_wr)
-{
-	unsigned long flags;
-	int err = 0;
-
-	spin_lock_irqsave(&qp->sq.lock, flags);
-	for (; wr && !err; wr = wr->next) {
-		err = rxf_push_send(qp, wr);
-		if (err)
-			*bad_wr = wr;
-	}
-	spin_unlock_irqrestore(&qp->sq.lock, flags);
-	return err;
-}
-
 static bool rxf_can_send(struct rxf_qp *qp)
 {
 	struct rxf_qp_attr now;
@@ -196,7 +180,8 @@ static int rxf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 {
 	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
-	int err;
+	unsigned long flags;
+	int err = 0;
 
 	if (qp->user && !wr)
 		return rxf_user_doorbell(dev, qp);
@@ -206,7 +191,14 @@ static int rxf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		return -EINVAL;
 	}
 
-	err = rxf_push_sends(qp, wr, bad_wr);
+	spin_lock_irqsave(&qp->sq.lock, flags);
+	for (; wr && !err; wr = wr->next) {
+		err = rxf_push_send(qp, wr);
+		if (err)
+			*bad_wr = wr;
+	}
+	spin_unlock_irqrestore(&qp->sq.lock, flags);
+
 	rxf_kernel_doorbell(dev, qp);
 	return err;
 }

@@ -75,8 +75,7 @@ static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
 	return rxf_respond(udata, &resp, sizeof(resp));
 }
 
-static int rxf_qp_create_device(struct rxf_dev *dev, struct rxf_qp *qp,
-				struct ib_udata *udata)
+static int rxf_qp_create_device(struct rxf_qp *qp, struct ib_udata *udata)
 {
 	struct ib_qp *ibqp = &qp->ibqp;
 	struct rxf_command cmd = {
@@ -92,18 +91,13 @@ static int rxf_qp_create_device(struct rxf_dev *dev, struct rxf_qp *qp,
 	};
 	int err;
 
-	rxf_stage_begin(dev);
-	rxf_ring_stage(qp->sq.ring);
 	if (ibqp->srq) {
 		cmd.qp.srq = cpu_to_le32(to_rxf_srq(ibqp->srq)->handle);
 	} else {
 		cmd.qp.rq_log_slots = qp->rq.ring->q.log_slots;
 		cmd.qp.rq_log_slot_size = qp->rq.ring->q.log_slot_size;
-		rxf_ring_stage(qp->rq.ring);
 	}
-	err = rxf_exec_staged(dev, &cmd);
-	rxf_stage_end(dev);
-
+	err = rxf_ring_exec(qp->sq.ring, qp->rq.ring, &cmd);
 	ibqp->qp_num = le32_to_cpu(cmd.handle);
 	return err;
 }
@@ -151,7 +145,7 @@ static int rxf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (err)
 		goto destroy_rings;
 
-	err = rxf_qp_create_device(dev, qp, udata);
+	err = rxf_qp_create_device(qp, udata);
 	if (err)
 		goto destroy_rings;
 

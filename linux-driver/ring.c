@@ -160,9 +160,9 @@ void rxf_ring_destroy(struct rxf_ring *ring)
 		rdma_user_mmap_entry_remove(&ring->entry);
 }
 
-void rxf_ring_stage(struct rxf_ring *ring)
+static void rxf_ring_stage(struct rxf_ring *ring)
 {
-	size_t size = rxf_queue_bytes(&ring->q);
+	size_t size = ring ? rxf_queue_bytes(&ring->q) : 0;
 	size_t at;
 
 	for (at = 0; at < size; at += BIT(RXF_PAGE_SHIFT))
@@ -170,13 +170,15 @@ void rxf_ring_stage(struct rxf_ring *ring)
 			       ring->dma[at / PAGE_SIZE] + offset_in_page(at));
 }
 
-/* Runs a command that takes the pages of one ring */
-int rxf_ring_exec(struct rxf_ring *ring, struct rxf_command *cmd)
+/* Runs a command that takes the pages of @ring, then of @second if there is one */
+int rxf_ring_exec(struct rxf_ring *ring, struct rxf_ring *second,
+		  struct rxf_command *cmd)
 {
 	int err;
 
 	rxf_stage_begin(ring->dev);
 	rxf_ring_stage(ring);
+	rxf_ring_stage(second);
 	err = rxf_exec_staged(ring->dev, cmd);
 	rxf_stage_end(ring->dev);
 	return err;

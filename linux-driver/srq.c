@@ -17,7 +17,7 @@ static int rxf_srq_create_device(struct rxf_dev *dev, struct rxf_srq *srq,
 	};
 	int err;
 
-	err = rxf_ring_exec(srq->wq.ring, &cmd);
+	err = rxf_ring_exec(srq->wq.ring, NULL, &cmd);
 	if (err)
 		return err;
 

@@ -4,7 +4,6 @@
 #ifndef RXF_VERBS_H
 #define RXF_VERBS_H
 
-#include <rdma/ib_verbs.h>
 #include <uapi/rdma/rdma_user_rxe.h>
 
 #include "rxe_flush.h"
@@ -156,8 +155,8 @@ struct rxf_ring *rxf_ring_create(struct rxf_dev *dev, u32 entries,
 				 size_t entry_size, struct ib_udata *udata,
 				 struct mminfo *info);
 void rxf_ring_destroy(struct rxf_ring *ring);
-void rxf_ring_stage(struct rxf_ring *ring);
-int rxf_ring_exec(struct rxf_ring *ring, struct rxf_command *cmd);
+int rxf_ring_exec(struct rxf_ring *ring, struct rxf_ring *second,
+		  struct rxf_command *cmd);
 int rxf_ring_replace(struct rxf_ring **slot, spinlock_t *lock,
 		     struct rxf_ring *ring, struct rxf_command *cmd);
 int rxf_wq_init(struct rxf_dev *dev, struct rxf_wq *wq, u32 max_wr,
