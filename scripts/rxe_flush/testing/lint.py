@@ -24,8 +24,10 @@ _NOT_SOURCE = (".md", ".txt", ".json", ".bin")
 
 # QEMU's headers trip these, and its callbacks have fixed parameters.
 _QEMU_EXEMPT = ["-Wno-unused-parameter", "-Wno-sign-compare"]
-# After 6.12, C=1 does nothing with a sparse that lacks __typeof_unqual__.
-_SPARSE = ["KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__"]
+# Debian's sparse lacks two built-ins that kernels after 6.12 use, and there
+# C=1 would skip it without failing.
+_SPARSE = ["KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__ "
+           "'-D__builtin_strlen(s)=(sizeof(s)-1)'"]
 
 
 def _sources() -> list[Path]:
