@@ -10,7 +10,7 @@ from ..build import sysroot
 from ..build.image import Image
 from ..crash import power
 from ..errors import Error
-from ..paths import ROOT
+from ..paths import PACKAGED, ROOT
 from ..vm.cluster import Cluster
 from ..vm.config import RXE_FLUSH, Config
 from ..vm.node import Node
@@ -42,8 +42,9 @@ def main(args: argparse.Namespace) -> int:
             cluster.check()
     if not kept_with or kept_without:
         raise Error("the log should have survived with FLUSH, and only then")
-    _tell("\nThe program is in examples/log. To test your own, see "
-          "docs/crash-testing.md.")
+    top = "/usr/share/doc/rxe-flush/" if PACKAGED else ""
+    _tell(f"\nThe program is in {top}examples/log. To test your own, see "
+          f"{top}docs/crash-testing.md.")
     return 0
 
 
