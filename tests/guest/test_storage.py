@@ -56,8 +56,9 @@ exportfs -o rw,no_root_squash,insecure,fsid=0 node1:/srv
 """
 
 NFS_START = """
-rpc.nfsd --no-nfs-version 3 --rdma=20049 2
-echo Y > /proc/fs/nfsd/v4_end_grace
+rpc.nfsd --no-nfs-version 3 --rdma=20049 --grace-time=10 2
+# Newer kernels may refuse this, and then the short grace period runs out.
+echo Y > /proc/fs/nfsd/v4_end_grace || true
 """
 
 NFS_STOP = """
