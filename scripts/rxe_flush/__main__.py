@@ -37,7 +37,7 @@ def make_parser() -> argparse.ArgumentParser:
             summary += " Needs a checkout."
         command = commands.add_parser(name, help=summary, description=summary,
                                       allow_abbrev=False)
-        command.set_defaults(main=module.main)
+        command.set_defaults(main=module.main, parser=command)
         module.add_arguments(command)
     return parser
 
@@ -50,7 +50,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         return argparse.Namespace(main=qemu.main, arguments=argv[1:])
     if argv[0] in _CHECKOUT_COMMANDS and "--help" not in argv:
         _need_checkout(argv[0])
-    args = make_parser().parse_args(argv)
+    args, rest = make_parser().parse_known_args(argv)
+    if rest and args.main is run.main:
+        args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    elif rest:
+        # Options may stand between words, as in `test lint --kernel K FILTER`.
+        args = args.parser.parse_intermixed_args(argv[1:])
     if getattr(args, "qemu_src", None):
         _need_checkout("--qemu-src")
     return args

@@ -104,8 +104,8 @@ class Graft(LauncherTest):
         for path in self.tree.rglob("*.c"):
             os.utime(path, (long_ago, long_ago))
         with Step("grafting", "graft") as step:
-            qemu.graft(qemu.Tree(step, self.tree.parent), self.pristine,
-                       self.ours)
+            qemu.graft(qemu.Tree(step, self.tree.parent, self.ours, {}),
+                       self.pristine)
         return [path.name for path in self.tree.rglob("*.c")
                 if path.stat().st_mtime > long_ago + 1]
 
