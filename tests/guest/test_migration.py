@@ -74,6 +74,9 @@ class Migration(trouble.TroubleTest):
         self.assertGreater(in_flight, 0)
 
     def test_power_failure_loses_the_same_bytes_as_before(self):
+        # Earlier tests in these guests have left unflushed writes.
+        put(self.node, "power-fail", True)
+        self.node.qmp("cont")
         self.start_part(self.node, "unflushed_page", "passed").wait()
         source, outcomes = self.migrate(), []
         source.qmp("cont")
