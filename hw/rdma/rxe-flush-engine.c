@@ -63,11 +63,13 @@ static void rxf_raise_interrupts(void *opaque)
     object_unref(s);
 }
 
-static void rxf_work(void *opaque)
+void rxf_work(void *opaque)
 {
     RxfState *s = opaque;
 
     trace_rxf_work(s);
+    s->work_scheduled = false;
+    qemu_bh_cancel(s->work_bh);
     defer_call_begin();
     /* First, so that a busy QP cannot keep ARP off the wire */
     if (s->tx_waiting && runstate_is_running()) {
@@ -77,10 +79,11 @@ static void rxf_work(void *opaque)
     defer_call_end();
 }
 
-static void rxf_schedule(void *opaque)
+void rxf_schedule(void *opaque)
 {
     RxfState *s = opaque;
 
+    s->work_scheduled = true;
     qemu_bh_schedule(s->work_bh);
 }
 
@@ -156,7 +159,7 @@ static void rxf_vm_state_changed(void *opaque, bool running, RunState state)
 
     roce_set_paused(s->roce, !running);
     if (running) {
-        qemu_bh_schedule(s->work_bh);
+        rxf_schedule(s);
         qemu_bh_schedule(s->irq_bh);
     }
 }

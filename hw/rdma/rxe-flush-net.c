@@ -5,7 +5,6 @@
 
 #include "qemu/osdep.h"
 #include "net/eth.h"
-#include "qemu/main-loop.h"
 
 #include "rxe-flush.h"
 #include "trace.h"
@@ -36,7 +35,7 @@ static void rxf_net_sent(NetClientState *nc, ssize_t len)
     if (!--s->tx_queued) {
         roce_wire_ready(s->roce);
         if (s->tx_waiting) {
-            qemu_bh_schedule(s->work_bh);
+            rxf_schedule(s);
         }
     }
 }
@@ -52,10 +51,11 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
     if (s->fault_link_down) {
         return !s->tx_queued;
     }
-    guard->engaged_in_io = true;
+    guard->engaged_in_io = s->sending = true;
     queued = !qemu_send_packet_async(qemu_get_queue(s->nic), frame, len,
                                      rxf_net_sent);
     guard->engaged_in_io = was_engaged;
+    s->sending = false;
     trace_rxf_net_send(s, len, queued);
     s->tx_queued += queued;
     return !s->tx_queued;
@@ -112,7 +112,7 @@ void rxf_net_transmit(RxfState *s)
         }
         rxf_net_transmit_one(s, &desc);
     }
-    qemu_bh_schedule(s->work_bh);
+    rxf_schedule(s);
 }
 
 static bool rxf_net_accepts(RxfState *s, const uint8_t *frame, size_t len)
@@ -146,11 +146,16 @@ static ssize_t rxf_net_receive(NetClientState *nc, const uint8_t *frame,
                                size_t len)
 {
     RxfState *s = qemu_get_nic_opaque(nc);
+    bool was_idle = !s->work_scheduled && !s->sending;
     bool roce = roce_receive(s->roce, frame, len);
 
     trace_rxf_net_receive(s, len, roce);
     if (!roce && rxf_net_accepts(s, frame, len)) {
         rxf_net_deliver(s, frame, len);
+    }
+    /* Answering now saves a pass of the main loop. A backlog has to wait. */
+    if (was_idle && s->work_scheduled) {
+        rxf_work(s);
     }
     return MAX(len, 1);
 }

@@ -65,12 +65,14 @@ struct RxfState {
 
     RoceDevice *roce;
     QEMUBH *work_bh;
+    bool work_scheduled;
     QEMUTimer *timer;
     VMChangeStateEntry *vm_state;
     QEMUBH *irq_bh;
     uint32_t irqs;              /* vectors that irq_bh is to raise */
 
     NICState *nic;
+    bool sending;
     unsigned tx_queued;         /* frames that the backend has yet to take */
     bool tx_waiting;            /* the transmit ring may not be empty */
     uint8_t tx_frame[RXF_MAX_MTU + RXF_FRAME_OVERHEAD];
@@ -86,6 +88,8 @@ extern const MemoryRegionOps rxf_doorbell_ops;
 /* rxe-flush-engine.c */
 void rxf_engine_init(RxfState *s);
 void rxf_engine_cleanup(RxfState *s);
+void rxf_work(void *opaque);
+void rxf_schedule(void *opaque);
 void rxf_interrupt(void *opaque, enum rxf_vector vector);
 void rxf_guest_error(RxfState *s, const char *fmt, ...) G_GNUC_PRINTF(2, 3);
 

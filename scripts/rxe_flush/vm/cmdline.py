@@ -12,6 +12,9 @@ from .pmem import PmemFile
 
 DEVICE_ID = "rxf0"
 
+# Each descriptor that the main loop polls adds to the latency of every frame.
+_NO_EVENTFD = "ioeventfd=off"
+
 # Warnings reach the console, and an oops or a panic ends QEMU.
 _KERNEL_REPORTING = "console=ttyS0 loglevel=5 oops=panic panic=-1"
 _KERNEL_SPEED = """
@@ -43,7 +46,7 @@ class Machine:
             "-chardev", f"socket,id=qmp,fd={monitor}",
             "-mon", "qmp,mode=control",
             "-chardev", f"socket,id=agent,fd={agent}",
-            "-device", "virtio-serial-pci,max_ports=2",
+            "-device", f"virtio-serial-pci,max_ports=2,{_NO_EVENTFD}",
             "-device", "virtserialport,chardev=agent,nr=1",
             *self._nic(link), *self._share(), *self._nvdimm(),
             *self._ram_file(from_snapshot), *self.config.qemu_args]
@@ -81,7 +84,8 @@ class Machine:
         for number, disk in enumerate(filter(None, (image.disk, layer))):
             argv += ["-drive", option("if=none", id=f"disk{number}", file=disk,
                                       format="raw", readonly="on"),
-                     "-device", f"virtio-blk-pci,drive=disk{number}"]
+                     "-device",
+                     f"virtio-blk-pci,drive=disk{number},{_NO_EVENTFD}"]
         return argv
 
     def _nic(self, link: int | None) -> list[str]:

@@ -16,6 +16,7 @@ from .options import option, stream_netdev
 
 MTU = 4200  # a path MTU of 4096 plus the RoCEv2 headers
 PREFIX_LENGTH = 24
+_SOCKET_BUFFER = 1 << 20  # Linux doubles it, up to net.core.wmem_max
 
 
 def address(node: int) -> str:
@@ -24,6 +25,14 @@ def address(node: int) -> str:
 
 def mac(node: int) -> str:
     return f"52:54:00:77:00:{node + 1:02x}"
+
+
+def _link() -> tuple[socket.socket, socket.socket]:
+    """Room for a QP's whole window saves a wake-up each time it fills."""
+    ends = socket.socketpair()
+    for end in ends:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
+    return ends
 
 
 class Cable:
@@ -76,7 +85,7 @@ class Network:
         if config.pcap or config.nodes > 2:
             self._start_hub(config, emulator)
         elif config.nodes == 2:
-            self.cables = [Cable(end) for end in socket.socketpair()]
+            self.cables = [Cable(end) for end in _link()]
 
     def check(self) -> None:
         if self._hub and self._hub.poll() is not None:
@@ -95,7 +104,7 @@ class Network:
     def _start_hub(self, config: Config, emulator: Path) -> None:
         if config.pcap:
             config.pcap.write_bytes(b"")
-        pairs = [socket.socketpair() for _ in range(config.nodes)]
+        pairs = [_link() for _ in range(config.nodes)]
         self.cables = [Cable(node_end) for node_end, _ in pairs]
         fds = [hub_end.fileno() for _, hub_end in pairs]
         # The unconnected port always accepts a frame, so the hub goes on
