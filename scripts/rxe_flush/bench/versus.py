@@ -43,7 +43,7 @@ def _latency(verb: str) -> Measure:
     return Measure(
         [f"{verb} latency, 64 B", f"{verb} latency, 99th percentile"],
         "\u00b5s", partial(_perftest, f"ib_{verb.lower()}_lat", 64,
-                           (20000, 1500),
+                           (6000, 1000),
                            [workloads.TYPICAL, workloads.PERCENTILE_99], 1),
         _styles(verb), lower_is_better=True)
 

@@ -108,7 +108,10 @@ def main(args: argparse.Namespace) -> int:
     for path in (args.json, args.chart):
         if path.is_dir() or not path.parent.is_dir():
             raise UsageError(f"{path} is not a file in a folder that exists")
-    rows = list(_measure(_choose(args.filters), args.accel, args.repeats))
+    rows = []
+    for row in _measure(_choose(args.filters), args.accel, args.repeats):
+        say(f"  {row.name}, {row.unit}: {row.ours} against {row.other}")
+        rows.append(row)
     limits = _limits(args.repeats)
     print(results.table(rows, limits))
     args.json.write_text(results.as_json(rows, limits, {
