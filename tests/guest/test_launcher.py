@@ -161,3 +161,13 @@ class Shell(LauncherTest):
         self.read_until(ours, b"root@node0")
         os.write(ours, b"exit 9\n")
         self.assertEqual(process.wait(60), 9)
+
+
+class Qemu(LauncherTest):
+    def test_the_device_needs_no_other_option(self):
+        result = subprocess.run(
+            [ROOT / "rxe-flush", "qemu", "-device", "rxe-flush-pci", "-S",
+             "-display", "none", "-monitor", "stdio"],
+            input=b"info pci\nquit\n", capture_output=True, timeout=1200)
+        self.assertEnded(result, 0)
+        self.assertIn(b"1af4:10f0", result.stdout)

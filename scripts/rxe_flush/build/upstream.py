@@ -13,9 +13,9 @@ from . import debian
 QEMU_SERIES = "10.0"
 
 # Debian's QEMU source has no firmware, and Debian 12's meson is too old.
-_PACKAGES = ["meson", "seabios", "qemu-system-data"]
+_PACKAGES = ["meson", "seabios", "ipxe-qemu", "qemu-system-data"]
 _FIRMWARE = ["seabios/*.bin", "qemu/kvmvapic.bin", "qemu/linuxboot*.bin",
-             "qemu/multiboot*.bin", "qemu/pvh.bin"]
+             "qemu/multiboot*.bin", "qemu/pvh.bin", "qemu/efi-*.rom"]
 _PYTHON_PACKAGES = "usr/lib/python3/dist-packages"
 
 
