@@ -38,10 +38,20 @@ static void test_replay(void)
     }
 }
 
+/* This seed runs out of events while a QP waits in SQD */
+static void test_drained_at_the_end(void)
+{
+    SimTally tally = { 0 };
+
+    sim_run(341381, false, &tally);
+    g_assert_cmpuint(tally.requests, ==, 81);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/simulator/seeds", test_seeds);
     g_test_add_func("/simulator/replay", test_replay);
+    g_test_add_func("/simulator/drained-at-the-end", test_drained_at_the_end);
     return g_test_run();
 }

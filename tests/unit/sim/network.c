@@ -249,6 +249,18 @@ static bool watch_flows(Network *net)
     return finished;
 }
 
+/* With nothing else to wait for, resuming a QP is no longer left to chance */
+static bool resume_a_flow(Network *net)
+{
+    for (unsigned i = 0; i < net->cluster.num_flows; i++) {
+        if (net->cluster.flows[i]->drained) {
+            toggle_drain(net, net->cluster.flows[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Goes on for a while after the end, so that stragglers can do their harm */
 static void run(Network *net)
 {
@@ -261,11 +273,14 @@ static void run(Network *net)
         }
         sim_check(steps < STEP_LIMIT && now(net) < TIME_LIMIT,
                   "the flows never finish");
-        if (!step(net)) {
-            sim_check(net->next_event != ROCE_NEVER, "the flows are stuck");
+        if (step(net)) {
+            if (!net->calm && sim_one_in(net->disturb_one_in)) {
+                disturb(net);
+            }
+        } else if (net->next_event != ROCE_NEVER) {
             net->cluster.world->now = net->next_event;
-        } else if (!net->calm && sim_one_in(net->disturb_one_in)) {
-            disturb(net);
+        } else {
+            sim_check(resume_a_flow(net), "the flows are stuck");
         }
     }
 }
