@@ -20,9 +20,9 @@ GUEST_PACKAGES = """
 
 _QEMU_PACKAGES = """
     bison dpkg-dev flex gcc libattr1-dev libc6-dev libfdt-dev libglib2.0-dev
-    libisal-dev libpmem-dev libpmem2-dev make ninja-build patch pkgconf
-    python3-distlib python3-setuptools python3-venv python3-wheel rsync
-    zlib1g-dev
+    libisal-dev libpmem-dev libpmem2-dev libslirp-dev make ninja-build patch
+    pkgconf python3-distlib python3-setuptools python3-venv python3-wheel
+    rsync zlib1g-dev
 """.split()
 
 BUILD_PACKAGES = GUEST_PACKAGES + ([] if PACKAGED else _QEMU_PACKAGES)

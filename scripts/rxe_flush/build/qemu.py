@@ -30,9 +30,9 @@ _SUBPROJECTS = ["keycodemapdb", "berkeley-softfloat-3", "berkeley-testfloat-3"]
 _CONFIGURE = """
     --python=/usr/bin/python3 --target-list=x86_64-softmmu
     --without-default-features --enable-tcg --enable-kvm --enable-virtfs
-    --enable-attr --enable-libpmem --disable-docs --disable-download
-    --disable-install-blobs --disable-werror --disable-debug-info
-    --extra-cflags=-g1
+    --enable-attr --enable-libpmem --enable-slirp --disable-docs
+    --disable-download --disable-install-blobs --disable-werror
+    --disable-debug-info --extra-cflags=-g1
 """.split()
 # Not optimised, which halves the time that the build takes.
 _SANITIZE = ["--enable-asan", "--enable-ubsan", "-Doptimization=0"]

@@ -18,17 +18,22 @@ typedef struct Fixture {
     uint64_t buffer;
 } Fixture;
 
-static void set_up(Fixture *f, const void *unused)
+static void start(Fixture *f)
 {
-    f->vm = rxf_vm_new();
-    f->wire = rxf_wire_new(f->vm, "");
-    f->nic = f->wire->nic;
     rxf_vm_start(f->vm);
     drv_start_port_ring(&f->nic->drv, RXF_RING_NET_TX, 8);
     drv_start_port_ring(&f->nic->drv, RXF_RING_NET_RX, 2);
     f->tx = &f->nic->drv.rings[RXF_RING_NET_TX];
     f->rx = &f->nic->drv.rings[RXF_RING_NET_RX];
     f->buffer = rxf_alloc(f->vm, MAX_FRAME + 1);
+}
+
+static void set_up(Fixture *f, const void *unused)
+{
+    f->vm = rxf_vm_new();
+    f->wire = rxf_wire_new(f->vm, "");
+    f->nic = f->wire->nic;
+    start(f);
 }
 
 static void tear_down(Fixture *f, const void *unused)
@@ -233,6 +238,30 @@ static void test_unplug_while_full(Fixture *f, const void *unused)
     rxf_assert_works(f->nic);
 }
 
+/* QEMU's own network stack answers before the send returns */
+static void test_user_network(void)
+{
+    static const uint8_t gateway[] = { 10, 0, 2, 2 };
+    uint8_t arp[60] = {
+        0xff, 0xff, 0xff, 0xff, 0xff, 0xff, [12] = 0x08, 0x06,
+        0, 1, 0x08, 0, 6, 4, 0, 1, [28] = 10, 0, 2, 15, [38] = 10, 0, 2, 2,
+    };
+    g_autoptr(RxfVm) vm = rxf_vm_new();
+    Fixture f = { .vm = vm, .nic = rxf_vm_add_nic(vm, "netdev=user") };
+
+    rxf_vm_add_args(vm, "-netdev user,id=user,restrict=on,ipv6=off");
+    start(&f);
+    memcpy(arp + 6, f.nic->drv.mac, ROCE_MAC_LEN);
+    memcpy(arp + 22, f.nic->drv.mac, ROCE_MAC_LEN);
+    qtest_bufwrite(vm->qts, f.buffer, arp, sizeof(arp));
+    push(f.rx, f.buffer, MAX_FRAME);
+    transmit(&f, f.buffer, sizeof(arp));
+    g_assert_cmpuint(wait_done(&f, f.rx), >=, 42);
+    qtest_bufread(vm->qts, f.buffer, arp, sizeof(arp));
+    g_assert_cmpuint(lduw_be_p(arp + 20), ==, 2);
+    g_assert_cmpmem(arp + 28, sizeof(gateway), gateway, sizeof(gateway));
+}
+
 static void add(const char *name, void (*test)(Fixture *, const void *))
 {
     g_autofree char *full = g_strconcat("rxe-flush/ethernet/", name, NULL);
@@ -250,4 +279,5 @@ void rxf_add_ethernet_tests(void)
     add("link", test_link);
     add("bad-descriptors", test_bad_descriptors);
     add("unplug-while-full", test_unplug_while_full);
+    qtest_add_func("rxe-flush/ethernet/user-network", test_user_network);
 }
