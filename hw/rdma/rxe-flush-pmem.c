@@ -3,7 +3,8 @@
  * rxe-flush: finding NVDIMMs, and making ranges of them durable
  *
  * One batch is being synced by a worker thread while the next one gathers, so
- * that flushes which arrive together share a sync.
+ * that flushes which arrive together share a sync. A batch that cannot block
+ * is spared the way to the thread and back.
  */
 
 #include "qemu/osdep.h"
@@ -11,6 +12,7 @@
 
 #include "block/thread-pool.h"
 #include "qemu/error-report.h"
+#include "qemu/mmap-alloc.h"
 #include "qemu/range.h"
 #include "qemu/timer.h"
 
@@ -34,6 +36,7 @@ typedef struct RxfWaiter {
 typedef struct RxfBatch {
     GArray *extents;
     GArray *waiters;
+    bool may_block;
     int64_t delay_ns;           /* an injected fault */
 } RxfBatch;
 
@@ -136,8 +139,9 @@ bool rxf_pmem_is_durable(RxfBackend *backend)
     if (!backend->map_tried) {
         backend->map_tried = true;
         if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
-            !fstat(memory_region_get_fd(backend->mr), &st) && st.st_nlink) {
+            !fstat(block->fd, &st) && st.st_nlink) {
             backend->map = rxf_pmem_map(backend->mr);
+            backend->on_tmpfs = qemu_fd_getfs(block->fd) == QEMU_FS_TYPE_TMPFS;
         }
     }
     return backend->map && !qatomic_read(&backend->sync_failed);
@@ -157,6 +161,8 @@ static void rxf_batch_add(RxfBackend *backend, uint64_t offset, uint64_t len)
 
     trace_rxf_persist_range(memory_region_name(backend->mr), offset, len);
     range_init_nofail(&extent.range, offset, len);
+    /* On tmpfs, msync() has nothing to write */
+    gathering->may_block |= !backend->on_tmpfs || !rxf_pmem_needs_sync(backend);
     if (rxf_pmem_needs_sync(backend) || extents->len >= MAX_RANGES) {
         for (unsigned i = extents->len; i--;) {
             RxfExtent *other = &g_array_index(extents, RxfExtent, i);
@@ -281,7 +287,11 @@ static void rxf_batch_done(void *unused, int ret)
 static void rxf_batch_submit(void *unused)
 {
     trace_rxf_persist_start(syncing->waiters->len);
-    thread_pool_submit_aio(rxf_batch_work, syncing, rxf_batch_done, NULL);
+    if (syncing->may_block) {
+        thread_pool_submit_aio(rxf_batch_work, syncing, rxf_batch_done, NULL);
+    } else {
+        rxf_batch_done(NULL, rxf_batch_work(syncing));
+    }
 }
 
 void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket, int64_t delay_ns)

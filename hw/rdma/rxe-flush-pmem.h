@@ -20,6 +20,7 @@ struct RxfBackend {
 
     struct pmem2_map *map;      /* only to persist through, never to write */
     bool map_tried;
+    bool on_tmpfs;
     bool sync_failed;
 };
 

@@ -4,14 +4,26 @@
  */
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "msync-shim.h"
+
+/* A test must not depend on where its temporary folder is */
+int fstatfs(int fd, struct statfs *fs)
+{
+    int ret = syscall(SYS_fstatfs, fd, fs);
+
+    fs->f_type = getenv(RXF_SHIM_TMPFS_VARIABLE) ? TMPFS_MAGIC
+                                                 : EXT4_SUPER_MAGIC;
+    return ret;
+}
 
 int msync(void *addr, size_t len, int flags)
 {

@@ -8,6 +8,8 @@
 
 /* Names a SOCK_SEQPACKET socket */
 #define RXF_SHIM_FD_VARIABLE "RXF_SHIM_FD"
+/* Every file seems to be on tmpfs if this is set, and otherwise on a disk */
+#define RXF_SHIM_TMPFS_VARIABLE "RXF_SHIM_TMPFS"
 
 /* The shim sends this, and waits for an int: an errno, or 0 to go ahead */
 typedef struct RxfSyncCall {

@@ -9,6 +9,8 @@
 #include "qemu/osdep.h"
 
 #include "gate.h"
+#include "monitor.h"
+#include "msync-shim.h"
 #include "tests.h"
 #include "wire.h"
 
@@ -235,6 +237,37 @@ static void test_cache_line_granularity(void)
     tear_down(&f, NULL);
 }
 
+/* This sync is made in the main loop, so only the wire can be watched */
+static void test_tmpfs(void)
+{
+    RocePacket flush;
+    Fixture f;
+    DrvQp *qp;
+
+    g_setenv(RXF_SHIM_TMPFS_VARIABLE, "1", true);
+    set_up(&f, NULL);
+    g_unsetenv(RXF_SHIM_TMPFS_VARIABLE);
+    qp = rxf_wire_pair(f.wire).requester;
+    rxf_write(&f.pair, OFFSET, 200, 1);
+    g_assert_cmpuint(rxf_counter(f.nic, "unflushed_bytes"), ==, 200);
+
+    flush = rxf_request(ROCE_OP_FLUSH, 0, f.pair.remote, OFFSET, 200);
+    rxf_wire_post(f.wire, qp, flush);
+    rxf_gate_expect(f.gate, OFFSET, 200);
+    g_assert_false(rxf_wire_has_input(f.wire));
+    rxf_gate_release(f.gate, 0);
+    rxf_wire_expect(f.wire, ROCE_OP_READ_RESPONSE, 0);
+    g_assert_cmpuint(rxf_counter(f.nic, "unflushed_bytes"), ==, 0);
+
+    flush.psn = 1;
+    rxf_wire_post(f.wire, qp, flush);
+    rxf_gate_expect(f.gate, OFFSET, 200);
+    rxf_gate_release(f.gate, EIO);
+    g_assert_cmphex(rxf_wire_expect(f.wire, ROCE_OP_ACK, 1).syndrome, ==,
+                    ROCE_NAK_OPERATION);
+    tear_down(&f, NULL);
+}
+
 static void test_not_persistent(void)
 {
     g_autoptr(RxfVm) vm = rxf_vm_new();
@@ -331,6 +364,7 @@ void rxf_add_pmem_tests(void)
     add("destroy-in-sync", test_destroy);
     qtest_add_func("rxe-flush/pmem/file-offset", test_file_offset);
     qtest_add_func("rxe-flush/pmem/cache-line", test_cache_line_granularity);
+    qtest_add_func("rxe-flush/pmem/tmpfs", test_tmpfs);
     qtest_add_func("rxe-flush/pmem/not-persistent", test_not_persistent);
     qtest_add_func("rxe-flush/pmem/hot-plugged", test_hot_plugged_nvdimm);
     qtest_add_func("rxe-flush/pmem/flush-off", test_flush_off);

@@ -51,7 +51,7 @@ void rxf_wire_send_frame(RxfWire *wire, const void *frame, size_t len)
     g_assert_cmpint(qemu_write_full(wire->fd, frame, len), ==, len);
 }
 
-static bool has_input(RxfWire *wire)
+bool rxf_wire_has_input(RxfWire *wire)
 {
     char byte;
 
@@ -62,7 +62,7 @@ size_t rxf_wire_receive_frame(RxfWire *wire)
 {
     uint32_t len;
 
-    RXF_WAIT_FOR(has_input(wire));
+    RXF_WAIT_FOR(rxf_wire_has_input(wire));
     g_assert_cmpint(recv(wire->fd, &len, sizeof(len), MSG_WAITALL), ==,
                     sizeof(len));
     len = be32_to_cpu(len);
@@ -74,7 +74,7 @@ size_t rxf_wire_receive_frame(RxfWire *wire)
 void rxf_wire_assert_idle(RxfWire *wire)
 {
     rxf_settle(wire->nic->vm);
-    g_assert_false(has_input(wire));
+    g_assert_false(rxf_wire_has_input(wire));
 }
 
 RxfPair rxf_wire_pair(RxfWire *wire)
@@ -90,10 +90,9 @@ RxfPair rxf_wire_pair(RxfWire *wire)
     return pair;
 }
 
-void rxf_wire_send(RxfWire *wire, DrvQp *qp, RocePacket pkt)
+void rxf_wire_post(RxfWire *wire, DrvQp *qp, RocePacket pkt)
 {
     struct rxf_av av = drv_av(&wire->peer, qp->drv);
-    uint64_t seen = drv_counter(qp->drv, RXF_CNT_RX_PACKETS);
     g_autofree RoceFrame *frame = g_new0(RoceFrame, 1);
 
     pkt.dest_qpn = qp->qpn;
@@ -102,6 +101,13 @@ void rxf_wire_send(RxfWire *wire, DrvQp *qp, RocePacket pkt)
     }
     roce_packet_build(frame, wire->peer.mac, &av, &pkt);
     rxf_wire_send_frame(wire, frame->start, frame->len);
+}
+
+void rxf_wire_send(RxfWire *wire, DrvQp *qp, RocePacket pkt)
+{
+    uint64_t seen = drv_counter(qp->drv, RXF_CNT_RX_PACKETS);
+
+    rxf_wire_post(wire, qp, pkt);
     RXF_WAIT_FOR(drv_counter(qp->drv, RXF_CNT_RX_PACKETS) > seen);
 }
 

@@ -30,11 +30,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(RxfWire, rxf_wire_free)
 void rxf_wire_send_frame(RxfWire *wire, const void *frame, size_t len);
 /* Waits for wire->frame, and returns its length */
 size_t rxf_wire_receive_frame(RxfWire *wire);
+/* Unlike the next, it asks nothing of QEMU */
+bool rxf_wire_has_input(RxfWire *wire);
 void rxf_wire_assert_idle(RxfWire *wire);
 
 /* A pair whose responder is the test, as QP RXF_PEER_QPN. PSNs begin at 0. */
 RxfPair rxf_wire_pair(RxfWire *wire);
-/* Sends an RC packet, and waits until the device has seen it */
+/* Sends an RC packet */
+void rxf_wire_post(RxfWire *wire, DrvQp *qp, RocePacket pkt);
+/* The same, and waits until the device has seen it */
 void rxf_wire_send(RxfWire *wire, DrvQp *qp, RocePacket pkt);
 /* The whole of a one-packet request for @mr. A WRITE needs a payload too. */
 RocePacket rxf_request(RoceOp op, uint32_t psn, DrvMr mr, uint64_t offset,
