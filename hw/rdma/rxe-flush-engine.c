@@ -8,6 +8,7 @@
 #include "qemu/defer-call.h"
 #include "qemu/log.h"
 #include "qemu/main-loop.h"
+#include "qemu/rcu.h"
 #include "qemu/timer.h"
 #include "system/runstate.h"
 
@@ -67,6 +68,8 @@ void rxf_work(void *opaque)
 {
     RxfState *s = opaque;
 
+    /* Once, since only the outermost lock costs a memory barrier */
+    RCU_READ_LOCK_GUARD();
     trace_rxf_work(s);
     s->work_scheduled = false;
     qemu_bh_cancel(s->work_bh);
@@ -84,7 +87,9 @@ void rxf_schedule(void *opaque)
     RxfState *s = opaque;
 
     s->work_scheduled = true;
-    qemu_bh_schedule(s->work_bh);
+    if (!s->work_follows) {
+        qemu_bh_schedule(s->work_bh);
+    }
 }
 
 /* The virtual clock stops with the VM, so a pause is not taken for a loss */

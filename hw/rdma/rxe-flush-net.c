@@ -5,6 +5,7 @@
 
 #include "qemu/osdep.h"
 #include "net/eth.h"
+#include "qemu/rcu.h"
 
 #include "rxe-flush.h"
 #include "trace.h"
@@ -146,16 +147,21 @@ static ssize_t rxf_net_receive(NetClientState *nc, const uint8_t *frame,
                                size_t len)
 {
     RxfState *s = qemu_get_nic_opaque(nc);
-    bool was_idle = !s->work_scheduled && !s->sending;
-    bool roce = roce_receive(s->roce, frame, len);
+    bool roce;
 
+    /* Answering now saves a pass of the main loop. A backlog has to wait. */
+    RCU_READ_LOCK_GUARD();
+    s->work_follows = !s->work_scheduled && !s->sending;
+    roce = roce_receive(s->roce, frame, len);
     trace_rxf_net_receive(s, len, roce);
     if (!roce && rxf_net_accepts(s, frame, len)) {
         rxf_net_deliver(s, frame, len);
     }
-    /* Answering now saves a pass of the main loop. A backlog has to wait. */
-    if (was_idle && s->work_scheduled) {
-        rxf_work(s);
+    if (s->work_follows) {
+        s->work_follows = false;
+        if (s->work_scheduled) {
+            rxf_work(s);
+        }
     }
     return MAX(len, 1);
 }

@@ -66,6 +66,7 @@ struct RxfState {
     RoceDevice *roce;
     QEMUBH *work_bh;
     bool work_scheduled;
+    bool work_follows;          /* so there is no need for work_bh */
     QEMUTimer *timer;
     VMChangeStateEntry *vm_state;
     QEMUBH *irq_bh;
