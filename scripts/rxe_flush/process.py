@@ -25,8 +25,8 @@ def build_environment(**extra: str) -> dict[str, str]:
 
 def spawn(argv: Argv, output: IO[bytes], *, cwd: Path | None = None,
           env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = (),
-          orphan_signal: str = "TERM") -> Process:
-    """Start a process in a session of its own, out of Ctrl-C's reach.
+          orphan_signal: str = "TERM", own_session: bool = True) -> Process:
+    """Start a process in a group of its own, out of Ctrl-C's reach.
 
     The kernel sends it `orphan_signal` when the calling *thread* ends, even
     if the launcher is killed outright.
@@ -34,7 +34,8 @@ def spawn(argv: Argv, output: IO[bytes], *, cwd: Path | None = None,
     return subprocess.Popen(
         ["/usr/bin/setpriv", "--pdeathsig", orphan_signal, "--", *argv],
         stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT,
-        cwd=cwd, env=env, pass_fds=pass_fds, start_new_session=True)
+        cwd=cwd, env=env, pass_fds=pass_fds, start_new_session=own_session,
+        process_group=None if own_session else 0)
 
 
 def stop(process: Process, grace: float = 10) -> None:

@@ -54,6 +54,15 @@ class Jobs(SoftRocePair):
         self.assertEqual([int(job.wait().stdout) for job in jobs],
                          list(range(40)))
 
+    def test_cpus_are_niced_only_if_they_can_fill_the_host(self):
+        node, ours = self.nodes[0], os.getpriority(os.PRIO_PROCESS, 0)
+        cpu = node.qmp("query-cpus-fast")[0]["thread-id"]
+        crowded = len(os.sched_getaffinity(0)) <= len(self.nodes)
+        self.assertEqual(os.getpriority(os.PRIO_PROCESS, cpu),
+                         min(ours + 7 * crowded, 19))
+        self.assertEqual(os.getpriority(os.PRIO_PROCESS, node.qemu.pid), ours)
+        self.assertEqual(os.getsid(node.qemu.pid), os.getsid(0))
+
     def test_qmp(self):
         self.assertEqual(self.nodes[1].qmp("query-name"), {"name": "node1"})
         self.assertRaisesRegex(QmpError, "not found", self.nodes[1].qmp,

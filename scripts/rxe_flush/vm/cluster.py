@@ -7,6 +7,7 @@
 """
 
 import contextlib
+import os
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -81,6 +82,8 @@ class Cluster:
         self._greet_peers(nodes, deadline)
         for node in nodes:
             node.stage = "running"
+            if self._can_fill_the_host():
+                node.put_devices_first()
         self.check()
 
     def check(self) -> None:
@@ -124,6 +127,11 @@ class Cluster:
                 cables[index] if cables else None, self.folder)
             self.nodes.append(node)
             defer(node.kill, signal.SIGTERM)
+
+    def _can_fill_the_host(self) -> bool:
+        """Whether guests that poll would leave no core to carry frames."""
+        return (self.config.nodes * self.config.cpus
+                >= len(os.sched_getaffinity(0)))
 
     def _open_pmem(self, index: int) -> PmemFile | None:
         if not self.config.pmem:

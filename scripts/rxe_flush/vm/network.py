@@ -120,6 +120,6 @@ class Network:
                                        netdev="link0", file=config.pcap)]
         with self._log.open("wb") as log:
             self._hub = process.spawn(argv, log, pass_fds=fds,
-                                      orphan_signal="KILL")
+                                      orphan_signal="KILL", own_session=False)
         for _, hub_end in pairs:
             hub_end.close()

@@ -24,6 +24,7 @@ from .refusals import Refusals
 Command = str | Sequence[str]  # a string is for the shell
 
 _SET_UP = "/usr/lib/rxe-flush/set-up"
+_CPU_NICENESS = 7  # with less, frames still wait out time slices
 _USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
 
 
@@ -89,8 +90,9 @@ class Node:
                 argv += self._refusals.qemu_args
             Path(f"{stem}-command").write_text(shlex.join(argv) + "\n",
                                                errors="surrogateescape")
+            # Linux's autogroups compare niceness only within a session.
             self.qemu = process.spawn(
-                argv, log, orphan_signal="KILL",
+                argv, log, orphan_signal="KILL", own_session=False,
                 pass_fds=fds if link is None else [*fds, link])
         self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
         self.stage = "booting"
@@ -122,6 +124,12 @@ class Node:
         for line in set_up.stdout.splitlines():
             name, _, value = line.partition("=")
             self.env[name] = value
+
+    def put_devices_first(self) -> None:
+        """Let every QEMU's main loop preempt this guest's CPUs at once."""
+        niceness = os.getpriority(os.PRIO_PROCESS, 0) + _CPU_NICENESS
+        for cpu in self.qmp("query-cpus-fast"):
+            os.setpriority(os.PRIO_PROCESS, cpu["thread-id"], niceness)
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         """End QEMU at once. The pmem file and the network stay."""
