@@ -153,13 +153,24 @@ static bool rxf_can_send(struct rxf_qp *qp)
 	return !rxf_qp_query_device(qp, &now) && now.state >= RXF_QPS_RTS;
 }
 
+/* A busy device will come back to the ring without being told */
+static void rxf_sq_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
+{
+	struct rxf_ring_header *header = page_address(qp->sq.ring->pages[0]);
+
+	/* Either the device sees the producer index, or we see it go idle */
+	mb();
+	if (!READ_ONCE(header->busy))
+		rxf_doorbell(dev, RXF_DB_QP, qp->ibqp.qp_num);
+}
+
 /* The provider has filled the ring itself */
 static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 {
 	bool can_send = rxf_can_send(qp);
 
 	/* Before RTS, this makes the device discard what is being refused */
-	rxf_doorbell(dev, RXF_DB_QP, qp->ibqp.qp_num);
+	rxf_sq_doorbell(dev, qp);
 	if (rxf_is_dead(dev))
 		return -EIO;
 	return can_send ? 0 : -EINVAL;
@@ -167,7 +178,7 @@ static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 
 static void rxf_kernel_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 {
-	rxf_doorbell(dev, RXF_DB_QP, qp->ibqp.qp_num);
+	rxf_sq_doorbell(dev, qp);
 
 	/* If the device dies now, the flush sees our request or we the death */
 	smp_mb();

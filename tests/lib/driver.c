@@ -66,6 +66,11 @@ uint32_t drv_ring_consumer(const DrvRing *ring)
     return load_index(ring, CONSUMER);
 }
 
+bool drv_ring_is_busy(const DrvRing *ring)
+{
+    return load_index(ring, offsetof(struct rxf_ring_header, busy));
+}
+
 bool drv_ring_push(DrvRing *ring, const void *entry, size_t len)
 {
     g_assert_cmpuint(len, <=, 1u << ring->log_slot_size);

@@ -135,6 +135,7 @@ size_t drv_ring_size(const DrvRing *ring);
 uint64_t drv_ring_slot(const DrvRing *ring, uint32_t index);
 uint32_t drv_ring_producer(const DrvRing *ring);
 uint32_t drv_ring_consumer(const DrvRing *ring);
+bool drv_ring_is_busy(const DrvRing *ring);
 /* False: the ring is full, or empty */
 bool drv_ring_push(DrvRing *ring, const void *entry, size_t len);
 bool drv_ring_pop(DrvRing *ring, void *entry, size_t len);

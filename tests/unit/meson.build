@@ -10,7 +10,7 @@ harness = declare_dependency(
 
 foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
-  'retry', 'responder', 'limits', 'fault', 'tracker', 'migrate',
+  'retry', 'responder', 'limits', 'busy', 'fault', 'tracker', 'migrate',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

@@ -7,11 +7,6 @@
 
 #define RNR_RETRY_FOREVER 7
 
-static uint32_t outstanding(const RoceRequester *req)
-{
-    return roce_psn_sub(req->end_psn, req->oldest_psn);
-}
-
 /*
  * A QP sends exactly as often as its attributes say. But the peer's host may be
  * busy, or its VM paused or moving, so the retries are spread out: it gives up
@@ -23,7 +18,7 @@ static void restart_timer(RoceQp *qp)
     int64_t deadline = dev->now + (INT64_C(4096) << qp->attr.timeout);
     int left = MAX(qp->attr.retry_cnt - qp->req.retries, 0);
 
-    if (!qp->attr.timeout || !outstanding(&qp->req)) {
+    if (!qp->attr.timeout || !roce_outstanding(&qp->req)) {
         deadline = ROCE_NEVER;
     }
     roce_timer_set(qp, MAX(deadline, qp->req.heard_at +
@@ -72,7 +67,7 @@ static void advance(RoceQp *qp, uint32_t psns)
 void roce_completer_sent(RoceQp *qp, uint32_t psns)
 {
     RoceRequester *req = &qp->req;
-    bool was_idle = !outstanding(req);
+    bool was_idle = !roce_outstanding(req);
     bool is_new = req->psn == req->end_psn;
 
     req->psn = roce_psn_add(req->psn, psns);
@@ -225,7 +220,8 @@ void roce_completer_receive(RoceQp *qp, const RocePacket *pkt)
     }
     /* A duplicate, or an answer to something that was never sent */
     if (!roce_qp_can_send(qp) ||
-        roce_psn_sub(pkt->psn, qp->req.oldest_psn) >= outstanding(&qp->req)) {
+        roce_psn_sub(pkt->psn, qp->req.oldest_psn) >=
+        roce_outstanding(&qp->req)) {
         return;
     }
     /* Any response acknowledges all that came before it */

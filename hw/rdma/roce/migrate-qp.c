@@ -221,6 +221,7 @@ void roce_migrate_transport(RoceQp *qp, RoceStream *stream)
 
     if (stream->loading) {
         qp->purge_interval = purged;
+        qp->req.busy = qp->type == RXF_QPT_RC && roce_qp_can_send(qp);
         roce_task_wake(&qp->req.task);
         roce_task_wake(&qp->resp.task);
         roce_task_wake(&qp->purge);

@@ -149,6 +149,7 @@ RoceStatus roce_qp_destroy(RoceObject *obj)
 /* A ring that cannot be reached fails the QP when it is next used */
 void roce_qp_reset(RoceQp *qp)
 {
+    roce_requester_set_busy(qp, false);
     stop_transport(qp);
     init_transport(qp);
     roce_ring_discard(qp->obj.dev, &qp->sq);
@@ -164,6 +165,7 @@ void roce_qp_set_error(RoceQp *qp, enum rxf_qp_state state)
     qp->state = state;
     qp->req.draining = false;
     qp->req.rnr_wait = false;
+    roce_requester_set_busy(qp, false);
     roce_timer_set(qp, ROCE_NEVER);
     if (state == RXF_QPS_ERR) {
         roce_responder_stop(qp);

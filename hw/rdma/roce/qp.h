@@ -90,6 +90,7 @@ typedef struct RoceRequester {
     uint32_t end_psn;           /* the first that has never been sent */
     uint32_t awaiting;          /* started requests that need a response */
     bool draining;
+    bool busy;                  /* the send ring's header may say so */
 
     uint8_t retries;            /* used since the last progress */
     uint8_t rnr_retries;
@@ -257,6 +258,7 @@ void roce_recv_fail(RoceQp *qp, RoceWcStatus status);
 
 /* requester.c */
 RoceStep roce_requester_step(RoceQp *qp);
+bool roce_requester_set_busy(RoceQp *qp, bool busy);
 void roce_requester_check_drained(RoceQp *qp);
 
 /* completer.c */
@@ -328,6 +330,12 @@ static inline bool roce_qp_can_send(const RoceQp *qp)
 static inline bool roce_qp_can_receive(const RoceQp *qp)
 {
     return qp->state >= RXF_QPS_RTR && qp->state != RXF_QPS_ERR;
+}
+
+/* PSNs that have been sent and not acknowledged */
+static inline uint32_t roce_outstanding(const RoceRequester *req)
+{
+    return roce_psn_sub(req->end_psn, req->oldest_psn);
 }
 
 static inline RoceSend *roce_send_oldest(RoceQp *qp)

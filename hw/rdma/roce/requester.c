@@ -10,6 +10,8 @@
 
 /* Unacknowledged PSNs. A multiple of ROCE_TURN, so some ask for an ACK. */
 #define WINDOW (8 * ROCE_TURN)
+/* With this many, new requests can wait for an ACK and then go out together */
+#define BUSY_PSNS 16
 
 static bool is_oldest(RoceQp *qp, const RoceSend *send)
 {
@@ -222,7 +224,7 @@ static RoceStep begin(RoceQp *qp, RoceSend *send)
                                     : fail_in_turn(qp, send, status);
 }
 
-RoceStep roce_requester_step(RoceQp *qp)
+static RoceStep send_next(RoceQp *qp)
 {
     RoceRequester *req = &qp->req;
     RoceSend *send;
@@ -237,6 +239,34 @@ RoceStep roce_requester_step(RoceQp *qp)
     }
     req->cursor = &send->link;
     return send->num_psns ? send_packet(qp, send) : begin(qp, send);
+}
+
+/* Returns whether that was news to the guest */
+bool roce_requester_set_busy(RoceQp *qp, bool busy)
+{
+    if (busy == qp->req.busy ||
+        !roce_ring_set_busy(qp->obj.dev, &qp->sq, busy)) {
+        return false;
+    }
+    qp->req.busy = busy;
+    return true;
+}
+
+/*
+ * Every ACK brings us back to the ring, so a busy QP needs no doorbell. That
+ * lets the guest post without the host's lock, while we hold it to send.
+ */
+RoceStep roce_requester_step(RoceQp *qp)
+{
+    RoceStep result = send_next(qp);
+
+    if (roce_qp_can_send(qp) && roce_outstanding(&qp->req) >= BUSY_PSNS) {
+        roce_requester_set_busy(qp, true);
+    } else if (result == ROCE_STEP_IDLE && roce_requester_set_busy(qp, false)) {
+        /* The guest may have posted just before it could know */
+        return ROCE_STEP_MORE;
+    }
+    return result;
 }
 
 void roce_requester_check_drained(RoceQp *qp)

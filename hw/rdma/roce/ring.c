@@ -3,6 +3,8 @@
  * Rings in guest memory
  */
 
+#include <stdatomic.h>
+
 #include "device.h"
 
 #define PRODUCER offsetof(struct rxf_ring_header, producer)
@@ -190,6 +192,16 @@ bool roce_ring_discard(RoceDevice *dev, RoceRing *ring)
 
     return !ring->log_slots || (roce_ring_count(dev, ring, &count) &&
                                 roce_ring_consume(dev, ring, count));
+}
+
+bool roce_ring_set_busy(RoceDevice *dev, RoceRing *ring, bool busy)
+{
+    bool ok = store_index(dev, ring, offsetof(struct rxf_ring_header, busy),
+                          busy);
+
+    /* Either the guest sees this, or we see its producer index */
+    atomic_thread_fence(memory_order_seq_cst);
+    return ok;
 }
 
 RoceRingResult roce_ring_produce(RoceDevice *dev, RoceRing *ring,

@@ -77,6 +77,7 @@ bool roce_ring_update(RoceDevice *dev, RoceRing *ring, size_t offset,
                       const void *buf, size_t len);
 bool roce_ring_consume(RoceDevice *dev, RoceRing *ring, uint32_t count);
 bool roce_ring_discard(RoceDevice *dev, RoceRing *ring);
+bool roce_ring_set_busy(RoceDevice *dev, RoceRing *ring, bool busy);
 
 /* For rings that the device fills */
 RoceRingResult roce_ring_produce(RoceDevice *dev, RoceRing *ring,

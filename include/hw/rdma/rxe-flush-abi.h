@@ -89,7 +89,8 @@ struct rxf_ring_header {
     __le32 producer;
     __u8 reserved1[124];
     __le32 consumer;
-    __u8 reserved2[124];
+    __le32 busy;                /* a send ring needs no doorbell for now */
+    __u8 reserved2[120];
 };
 
 /* The rings of QPs, CQs and SRQs are lists of pages of this size */

@@ -60,6 +60,9 @@ static bool dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
     if (origin && host->world->on_write) {
         host->world->on_write(host, addr, len, origin);
     }
+    if (!origin && host->world->on_ring_write) {
+        host->world->on_ring_write(host, addr);
+    }
     if (origin && addr >= HOST_PMEM) {
         host_pmem_track(host, addr, buf, len, origin);
     }

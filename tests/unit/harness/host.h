@@ -38,6 +38,7 @@ typedef struct World {
     void (*on_send)(Host *from, const uint8_t *frame, size_t len);
     void (*on_write)(Host *host, uint64_t addr, size_t len,
                      const RoceOrigin *origin);
+    void (*on_ring_write)(Host *host, uint64_t addr);
     void *opaque;
 } World;
 

@@ -81,6 +81,8 @@ BUGS = [
         "le64toh(wqe->rdma.addr) + offset", "le64toh(wqe->rdma.addr)"),
     Bug("a fence is ignored", "requester.c",
         "RXF_SEND_FENCE && req->awaiting", "RXF_SEND_FENCE && false"),
+    Bug("an idle ring goes on saying that it is busy", "requester.c",
+        "roce_requester_set_busy(qp, false)", "false"),
     Bug("an error is blamed on the oldest request", "requester.c",
         "    if (is_oldest(qp, send)) {", "if (true) {"),
     Bug("an unsignaled error has no completion", "send.c",

@@ -273,5 +273,8 @@ void flow_post(Flow *flow)
     }
     sim_check(drv_queue_send(flow->qp, &wr),
               "flow %u: a completed request still has its slot", flow->number);
-    drv_ring_qp(flow->qp);
+    /* A doorbell that is not needed must do no harm */
+    if (!drv_ring_is_busy(&flow->qp->sq) || flow->posted % 4 == 0) {
+        drv_ring_qp(flow->qp);
+    }
 }

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A send ring that says it is busy needs no doorbell
+ */
+
+#include "harness/pair.h"
+
+#define BUSY_PACKETS 16
+
+static DrvWr write_from_b(Pair *p, uint64_t id, uint32_t packets)
+{
+    DrvWr wr = pair_wr(p, id, RXF_WR_WRITE, packets * MTU);
+
+    wr.sge = drv_sge(p->b.mr, 0, packets * MTU);
+    return wr;
+}
+
+static void post_silently(Pair *p, uint64_t id)
+{
+    DrvWr wr = write_from_b(p, id, 1);
+
+    g_assert_true(drv_queue_send(p->b.qp, &wr));
+    g_assert_true(drv_ring_is_busy(&p->b.qp->sq));
+}
+
+static Pair *busy_pair(void)
+{
+    Pair *p = peer_new(RXF_QPT_RC);
+
+    drv_post_send(p->b.qp, write_from_b(p, 1, BUSY_PACKETS - 1));
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+    drv_post_send(p->b.qp, write_from_b(p, 2, 1));
+    g_assert_true(drv_ring_is_busy(&p->b.qp->sq));
+    g_assert_cmpuint(peer_discard(p), ==, BUSY_PACKETS);
+    return p;
+}
+
+static void test_ack_sends_what_waits(void)
+{
+    g_autoptr(Pair) p = busy_pair();
+
+    post_silently(p, 3);
+    peer_ack(p, BUSY_PACKETS - 2, ROCE_ACK_NO_CREDITS);
+    peer_expect(p, ROCE_OP_WRITE, BUSY_PACKETS);
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+}
+
+static void post_as_it_goes_idle(Host *host, uint64_t addr)
+{
+    Pair *p = host->world->opaque;
+
+    if (addr == p->b.qp->sq.base + offsetof(struct rxf_ring_header, busy)) {
+        post_silently(p, 3);
+    }
+}
+
+static void test_last_moment(void)
+{
+    g_autoptr(Pair) p = busy_pair();
+
+    p->world->opaque = p;
+    p->world->on_ring_write = post_as_it_goes_idle;
+    peer_ack(p, BUSY_PACKETS - 1, ROCE_ACK_NO_CREDITS);
+    peer_expect(p, ROCE_OP_WRITE, BUSY_PACKETS);
+}
+
+static void test_error(void)
+{
+    g_autoptr(Pair) p = busy_pair();
+
+    post_silently(p, 3);
+    peer_ack(p, 0, ROCE_NAK_ACCESS);
+    drv_expect(p->b.cq, 1, RXF_WC_REM_ACCESS_ERR);
+    drv_expect(p->b.cq, 2, RXF_WC_WR_FLUSH_ERR);
+    drv_expect(p->b.cq, 3, RXF_WC_WR_FLUSH_ERR);
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+}
+
+static void test_leaving_rts(void)
+{
+    static const enum rxf_qp_state states[] = { RXF_QPS_RESET, RXF_QPS_ERR };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
+        g_autoptr(Pair) p = busy_pair();
+
+        assert_ok(drv_set_state(p->b.qp, states[i]));
+        g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+    }
+}
+
+static void test_migration(void)
+{
+    g_autoptr(Pair) p = busy_pair();
+
+    host_migrate(p->b.host);
+    peer_ack(p, BUSY_PACKETS - 1, ROCE_ACK_NO_CREDITS);
+    world_run(p->world, 0);
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/busy/ack-sends-what-waits", test_ack_sends_what_waits);
+    g_test_add_func("/busy/last-moment", test_last_moment);
+    g_test_add_func("/busy/error", test_error);
+    g_test_add_func("/busy/leaving-rts", test_leaving_rts);
+    g_test_add_func("/busy/migration", test_migration);
+    return g_test_run();
+}
