@@ -12,6 +12,7 @@
 
 #include "block/thread-pool.h"
 #include "qemu/error-report.h"
+#include "qemu/madvise.h"
 #include "qemu/mmap-alloc.h"
 #include "qemu/range.h"
 #include "qemu/timer.h"
@@ -60,6 +61,19 @@ RxfBackend *rxf_pmem_find(MemoryRegion *mr)
     return NULL;
 }
 
+/*
+ * QEMU asks for huge pages. In a disk's page cache one byte dirties all of
+ * one, and a FLUSH of 4 KiB would then write 2 MiB.
+ */
+static void rxf_pmem_use_small_pages(RAMBlock *block)
+{
+    if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
+        !(block->flags & RAM_PMEM) &&
+        qemu_fd_getfs(block->fd) != QEMU_FS_TYPE_TMPFS) {
+        qemu_madvise(block->host, block->max_length, QEMU_MADV_NOHUGEPAGE);
+    }
+}
+
 /* Only the section is marked nonvolatile: the mark is on an alias */
 static void rxf_pmem_region_add(MemoryListener *listener,
                                 MemoryRegionSection *section)
@@ -74,6 +88,7 @@ static void rxf_pmem_region_add(MemoryListener *listener,
         backend->host = memory_region_get_ram_ptr(backend->mr);
         backend->tracker = roce_tracker_new(backend->host,
                                             memory_region_size(backend->mr));
+        rxf_pmem_use_small_pages(backend->mr->ram_block);
         backend->next = backends;
         backends = backend;
     }

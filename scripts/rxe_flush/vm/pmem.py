@@ -90,9 +90,12 @@ class PmemFile:
         raise Error(f"{self.path} {problem}; it was left as it is")
 
     def _is_blank(self) -> bool:
-        zeros = bytes(MIB)
-        return all(os.pread(self._file.fileno(), MIB, offset) == zeros
-                   for offset in range(0, self.size, MIB))
+        fd, zeros = self._file.fileno(), bytes(MIB)
+        blank = all(os.pread(fd, MIB, offset) == zeros
+                    for offset in range(0, self.size, MIB))
+        # That cached it in huge pages, each of which a FLUSH would sync whole.
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+        return blank
 
 
 def copy_sparsely(source: Path, destination: Path) -> None:

@@ -156,6 +156,19 @@ static void test_global(Fixture *f, const void *unused)
     g_assert_false(rxf_gate_has_call(f->gate));
 }
 
+/* A huge page in the page cache is synced whole */
+static void test_small_pages(Fixture *f, const void *unused)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/smaps",
+                                            qtest_pid(f->vm->qts));
+    g_autofree char *maps = NULL;
+
+    g_assert_true(g_file_get_contents(path, &maps, NULL, NULL));
+    g_assert_nonnull(strstr(maps, "/pmem\n"));
+    g_assert_false(g_regex_match_simple("/pmem\n((?!VmFlags).*\n)*VmFlags.* hg",
+                                        maps, 0, 0));
+}
+
 /* What comes after must not take the old sync for its own */
 static void finish_orphaned_sync(Fixture *f)
 {
@@ -359,6 +372,7 @@ void rxf_add_pmem_tests(void)
     add("no-stale-sync", test_no_stale_sync);
     add("whole-region", test_whole_region);
     add("global", test_global);
+    add("small-pages", test_small_pages);
     add("unplug-in-sync", test_unplug);
     add("reset-in-sync", test_reset);
     add("destroy-in-sync", test_destroy);
