@@ -184,14 +184,32 @@ typedef struct Selection {
     uint64_t start, end;
     uint32_t qpn;               /* zero: any */
     Layer *to;                  /* NULL: it is durable */
-    uint64_t lowest, highest;   /* the result: bounds of the words taken */
+    uint64_t lowest, highest;   /* with a qpn, bounds of the words taken */
 } Selection;
+
+/* What most flushes come to: all of a chunk goes to a layer that lacks it */
+static bool move_chunk(Layer *layer, Chunk *chunk, const Selection *sel)
+{
+    if (!sel->to || sel->qpn || sel->start > word_offset(chunk, 0) ||
+        sel->end < word_offset(chunk, WORDS) ||
+        find_chunk(sel->to, chunk->index)) {
+        return false;
+    }
+    g_hash_table_remove(layer->chunks, &chunk->index);
+    g_queue_unlink(&layer->order, &chunk->link);
+    g_hash_table_insert(sel->to->chunks, &chunk->index, chunk);
+    g_queue_push_tail_link(&sel->to->order, &chunk->link);
+    return true;
+}
 
 static void take_from_chunk(RoceTracker *t, Layer *layer, Chunk *chunk,
                             Selection *sel)
 {
     Chunk *to = NULL;
 
+    if (move_chunk(layer, chunk, sel)) {
+        return;
+    }
     for (size_t i = 0; i < WORDS; i++) {
         Word part = chunk->words[i];
         uint64_t at = word_offset(chunk, i);
