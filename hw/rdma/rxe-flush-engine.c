@@ -47,10 +47,27 @@ void rxf_interrupt(void *opaque, enum rxf_vector vector)
     qemu_bh_schedule(s->irq_bh);
 }
 
+/* A net filter that has to wait runs bottom halves from within our send */
+static bool rxf_put_off(RxfState *s)
+{
+    s->bh_put_off |= s->sending;
+    return s->sending;
+}
+
+void rxf_resume(RxfState *s)
+{
+    s->bh_put_off = false;
+    rxf_schedule(s);
+    qemu_bh_schedule(s->irq_bh);
+}
+
 static void rxf_raise_interrupts(void *opaque)
 {
     RxfState *s = opaque;
 
+    if (rxf_put_off(s)) {
+        return;
+    }
     object_ref(s);
     for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {
         if (s->irqs & BIT(vector) && runstate_is_running()) {
@@ -68,6 +85,9 @@ void rxf_work(void *opaque)
 {
     RxfState *s = opaque;
 
+    if (rxf_put_off(s)) {
+        return;
+    }
     /* Once, since only the outermost lock costs a memory barrier */
     RCU_READ_LOCK_GUARD();
     trace_rxf_work(s);
@@ -164,8 +184,7 @@ static void rxf_vm_state_changed(void *opaque, bool running, RunState state)
 
     roce_set_paused(s->roce, !running);
     if (running) {
-        rxf_schedule(s);
-        qemu_bh_schedule(s->irq_bh);
+        rxf_resume(s);
     }
 }
 

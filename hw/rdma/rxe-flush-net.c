@@ -57,6 +57,9 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
                                      rxf_net_sent);
     guard->engaged_in_io = was_engaged;
     s->sending = false;
+    if (s->bh_put_off) {
+        rxf_resume(s);
+    }
     trace_rxf_net_send(s, len, queued);
     s->tx_queued += queued;
     return !s->tx_queued;

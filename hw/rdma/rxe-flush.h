@@ -74,6 +74,7 @@ struct RxfState {
 
     NICState *nic;
     bool sending;
+    bool bh_put_off;            /* until the send is over */
     unsigned tx_queued;         /* frames that the backend has yet to take */
     bool tx_waiting;            /* the transmit ring may not be empty */
     uint8_t tx_frame[RXF_MAX_MTU + RXF_FRAME_OVERHEAD];
@@ -91,6 +92,7 @@ void rxf_engine_init(RxfState *s);
 void rxf_engine_cleanup(RxfState *s);
 void rxf_work(void *opaque);
 void rxf_schedule(void *opaque);
+void rxf_resume(RxfState *s);
 void rxf_interrupt(void *opaque, enum rxf_vector vector);
 void rxf_guest_error(RxfState *s, const char *fmt, ...) G_GNUC_PRINTF(2, 3);
 

@@ -136,6 +136,59 @@ static void test_mirror_loopback(void)
     g_assert_cmpuint(rxf_wire_receive_frame(mirror), ==, FRAMING + AETH);
 }
 
+static void *read_slowly(void *fd)
+{
+    char bytes[16];
+
+    while (read(GPOINTER_TO_INT(fd), bytes, sizeof(bytes)) > 0) {
+        g_thread_yield();
+    }
+    return NULL;
+}
+
+/* While its reader lags, the filter runs bottom halves from within a send */
+static void test_slow_filter(void)
+{
+    enum { WRITES = 4 };
+    RxfVm *vm = rxf_vm_new();
+    RxfNic *nic = rxf_vm_add_nic(vm, "netdev=net");
+    Drv peer = { .mac = { 2 }, .gid = { [10] = 0xff, 0xff, 192, 0, 2, 1 } };
+    RxfPair pair = { 0 };
+    int fds[2], least = 1;
+    GThread *reader;
+    DrvQp *qp;
+
+    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+    g_assert_no_errno(setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &least,
+                                 sizeof(least)));
+    rxf_vm_add_args(vm, "-netdev hubport,id=net,hubid=0 "
+                    "-netdev hubport,id=sink,hubid=0 "
+                    "-chardev socket,id=copy,fd=%d -object filter-mirror,"
+                    "id=mirror,netdev=net,outdev=copy", fds[1]);
+    rxf_vm_start(vm);
+    close(fds[1]);
+    reader = g_thread_new("reader", read_slowly, GINT_TO_POINTER(fds[0]));
+
+    pair.local = rxf_reg_ram(nic, RXF_BUFFER_SIZE);
+    qp = drv_create_qp(&nic->drv, (DrvQpInit) { .type = RXF_QPT_UC,
+                                                .signal_all = true });
+    drv_bring_up(qp, drv_default_attr(drv_av(&nic->drv, &peer), RXF_PEER_QPN));
+    for (int i = 0; i < WRITES; i++) {
+        DrvWr wr = rxf_wr(&pair, RXF_WR_WRITE, 0, RXF_BUFFER_SIZE);
+
+        g_assert_true(drv_queue_send(qp, &wr));
+    }
+    /* The second finds a bottom half waiting to go on with the first */
+    drv_ring_qp(qp);
+    drv_ring_qp(qp);
+    for (int i = 0; i < WRITES; i++) {
+        drv_expect(qp->send_cq, RXF_WR_WRITE, RXF_WC_SUCCESS);
+    }
+    rxf_vm_free(vm);
+    g_thread_join(reader);
+    close(fds[0]);
+}
+
 /* QEMU makes and drops a device that is never realized, to list these */
 static void test_introspection(void)
 {
@@ -156,5 +209,6 @@ void rxf_add_watch_tests(void)
     qtest_add_func("rxe-flush/watch/qps", test_qps);
     qtest_add_func("rxe-flush/watch/reasons", test_reasons);
     qtest_add_func("rxe-flush/watch/mirror-loopback", test_mirror_loopback);
+    qtest_add_func("rxe-flush/watch/slow-filter", test_slow_filter);
     qtest_add_func("rxe-flush/watch/introspection", test_introspection);
 }
