@@ -88,6 +88,21 @@ static void test_leaving_rts(void)
     }
 }
 
+/* After a lost ACK, only a new request could draw another */
+static void test_no_retries(void)
+{
+    for (int timeout = 0; timeout <= 1; timeout++) {
+        g_autoptr(Pair) p = pair_idle(RXF_QPT_RC);
+
+        p->b.attr.timeout = timeout;
+        p->b.attr.retry_cnt = !timeout;
+        peer_start(p);
+        drv_post_send(p->b.qp, write_from_b(p, 1, BUSY_PACKETS));
+        g_assert_cmpuint(peer_discard(p), ==, BUSY_PACKETS);
+        g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+    }
+}
+
 static void test_migration(void)
 {
     g_autoptr(Pair) p = busy_pair();
@@ -105,6 +120,7 @@ int main(int argc, char **argv)
     g_test_add_func("/busy/last-moment", test_last_moment);
     g_test_add_func("/busy/error", test_error);
     g_test_add_func("/busy/leaving-rts", test_leaving_rts);
+    g_test_add_func("/busy/no-retries", test_no_retries);
     g_test_add_func("/busy/migration", test_migration);
     return g_test_run();
 }

@@ -252,6 +252,13 @@ bool roce_requester_set_busy(RoceQp *qp, bool busy)
     return true;
 }
 
+/* One that is lost is made up for only by a QP that retries */
+static bool answer_is_due(const RoceQp *qp)
+{
+    return roce_qp_can_send(qp) && roce_outstanding(&qp->req) >= BUSY_PSNS &&
+           qp->attr.timeout && qp->attr.retry_cnt;
+}
+
 /*
  * Every ACK brings us back to the ring, so a busy QP needs no doorbell. That
  * lets the guest post without the host's lock, while we hold it to send.
@@ -260,7 +267,7 @@ RoceStep roce_requester_step(RoceQp *qp)
 {
     RoceStep result = send_next(qp);
 
-    if (roce_qp_can_send(qp) && roce_outstanding(&qp->req) >= BUSY_PSNS) {
+    if (answer_is_due(qp)) {
         roce_requester_set_busy(qp, true);
     } else if (result == ROCE_STEP_IDLE && roce_requester_set_busy(qp, false)) {
         /* The guest may have posted just before it could know */
