@@ -156,11 +156,9 @@ static bool rxf_can_send(struct rxf_qp *qp)
 /* A busy device will come back to the ring without being told */
 static void rxf_sq_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 {
-	struct rxf_ring_header *header = page_address(qp->sq.ring->pages[0]);
-
 	/* Either the device sees the producer index, or we see it go idle */
 	mb();
-	if (!READ_ONCE(header->busy))
+	if (!READ_ONCE(rxf_ring_header(qp->sq.ring)->busy))
 		rxf_doorbell(dev, RXF_DB_QP, qp->ibqp.qp_num);
 }
 

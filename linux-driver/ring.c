@@ -98,7 +98,7 @@ static int rxf_ring_map_kernel(struct rxf_ring *ring)
 static int rxf_ring_offer(struct rxf_ring *ring, struct ib_udata *udata,
 			  struct mminfo *info)
 {
-	struct rxf_ring_header *header = page_address(ring->pages[0]);
+	struct rxf_ring_header *header = rxf_ring_header(ring);
 	struct rxf_ucontext *context;
 	int err;
 

@@ -19,7 +19,7 @@ struct rxf_ucontext {
 	struct ib_ucontext ibucontext;
 };
 
-/* The ring of a QP, CQ or SRQ. A user's has no q.header: we never read it. */
+/* The ring of a QP, CQ or SRQ. A user's is not mapped, so has no q.header. */
 struct rxf_ring {
 	struct rxf_queue q;
 	struct rxf_dev *dev;
@@ -28,6 +28,11 @@ struct rxf_ring {
 	dma_addr_t *dma;
 	u32 num_pages;
 };
+
+static inline struct rxf_ring_header *rxf_ring_header(struct rxf_ring *ring)
+{
+	return page_address(ring->pages[0]);
+}
 
 struct rxf_pd {
 	struct ib_pd ibpd;

@@ -16,8 +16,8 @@
 
 /*
  * pci_dma_rw() without its full barrier, which waits for the last copy to
- * drain. Nothing here needs a store to precede a load: a guest that changes
- * what the device has just read also rings a doorbell.
+ * drain. A store has to precede a load only in roce_ring_set_busy(), which
+ * has a barrier of its own.
  */
 static bool rxf_dma(RxfState *s, uint64_t addr, void *buf, size_t len,
                     DMADirection dir)

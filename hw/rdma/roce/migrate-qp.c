@@ -42,7 +42,7 @@ static void last_error(RoceQp *qp, RoceStream *stream)
 static bool restart_sends(RoceQp *qp, uint32_t started, uint32_t acknowledged)
 {
     RoceRequester *req = &qp->req;
-    uint64_t sent = acknowledged + roce_psn_sub(req->end_psn, req->oldest_psn);
+    uint64_t sent = acknowledged + roce_outstanding(req);
     uint32_t first = roce_psn_sub(req->oldest_psn, acknowledged);
     uint64_t begin = 0, end = 0;
     RoceSend *send = NULL;
@@ -221,6 +221,7 @@ void roce_migrate_transport(RoceQp *qp, RoceStream *stream)
 
     if (stream->loading) {
         qp->purge_interval = purged;
+        /* The ring may say so, and then it has to be cleared in time */
         qp->req.busy = qp->type == RXF_QPT_RC && roce_qp_can_send(qp);
         roce_task_wake(&qp->req.task);
         roce_task_wake(&qp->resp.task);
