@@ -17,6 +17,9 @@ _NO_EVENTFD = "ioeventfd=off"
 
 # Warnings reach the console, and an oops or a panic ends QEMU.
 _KERNEL_REPORTING = "console=ttyS0 loglevel=5 oops=panic panic=-1"
+# Linux 7.3 prints from a thread, and so perhaps after the command has ended,
+# unless there is a boot console. This one's port does not exist.
+_KERNEL_PRINTS_AT_ONCE = "earlyprintk=ttyS1 keep_bootcon"
 _KERNEL_SPEED = """
     mitigations=off cryptomgr.notests no_timer_check tsc=reliable nowatchdog
     init_on_alloc=0 audit=0 lsm=capability
@@ -75,7 +78,7 @@ class Machine:
 
     def _boot(self) -> list[str]:
         image, layer = self.artifacts.image, self.artifacts.layer
-        append = [_KERNEL_REPORTING, *_KERNEL_SPEED]
+        append = [_KERNEL_REPORTING, _KERNEL_PRINTS_AT_ONCE, *_KERNEL_SPEED]
         if layer:
             append.append("rxf_layer=1")
         append += self.config.kernel_args
