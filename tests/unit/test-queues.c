@@ -268,28 +268,46 @@ static void test_ethernet_ring(void)
     }
 }
 
-/* A program owns its rings, and can put anything there */
-static void test_scribbled_ring(void)
+static DrvRing *scribble(Pair *p)
 {
-    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
     DrvRing *sq = &p->a.qp->sq;
 
     memset(host_memory(p->a.host, sq->base, 1), 0xff, drv_ring_size(sq));
-    drv_ring_qp(p->a.qp);
+    return sq;
+}
+
+static void clear_header(Pair *p, DrvRing *ring)
+{
+    memset(host_memory(p->a.host, ring->base, 1), 0,
+           sizeof(struct rxf_ring_header));
+}
+
+static void expect_a_ringful_of_errors(Pair *p)
+{
     drv_expect(p->a.cq, UINT64_MAX, RXF_WC_LOC_QP_OP_ERR);
     for (int i = 1; i < 63; i++) {
         drv_expect(p->a.cq, UINT64_MAX, RXF_WC_WR_FLUSH_ERR);
     }
     assert_no_cqe(p->a.cq);
+}
 
-    /* A producer that goes backwards is not overtaken */
+/* A program owns its rings, and can put anything there */
+static void test_scribbled_ring(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+
+    scribble(p);
+    drv_ring_qp(p->a.qp);
+    expect_a_ringful_of_errors(p);
+
+    /* A producer that goes backwards reads as a full ring, and only once */
     pair_connect(p, RXF_QPT_RC);
+    clear_header(p, scribble(p));
     drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, 8));
-    memset(host_memory(p->a.host, p->a.qp->sq.base, 1), 0,
-           sizeof(struct rxf_ring_header));
+    clear_header(p, &p->a.qp->sq);
     drv_ring_qp(p->a.qp);
     drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
-    assert_no_cqe(p->a.cq);
+    expect_a_ringful_of_errors(p);
 }
 
 static void test_invalid_commands(void)
