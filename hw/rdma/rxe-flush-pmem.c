@@ -65,11 +65,12 @@ RxfBackend *rxf_pmem_find(MemoryRegion *mr)
  * QEMU asks for huge pages. In a disk's page cache one byte dirties all of
  * one, and a FLUSH of 4 KiB would then write 2 MiB.
  */
-static void rxf_pmem_use_small_pages(RAMBlock *block)
+static void rxf_pmem_use_small_pages(RxfBackend *backend)
 {
+    RAMBlock *block = backend->mr->ram_block;
+
     if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
-        !(block->flags & RAM_PMEM) &&
-        qemu_fd_getfs(block->fd) != QEMU_FS_TYPE_TMPFS) {
+        !(block->flags & RAM_PMEM) && !backend->on_tmpfs) {
         qemu_madvise(block->host, block->max_length, QEMU_MADV_NOHUGEPAGE);
     }
 }
@@ -88,7 +89,9 @@ static void rxf_pmem_region_add(MemoryListener *listener,
         backend->host = memory_region_get_ram_ptr(backend->mr);
         backend->tracker = roce_tracker_new(backend->host,
                                             memory_region_size(backend->mr));
-        rxf_pmem_use_small_pages(backend->mr->ram_block);
+        backend->on_tmpfs = qemu_fd_getfs(memory_region_get_fd(backend->mr)) ==
+                            QEMU_FS_TYPE_TMPFS;
+        rxf_pmem_use_small_pages(backend);
         backend->next = backends;
         backends = backend;
     }
@@ -156,7 +159,6 @@ bool rxf_pmem_is_durable(RxfBackend *backend)
         if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
             !fstat(block->fd, &st) && st.st_nlink) {
             backend->map = rxf_pmem_map(backend->mr);
-            backend->on_tmpfs = qemu_fd_getfs(block->fd) == QEMU_FS_TYPE_TMPFS;
         }
     }
     return backend->map && !qatomic_read(&backend->sync_failed);

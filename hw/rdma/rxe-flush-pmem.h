@@ -15,12 +15,12 @@ struct RxfBackend {
     RxfBackend *next;
     MemoryRegion *mr;
     uint8_t *host;
+    bool on_tmpfs;
     RoceTracker *tracker;
     AddressSpace *as;           /* made for the first power failure */
 
     struct pmem2_map *map;      /* only to persist through, never to write */
     bool map_tried;
-    bool on_tmpfs;
     bool sync_failed;
 };
 
