@@ -9,10 +9,7 @@
 
 static DrvWr write_from_b(Pair *p, uint64_t id, uint32_t packets)
 {
-    DrvWr wr = pair_wr(p, id, RXF_WR_WRITE, packets * MTU);
-
-    wr.sge = drv_sge(p->b.mr, 0, packets * MTU);
-    return wr;
+    return peer_wr(p, id, RXF_WR_WRITE, packets * MTU);
 }
 
 static void post_silently(Pair *p, uint64_t id)

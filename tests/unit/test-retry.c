@@ -9,10 +9,7 @@
 
 static void post_on_b(Pair *p, uint64_t id, uint32_t opcode, uint32_t length)
 {
-    DrvWr wr = pair_wr(p, id, opcode, length);
-
-    wr.sge = drv_sge(p->b.mr, 0, length);
-    drv_post_send(p->b.qp, wr);
+    drv_post_send(p->b.qp, peer_wr(p, id, opcode, length));
 }
 
 static void respond(Pair *p, uint32_t psn, uint32_t length)

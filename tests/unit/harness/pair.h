@@ -72,6 +72,8 @@ void assert_logged(End *end, const char *text);
 /* Points b's QP at the test, and brings it up */
 void peer_start(Pair *p);
 Pair *peer_new(enum rxf_qp_type type);
+/* A request for b to post, from the start of its buffer */
+DrvWr peer_wr(Pair *p, uint64_t id, uint32_t opcode, uint32_t length);
 /* Fills in the transport and the QP; the payload comes from a's buffer */
 void peer_build(Pair *p, RocePacket pkt, RoceFrame *frame);
 void peer_send(Pair *p, RocePacket pkt);

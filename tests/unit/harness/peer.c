@@ -20,6 +20,14 @@ Pair *peer_new(enum rxf_qp_type type)
     return p;
 }
 
+DrvWr peer_wr(Pair *p, uint64_t id, uint32_t opcode, uint32_t length)
+{
+    DrvWr wr = pair_wr(p, id, opcode, length);
+
+    wr.sge = drv_sge(p->b.mr, 0, length);
+    return wr;
+}
+
 void peer_build(Pair *p, RocePacket pkt, RoceFrame *frame)
 {
     struct rxf_av av = drv_av(&p->stranger, p->b.drv);
