@@ -7,13 +7,14 @@ from pathlib import Path
 from .. import host
 from ..paths import PACKAGED, PREBUILT
 from ..vm.config import RXE_FLUSH, Config
-from . import image, initramfs, module, qemu, upstream
+from . import image, initramfs, module, qemu, switch, upstream
 
 
 @dataclass(frozen=True)
 class Artifacts:
     upstream: upstream.Upstream
     emulator: Path
+    switch: Path
     image: image.Image
     layer: Path | None
     initramfs: Path
@@ -28,8 +29,8 @@ def build(config: Config) -> Artifacts:
     layer = image.layer(base, config.packages) if config.packages else None
     driver = module.build(base) if RXE_FLUSH in config.nics else None
     tools = upstream.Upstream(PREBUILT) if PACKAGED else upstream.fetch()
-    return Artifacts(tools, emulator(config.qemu_src), base, layer,
-                     initramfs.build(base, driver))
+    return Artifacts(tools, emulator(config.qemu_src), switch.program(), base,
+                     layer, initramfs.build(base, driver))
 
 
 def emulator(user_source: Path | None = None) -> Path:

@@ -1,22 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The guests' Ethernet: a socketpair for two, and QEMU's hub for more."""
+"""The guests' Ethernet: a socketpair for two, and a switch for more."""
 
 import contextlib
 import select
 import socket
+import subprocess
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from .. import process
+from ..build import switch
 from ..errors import Error
-from ..progress import indent, tail
+from ..progress import indent, say, tail
 from .config import Config
-from .options import option, stream_netdev
 
 MTU = 4200  # a path MTU of 4096 plus the RoCEv2 headers
 PREFIX_LENGTH = 24
 _SOCKET_BUFFER = 1 << 20  # Linux doubles it, up to net.core.wmem_max
+_LEAST_SOCKET_BUFFER = 1 << 16  # takes a batch of frames in one piece
+_DRAIN_SECONDS = 60
 
 
 def address(node: int) -> str:
@@ -27,11 +30,16 @@ def mac(node: int) -> str:
     return f"52:54:00:77:00:{node + 1:02x}"
 
 
-def _link() -> tuple[socket.socket, socket.socket]:
-    """Room for a QP's whole window saves a wake-up each time it fills."""
+def _link(nodes: int) -> tuple[socket.socket, socket.socket]:
+    """Room for a QP's whole window saves a wake-up each time it fills.
+
+    A node's peers share that room, so that a frame waits little longer when
+    they all send to it.
+    """
+    size = max(_SOCKET_BUFFER // max(nodes - 1, 1), _LEAST_SOCKET_BUFFER)
     ends = socket.socketpair()
     for end in ends:
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
     return ends
 
 
@@ -79,47 +87,49 @@ class Cable:
 class Network:
     def __init__(self, config: Config, emulator: Path, folder: Path) -> None:
         self.cables: list[Cable] = []
-        self._hub: process.Process | None = None
-        self._log = folder / "hub.log"
-        # A capture needs the hub too, in order to outlast any one node.
+        self._switch: process.Process | None = None
+        self._log = folder / "switch.log"
+        self._failure_raised = False
         if config.pcap or config.nodes > 2:
-            self._start_hub(config, emulator)
+            self._start_switch(config, switch.program())
         elif config.nodes == 2:
-            self.cables = [Cable(end) for end in _link()]
+            self.cables = [Cable(end) for end in _link(config.nodes)]
 
     def check(self) -> None:
-        if self._hub and self._hub.poll() is not None:
-            raise Error("the network's hub has stopped:\n"
-                        + indent(tail(self._log, 5)))
-        if self._hub and b"stopping dump" in self._log.read_bytes():
-            raise Error("the capture is incomplete, as it could not be "
-                        "written; is the disk full?")
+        if self._switch and (status := self._switch.poll()):
+            self._failure_raised = True
+            raise Error("the network's switch has stopped:\n" + indent(
+                tail(self._log, 5) or [f"its status is {status}"]))
 
     def close(self) -> None:
-        if self._hub:
-            process.stop(self._hub)
+        """Finish the capture, and say what the switch has dropped.
+
+        The nodes must have been ended.
+        """
         for cable in self.cables:
             cable.close()
+        if not self._switch or self._failure_raised:
+            return
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._switch.wait(_DRAIN_SECONDS)
+        finally:
+            process.stop(self._switch)
+        self.check()
+        for line in self._log.read_text().splitlines():
+            say(line)
 
-    def _start_hub(self, config: Config, emulator: Path) -> None:
-        if config.pcap:
-            config.pcap.write_bytes(b"")
-        pairs = [_link() for _ in range(config.nodes)]
-        self.cables = [Cable(node_end) for node_end, _ in pairs]
-        fds = [hub_end.fileno() for _, hub_end in pairs]
-        # The unconnected port always accepts a frame, so the hub goes on
-        # reading from a node even when all the others are paused.
-        argv = [str(emulator), "-machine", "none", "-nodefaults", "-display",
-                "none", "-netdev", "hubport,id=sink,hubid=0"]
-        for node, fd in enumerate(fds):
-            argv += [*stream_netdev(f"link{node}", fd), "-netdev",
-                     f"hubport,id=port{node},hubid=0,netdev=link{node}"]
-        if config.pcap:
-            # A hub floods, so one link carries every frame.
-            argv += ["-object", option("filter-dump", id="capture",
-                                       netdev="link0", file=config.pcap)]
-        with self._log.open("wb") as log:
-            self._hub = process.spawn(argv, log, pass_fds=fds,
-                                      orphan_signal="KILL", own_session=False)
-        for _, hub_end in pairs:
-            hub_end.close()
+    def _start_switch(self, config: Config, program: Path) -> None:
+        with contextlib.ExitStack() as ours:
+            argv, fds = [str(program)], []
+            if config.pcap:
+                argv.append("-c")
+                fds.append(ours.enter_context(config.pcap.open("wb")).fileno())
+            for _ in range(config.nodes):
+                node_end, port = _link(config.nodes)
+                self.cables.append(Cable(node_end))
+                fds.append(ours.enter_context(port).fileno())
+            self._switch = process.spawn(
+                [*argv, *map(str, fds)],
+                ours.enter_context(self._log.open("wb")), pass_fds=fds,
+                orphan_signal="KILL", own_session=False)
