@@ -70,6 +70,12 @@ class Archive:
         self._step.run("apt-get", "-c", self._folder / "apt.conf", *arguments,
                        cwd=self._folder)
 
+    def names(self, prefix: str) -> list[str]:
+        """List the binary packages whose names begin with this."""
+        return subprocess.check_output(
+            ["apt-cache", "-c", self._folder / "apt.conf", "pkgnames", prefix],
+            text=True).split()
+
     def unpack(self, packages: list[str], destination: Path) -> None:
         self.get("download", *packages)
         for name in packages:
