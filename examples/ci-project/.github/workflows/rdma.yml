@@ -23,20 +23,20 @@ jobs:
       # the one it is saved in.
       - name: Prepare the container
         run: apt-get update && apt-get install --yes ca-certificates git zstd
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Fetch rxe-flush
         id: fetch
         run: |
           git clone --depth 1 --branch "$RXE_FLUSH_REF" "$RXE_FLUSH_URL" ~/rxe-flush
           echo "commit=$(git -C ~/rxe-flush rev-parse HEAD)" >> "$GITHUB_OUTPUT"
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         id: cache
         with:
           path: ${{ env.CACHED }}
           key: rxe-flush-debian-13-${{ steps.fetch.outputs.commit }}
       - name: Build QEMU and the guest
         run: ~/rxe-flush/rxe-flush build
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v6
         if: steps.cache.outputs.cache-hit != 'true'
         with:
           path: ${{ env.CACHED }}
