@@ -13,6 +13,7 @@ from rxe_flush.vm.pmem import PmemFile
 from .support import LauncherTest
 
 SIZE = 32 * MIB
+FULL = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 class Pmem(LauncherTest):
@@ -32,6 +33,26 @@ class Pmem(LauncherTest):
         self.assertFalse(self.open().formatted)
         self.assertGreaterEqual(self.path.stat().st_blocks * 512, SIZE)
 
+    def make_sparse(self):
+        self.path.write_bytes(bytes(4096) + b"NVDIMM_DAX_INFO\0")
+        os.truncate(self.path, SIZE)
+        return self.path.read_bytes()
+
+    def test_sparse_file_gets_its_space_and_keeps_its_data(self):
+        content = self.make_sparse()
+        self.open()
+        self.assertGreaterEqual(self.path.stat().st_blocks * 512, SIZE)
+        self.assertTrue(self.path.read_bytes() == content)
+
+    def test_sparse_file_on_a_full_disk(self):
+        self.make_sparse()
+        for full in (mock.patch("os.posix_fallocate", side_effect=FULL),
+                     mock.patch("shutil.disk_usage",
+                                return_value=mock.Mock(free=MIB))):
+            with full, self.assertRaisesRegex(Error, "is sparse.*No space"):
+                self.open()
+        self.assertLess(self.path.stat().st_blocks * 512, MIB)
+
     def test_file_in_use(self):
         self.open()
         self.assertRaisesRegex(Error, "in use", self.open)
@@ -46,7 +67,6 @@ class Pmem(LauncherTest):
         self.assertKept(bytes(SIZE), "--pmem-size", 2 * SIZE)
 
     def test_full_disk_leaves_no_file(self):
-        full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        with mock.patch("os.posix_fallocate", side_effect=full):
+        with mock.patch("os.posix_fallocate", side_effect=FULL):
             self.assertRaisesRegex(Error, "No space left", self.open)
         self.assertEqual(os.listdir(self.folder), [])

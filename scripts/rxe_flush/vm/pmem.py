@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The files behind the guests' NVDIMMs."""
 
+import errno
 import fcntl
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -34,6 +36,8 @@ class PmemFile:
             self._lock()
             self.size = path.stat().st_size
             self._validate(size)
+            if not read_only:
+                self._reserve()
         except BaseException:
             self._file.close()
             raise
@@ -61,7 +65,7 @@ class PmemFile:
                   "conv=notrunc", "status=none")
         else:
             copy_sparsely(saved, self.path)
-            os.posix_fallocate(self._file.fileno(), 0, self.size)
+            self._reserve()
 
     def close(self) -> None:
         with self._file:
@@ -75,6 +79,19 @@ class PmemFile:
         except BlockingIOError:
             raise Error(f"{self.path} is in use by another "
                         "rxe-flush") from None
+
+    def _reserve(self) -> None:
+        """A store into a hole would kill QEMU, were the disk full by then."""
+        holes = self.size - self.path.stat().st_blocks * 512
+        try:
+            # An allocation that fails would still take all that is left.
+            if holes > shutil.disk_usage(self.path).free:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            os.posix_fallocate(self._file.fileno(), 0, self.size)
+        except OSError as error:
+            raise Error(f"{self.path} is sparse, and its "
+                        f"{format_size(self.size)} cannot be reserved: "
+                        f"{error.strerror}") from None
 
     def _validate(self, wanted: int | None) -> None:
         low, high = PMEM_RANGE
@@ -110,11 +127,7 @@ def _copy(*argv: str | Path) -> None:
 
 
 def _create(path: Path, size: int) -> None:
-    """Make the file whole or not at all.
-
-    Its space is reserved, as a guest that stored into a hole on a full disk
-    would kill QEMU.
-    """
+    """Make the file whole or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as new:
