@@ -5,7 +5,7 @@ import argparse
 import signal
 import sys
 
-from . import VERSION
+from . import VERSION, arguments
 from .commands import (bench, build, clean, crash_test, demo, doctor, fuzz,
                        package, qemu, run, shell, simulate, soak, test)
 from .errors import Error, UsageError
@@ -20,8 +20,8 @@ _CHECKOUT_COMMANDS = {"test": test, "bench": bench, "simulate": simulate,
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="rxe-flush", allow_abbrev=False,
+    parser = arguments.Parser(
+        prog="rxe-flush",
         description="Build and run guests that have an emulated RDMA NIC.",
         epilog="`rxe-flush COMMAND --help` describes a command. "
         "RXE_FLUSH_CACHE names the folder that builds are kept in (default: "
@@ -35,8 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
         summary = str(module.__doc__).splitlines()[0]
         if PACKAGED and name in _CHECKOUT_COMMANDS:
             summary += " Needs a checkout."
-        command = commands.add_parser(name, help=summary, description=summary,
-                                      allow_abbrev=False)
+        command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(main=module.main, parser=command)
         module.add_arguments(command)
     return parser

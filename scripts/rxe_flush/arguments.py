@@ -6,8 +6,8 @@ import math
 import re
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
-from . import faults
 from .errors import UsageError
 from .vm import config
 from .vm.config import Config, DeviceOption
@@ -15,6 +15,27 @@ from .vm.config import Config, DeviceOption
 _UNITS = {"k": 10, "m": 20, "": 20, "g": 30, "t": 40}
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _NUMBER = r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
+_ON_NODE = r"(?:(?:node)?([0-9]{1,9}):)?"
+
+
+class _Once(argparse.Action):
+    """Stores a value, which no later one may silently replace."""
+
+    def __call__(self, parser: argparse.ArgumentParser,
+                 namespace: argparse.Namespace, value: object,
+                 option: str | None = None) -> None:
+        given = vars(namespace).setdefault("given", {})
+        if option and given.setdefault(self.dest, value) != value:
+            raise argparse.ArgumentError(
+                self, f"given twice, as {given[self.dest]} and as {value}; "
+                "it takes only one value")
+        setattr(namespace, self.dest, value)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+        self.register("action", None, _Once)
 
 
 def size(text: str) -> int:
@@ -62,12 +83,13 @@ def node_list(text: str) -> list[int]:
 
 
 def seed(text: str) -> int:
-    try:
-        return int(faults.number(text.strip().lower()))
-    except ValueError as wanted:
-        raise argparse.ArgumentTypeError(
-            f"the seed must be {wanted}, not {text!r}; put -- before the "
-            "command") from None
+    word = text.strip().lower()
+    if re.fullmatch(r"[0-9]{1,20}|0x[0-9a-f]{1,16}", word):
+        if (value := int(word, 16 if "x" in word else 10)) < 1 << 64:
+            return value
+    raise argparse.ArgumentTypeError(
+        f"the seed must be a whole number below 2^64, not {text!r}; put -- "
+        "before the command")
 
 
 def platform(text: str) -> list[DeviceOption]:
@@ -80,13 +102,25 @@ def platform(text: str) -> list[DeviceOption]:
 
 
 def device_option(text: str) -> DeviceOption:
-    match = re.fullmatch(r"(?:(?:node)?(\d{1,9}):)?([\w.-]+)=(.*)",
-                         text.strip(), re.ASCII)
+    match = re.fullmatch(rf"{_ON_NODE}([\w.-]+)=(.*)", text.strip(), re.ASCII)
     if not match:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not NAME=VALUE or nodeK:NAME=VALUE")
     return DeviceOption(match[2], match[3],
                         int(match[1]) if match[1] else None)
+
+
+def faults(text: str) -> list[DeviceOption]:
+    """Split `[nodeK:]drop=1%,seed=7` into properties of the device."""
+    index, settings = re.findall(rf"(?s)\A{_ON_NODE}(.*)",
+                                 text.strip().lower())[0]
+    options = []
+    for setting in settings.rstrip(",").split(","):
+        name, _, value = (part.strip() for part in setting.partition("="))
+        name = name.replace("_", "-").removeprefix(config.FAULT_PREFIX)
+        options.append(DeviceOption(config.FAULT_PREFIX + name, value,
+                                    int(index) if index else None, "--fault"))
+    return options
 
 
 def add_qemu_source(parser: argparse.ArgumentParser) -> None:
@@ -143,7 +177,7 @@ def add_guest_options(
     add("--platform", type=platform, action="extend", dest="device_option",
         metavar="|".join(config.PLATFORMS),
         help="what makes a remote write durable (default: strict)")
-    add("--fault", type=faults.parse, action="extend", dest="device_option",
+    add("--fault", type=faults, action="extend", dest="device_option",
         metavar="[nodeK:]NAME=VALUE[,...]",
         help="inject faults, such as drop=1%%,delay=2ms,seed=7; may be "
         "repeated")

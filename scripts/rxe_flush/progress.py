@@ -2,6 +2,7 @@
 """The launcher's own messages, which all go to standard error."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 _TAIL_BYTES = 1 << 16
@@ -24,5 +25,5 @@ def tail(path: Path, count: int) -> list[str]:
         return log.read().decode(errors="replace").splitlines()[-count:]
 
 
-def indent(lines: list[str]) -> str:
+def indent(lines: Iterable[str]) -> str:
     return "\n".join(f"    {line}" for line in lines)

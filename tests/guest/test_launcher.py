@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """`rxe-flush run` and `shell`, as a user meets them."""
 
+import contextlib
 import os
 import pty
 import select
@@ -11,10 +12,12 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from rxe_flush import hints
 from rxe_flush.build import image, sysroot
 from rxe_flush.paths import ROOT
+from rxe_flush.vm import standing
 
-from .harness import launcher, launcher_argv
+from .harness import GuestTest, launcher, launcher_argv
 
 # These tests are of the launcher, so most leave our device out of it.
 SOFT = ("--nic", "soft-roce")
@@ -93,6 +96,11 @@ class Run(LauncherTest):
                           "600")
         self.assertEnded(result, 124, "timed out", "node0 is ")
 
+    def test_forgotten_share_is_named(self):
+        (self.folder / "t.sh").touch()
+        self.assertEnded(launcher("run", *SOFT, "--", "./t.sh",
+                                  cwd=self.folder), 127, "--share DIR")
+
     def test_kernel_warning_fails_the_run(self):
         result = launcher("run", *SOFT, "--", "sh", "-c",
                           "echo '<4>WARNING: CPU: 0 at test' > /dev/kmsg")
@@ -119,9 +127,112 @@ class Device(LauncherTest):
         self.assertRegex(result.stdout, b"driver in use: rxe.flush")
         self.assertNotIn(b"rdma_rxe", result.stdout)
 
-    def test_unknown_property_is_named(self):
-        result = launcher("run", "--device-option", "colour=red", "--", "true")
-        self.assertEnded(result, 125, "rxe-flush-pci.colour' not found")
+    def test_failed_node_ends_the_run_and_each_knows_its_platform(self):
+        result = launcher(
+            "run", "--nodes", "2", "--pmem", self.folder, "--pmem-size", "32M",
+            "--device-option", "node1:platform=eADR", "--fault",
+            "delay = 1 \u00b5s,opcode=Flush_Response,seed=0x10,link_down=OFF",
+            "--share", self.folder, "--timeout", "5m", "--", "sh", "-c", """
+            cat /sys/bus/nd/devices/region0/persistence_domain
+            [ $RXF_NODE = 1 ] || { touch up; exec rping -s; }
+            until [ -e up ]; do sleep 0.1; done; exit 3""")
+        self.assertEnded(result, 3, "stopping node0")
+        self.assertEqual(sorted(result.stdout.splitlines()),
+                         [b"[node0] memory_controller", b"[node1] cpu_cache"])
+
+    def test_the_device_refuses_bad_options_before_any_guest_boots(self):
+        for option, value, message in (
+                ("--device-option", "colour=red", "unknown property 'colour'"),
+                ("--device-option", "help=on", "unknown property 'help'"),
+                ("--device-option", "flsh=off", "did you mean flush?"),
+                ("--device-option", "flush=maybe", "'on' or 'off'"),
+                ("--device-option", "flush=on,id=x", "'on' or 'off'"),
+                ("--device-option", "0:platform=adr", "platform is 'adr'"),
+                ("--device-option", "unflushed-limit=1", "from 4K to 4G"),
+                ("--device-option", "power-fail=on", "power-fail: this"),
+                ("--fault", "loss=1%", "unknown fault 'loss'; choose from "
+                 "corrupt, delay, drop, duplicate, link-down, nth"),
+                ("--fault", "seed=1,drop=5", "must be a chance"),
+                ("--fault", "delay", "must be a time"),
+                ("--fault", "link-down=on", "never become active")):
+            with self.subTest(value):
+                self.assertEnded(
+                    launcher("run", "--pmem", self.folder, option, value, "--",
+                             "true"), 2, f"rxe-flush: {option}: ", message)
+                self.assertEqual(os.listdir(self.folder), [])
+
+
+class Explanations(GuestTest):
+    def explain(self, *command, shared=True):
+        node, config = self.nodes[0], self.cluster.config
+        status = node.run(command, check=False,
+                          cwd=None if shared else "/root").status
+        self.assertNotEqual(status, 0)
+        return hints.explain(command, status, config.share if shared else None,
+                             node.finds)
+
+    def test_commands_that_do_not_start(self):
+        folder = Path(self.enterContext(
+            tempfile.TemporaryDirectory(dir=self.cluster.config.share)))
+        here = f"./{folder.name}"
+        elf = Path("/bin/true").read_bytes()
+        for name, content in {
+                "crlf": b"#!/bin/sh\r\n", "env": b"#!/usr/bin/env sh\r\n",
+                "a b.sh": b"true\r\n", "bom": b"\xef\xbb\xbf#!/bin/sh\n",
+                "ruby": b"#!/usr/bin/env ruby\n", "zsh": b"#! /bin/zsh -e\n",
+                "musl": elf.replace(b"/ld-linux", b"/ld-other"),
+                "arm": elf[:18] + b"\xb7" + elf[19:],
+                "fine": b"#!/bin/sh\nexit 127\n"}.items():
+            (folder / name).write_bytes(content)
+            (folder / name).chmod(0o755)
+        (folder / "text").touch()
+        (folder / "link").symlink_to(ROOT / "rxe-flush")
+        for cause, *command in (
+                (r"-- sh -c 'ls \| wc'$", "ls | wc"),
+                ("-- env 'A=b c' true$", "A=b c", "true"),
+                ("-- sh -c 'cd /tmp'$", "cd", "/tmp"),
+                ("no program 'absent'; --package", "absent"),
+                ("no ./absent; its working directory", "./absent"),
+                ("CRLF", f"{here}/crlf"), ("CRLF", f"{here}/env"),
+                ("CRLF", "sh", "-c", f"true && {here}/crlf"),
+                ("CRLF", "sh", f"{here}/a b.sh"),
+                ("byte order mark", f"{here}/bom"),
+                ("interpreter ruby,", f"{here}/ruby"),
+                ("interpreter /bin/zsh,", f"/share/{here}/zsh"),
+                ("interpreter .*ld-other", f"{here}/musl"),
+                ("another CPU", f"{here}/arm"), ("chmod", f"{here}/text"),
+                ("is a folder", here), ("is a link", f"{here}/link"),
+                ("on the host", str(folder / "fine"))):
+            with self.subTest(command):
+                self.assertRegex(str(self.explain(*command)), cause)
+        for command in ([f"{here}/fine"], ["/bin/sh", "-c", "exit 127"]):
+            self.assertIsNone(self.explain(*command))
+        with contextlib.chdir(folder):
+            for command in (["./fine"], ["sh", "a b.sh"],
+                            ["sh", "-c", "true;./fine"]):
+                self.assertIn("only the folder that --share",
+                              self.explain(*command, shared=False))
+        bare = Path(shutil.copy(folder / "fine", folder.parent))
+        self.addCleanup(bare.unlink)
+        self.assertIn("write ./fine", self.explain("fine"))
+
+    def test_description_has_idle_nodes_qps_and_counters(self):
+        server, client = self.nodes
+        self.serve(server, "rping -s")
+        pinging = client.start("stdbuf -oL rping -c -a node0 -v")
+        pinging.wait_for_output("ping data")
+        pinging.signal(signal.SIGSTOP)
+        qp, = (qp["qp"] for qp in client.get("qps") if qp["type"] == "RC")
+        client.set("fault-fatal-qp", qp)
+        text = standing.describe(client)
+        self.assertRegex(text, rf"QP {qp:#x}: RC in ERR, to QP 0x\w+; \w")
+        self.assertRegex(text, r"\btx_packets=[1-9]")
+        self.assertNotIn("=0", text.partition("console:")[0])
+        pinging.signal(signal.SIGKILL)
+        pinging.wait(check=False)
+        text = standing.describe(client)
+        self.assertIn("its command has ended", text)
+        self.assertNotIn("does not answer", text)
 
 
 class NothingLeftBehind(LauncherTest):

@@ -4,10 +4,18 @@
 import contextlib
 import io
 import os
+import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 from unittest import mock
+
+from rxe_flush.paths import ROOT
+
+
+def launcher(*argv, cwd=None):
+    return subprocess.run([ROOT / "rxe-flush", *argv], text=True, cwd=cwd,
+                          capture_output=True, timeout=60)
 
 
 class LauncherTest(unittest.TestCase):
@@ -19,3 +27,12 @@ class LauncherTest(unittest.TestCase):
             os.environ, RXE_FLUSH_CACHE=str(self.folder / "cache")))
         self.messages = self.enterContext(
             contextlib.redirect_stderr(io.StringIO()))
+
+    def assertRefused(self, message, *argv):
+        result = launcher(*argv, cwd=self.folder)
+        self.assertEqual(result.returncode, 2, result.stderr)
+        self.assertIn(message, result.stderr)
+        self.assertFalse((self.folder / "cache").exists(), "it built first")
+
+    def assertRunRefused(self, message, *options):
+        self.assertRefused(message, "run", *options, "--", "true")

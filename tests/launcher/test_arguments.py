@@ -1,11 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Options as people type them, and the refusal of bad ones."""
 
-import argparse
-import subprocess
-
 from rxe_flush import arguments
-from rxe_flush.paths import ROOT
 from rxe_flush.vm.config import GIB, MIB, DeviceOption
 from rxe_flush.vm.options import option
 
@@ -13,7 +9,7 @@ from .support import LauncherTest
 
 
 def parse(*argv):
-    parser = argparse.ArgumentParser()
+    parser = arguments.Parser()
     arguments.add_guest_options(parser)
     return arguments.guest_config(parser.parse_args(argv))
 
@@ -47,25 +43,50 @@ class Accepted(LauncherTest):
                   "node1:a=b=c,d").device_options,
             (DeviceOption("flush", "off"), DeviceOption("a", "b=c,d", 1)))
 
+    def test_faults(self):
+        options = parse("--fault", "node1: Drop = 1 %, delay=2 ms,"
+                        "fault_seed=0x10,persist_fail=.1,").device_options
+        self.assertEqual(
+            [(o.node, o.name, o.value) for o in options],
+            [(1, "fault-drop", "1 %"), (1, "fault-delay", "2 ms"),
+             (1, "fault-seed", "0x10"), (1, "fault-persist-fail", ".1")])
+
+    def test_a_nodes_own_property_wins_in_any_order(self):
+        config = parse("--nodes", "2", "--device-option", "1:platform=strict",
+                       "--platform", "eadr")
+        config.validate()
+        self.assertEqual([config.properties(k)["platform"] for k in (0, 1)],
+                         ["eadr", "strict"])
+
+    def test_the_same_value_twice(self):
+        config = parse("--memory", "2g", "--memory", "2048", "--platform",
+                       "eadr", "--device-option", "platform=eadr")
+        config.validate()
+        self.assertEqual(config.memory, 2 * GIB)
+
     def test_commas_stay_text_in_qemu_options(self):
         self.assertEqual(option("local", path="a,readonly=on"),
                          "local,path=a,,readonly=on")
 
 
 class Refused(LauncherTest):
-    def assertRefused(self, message, *argv):
-        result = subprocess.run([ROOT / "rxe-flush", *argv], text=True,
-                                capture_output=True, cwd=self.folder,
-                                timeout=60)
-        self.assertEqual(result.returncode, 2, result.stderr)
-        self.assertIn(message, result.stderr)
-        self.assertFalse((self.folder / "cache").exists(), "it built first")
-
-    def assertRunRefused(self, message, *options):
-        self.assertRefused(message, "run", *options, "--", "true")
-
     def test_unknown_option(self):
         self.assertRunRefused("--nodez", "--nodez", "2")
+
+    def test_no_value_replaces_another(self):
+        for name, *values in (
+                ("--share", ".", ".."), ("--pmem", "a", "b"),
+                ("--pcap", "a", "b"), ("--nodes", "1", "2"),
+                ("--memory", "1g", "2g"), ("--timeout", "1", "2"),
+                ("--kernel", "stable", "backports"),
+                ("--platform", "eadr", "strict"),
+                ("--fault", "drop=1%", "seed=1,drop=2%"),
+                ("--device-option", "0:flush=on", "node0:flush=off")):
+            with self.subTest(name):
+                self.assertRunRefused("given twice", name, values[0], name,
+                                      values[1])
+        self.assertRefused("given twice", "test", "--qemu-src", "a", "lint",
+                           "--qemu-src", "b", "spdx")
 
     def test_no_command(self):
         self.assertRefused("no command", "run", "--")
@@ -106,6 +127,7 @@ class Refused(LauncherTest):
         self.assertRunRefused("NAME=VALUE", "--device-option", "flush")
         self.assertRunRefused("no node1", "--device-option", "1:flush=off")
         self.assertRunRefused("sets 'id'", "--device-option", "id=x")
+        self.assertRunRefused("sets 'addr'", "--device-option", "addr=1")
         self.assertRunRefused("no node has", "--nic", "soft-roce",
                               "--device-option", "flush=off")
 

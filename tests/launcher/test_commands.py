@@ -16,12 +16,7 @@ from rxe_flush.commands import doctor
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT
 
-from .support import LauncherTest
-
-
-def launcher(*argv):
-    return subprocess.run([ROOT / "rxe-flush", *argv], text=True,
-                          capture_output=True, timeout=60)
+from .support import LauncherTest, launcher
 
 
 class Help(LauncherTest):
@@ -109,11 +104,21 @@ class Doctor(LauncherTest):
             self.namespaces("other:100000:65536\n")
 
 
+class Workflow(LauncherTest):
+    def test_actions_run_on_node_24(self):
+        text = (ROOT / "examples/ci-project/.github/workflows/rdma.yml"
+                ).read_text()
+        first_on_node_24 = {"checkout": 5, "cache/restore": 5, "cache/save": 5}
+        used = dict(re.findall(r"uses: actions/(\S+)@v(\d+)", text))
+        self.assertEqual(used.keys(), first_on_node_24.keys())
+        for name, major in used.items():
+            self.assertGreaterEqual(int(major), first_on_node_24[name], name)
+
+
 class Packages(LauncherTest):
     def test_output_must_be_a_folder(self):
-        result = launcher("package", "--output", ROOT / "LICENSE")
-        self.assertEqual(result.returncode, 2)
-        self.assertIn("is not a folder", result.stderr)
+        self.assertRefused("is not a folder", "package", "--output",
+                           ROOT / "LICENSE")
 
     def test_dkms_builds_for_the_supported_kernels_only(self):
         subprocess.run(["dpkg-deb", "--extract", packages.driver(self.folder),

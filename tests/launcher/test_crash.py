@@ -1,16 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The parts of power failures and faults that need no guest."""
 
-import argparse
 import os
 import unittest
 from xml.etree import ElementTree
 
-from rxe_flush import faults
 from rxe_flush.crash import junit, plan
 from rxe_flush.vm.refusals import Refusals
 
-from . import test_arguments
 from .support import LauncherTest
 
 
@@ -62,32 +59,8 @@ class Reports(LauncherTest):
                          (21, "0", "... 99980 more ...", "99999"))
 
 
-class Faults(unittest.TestCase):
-    def test_as_people_type_them(self):
-        options = faults.parse("node1: Drop = 1 %, corrupt=.001,delay=2 ms,"
-                               "fault_seed=0x10,opcode=flush_response,")
-        self.assertEqual(
-            [(o.node, o.name, o.value) for o in options],
-            [(1, "fault-drop", "1%"), (1, "fault-corrupt", ".001"),
-             (1, "fault-delay", "2000000ns"), (1, "fault-seed", "16"),
-             (1, "fault-opcode", "flush-response")])
-
-    def test_bad_values(self):
-        for text in ("", "drop", "drop=1", "drop=101%", "drop=-1%", "drop=nan",
-                     "drop=1ms", "delay=2", "delay=11s", "seed=1.5",
-                     f"seed={2**64}", "opcode=x", "id=x", "link-down=2"):
-            with self.subTest(text):
-                self.assertRaises(argparse.ArgumentTypeError, faults.parse,
-                                  text)
-
-
 class Refused(LauncherTest):
-    assertRefused = test_arguments.Refused.assertRefused
-    assertRunRefused = test_arguments.Refused.assertRunRefused
-
     def test_faults_and_platforms(self):
-        self.assertRunRefused("drop must be a chance", "--fault", "drop=5")
-        self.assertRunRefused("unknown fault 'loss'", "--fault", "loss=1%")
         self.assertRunRefused("--fault: no node has", "--nic", "soft-roce",
                               "--fault", "drop=1%")
         self.assertRunRefused("unknown platform", "--platform", "adr")
@@ -103,7 +76,7 @@ class Refused(LauncherTest):
     def test_crash_test(self):
         for message, *options in (
                 ("needs TCG", "--accel", "kvm"),
-                ("--check is empty", "--check", " "),
+                ("--check: given twice", "--check", "false"),
                 ("--target must be", "--target", "2"),
                 ("--wait-for must be", "--wait-for", "0,2"),
                 ("cannot lose data", "--nic", "soft-roce,rxe-flush"),
@@ -113,3 +86,5 @@ class Refused(LauncherTest):
                 ("absent does not exist", "--junit", "absent/x")):
             self.assertRefused(message, "crash-test", "--workload", "true",
                                "--check", "true", *options)
+        self.assertRefused("--check is empty", "crash-test", "--workload",
+                           "true", "--check", " ")

@@ -8,6 +8,7 @@ import unittest
 from rxe_flush.streams import Output
 from rxe_flush.testing import programs, pyunit
 from rxe_flush.testing.report import Report
+from rxe_flush.vm import standing
 from rxe_flush.vm.console import Console
 
 from .support import LauncherTest
@@ -21,6 +22,20 @@ case "$1 $3" in
 */leak) echo "ok 1 /leak"; exit 23 ;;
 esac
 """
+
+
+class Standing(unittest.TestCase):
+    def test_of_many_qps_the_failed_and_waiting_come_first(self):
+        qps = [{"qp": number, "type": "RC", "state": "RTS", "dest-qp": 0,
+                "in-flight": 0} for number in range(1000)]
+        qps[900] |= {"state": "ERR", "last-error": "why"}
+        qps[800] |= {"in-flight": 2, "dest-qp": 17}
+        lines = standing.qp_lines(qps)
+        self.assertEqual(
+            [*lines[:2], *lines[40:]],
+            ["QP 0x384: RC in ERR; why",
+             "QP 0x320: RC in RTS, to QP 0x11, 2 in flight",
+             "and 960 more in RTS"])
 
 
 class Streams(LauncherTest):

@@ -4,10 +4,10 @@
 import argparse
 import dataclasses
 import os
-from concurrent.futures import Future
+from concurrent import futures
 from functools import partial
 
-from .. import arguments, streams
+from .. import arguments, hints, streams
 from ..crash import power
 from ..errors import Error, UsageError
 from ..progress import say
@@ -15,6 +15,9 @@ from ..vm.agent import Job
 from ..vm.cluster import Cluster
 from ..vm.config import RXE_FLUSH, Config
 from ..vm.node import Node
+
+# For the other nodes once one has failed: enough to report a silent peer.
+_GRACE_SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,13 +71,28 @@ def _config(args: argparse.Namespace) -> Config:
 def _run(cluster: Cluster, command: list[str]) -> int:
     outputs: list[streams.Output] = []
     jobs = [_start(node, command, outputs) for node in cluster]
+    statuses = [job.status for job in jobs]
     try:
-        cluster.wait([job.status for job in jobs])
+        cluster.wait(statuses, until_failure=True)
+        futures.wait(statuses, _GRACE_SECONDS)
     finally:
         for output in outputs:
             output.finish()
     cluster.check()
-    return next(filter(None, (job.status.result() for job in jobs)), 0)
+    failures = []
+    for node, job in zip(cluster, jobs):
+        if job.running:
+            say(f"stopping {node.name}, whose command is still running "
+                f"{_GRACE_SECONDS} s later")
+        elif status := job.status.result():
+            failures.append((node, status))
+    if not failures:
+        return 0
+    node, status = failures[0]
+    if hint := hints.explain(command, status, cluster.config.share,
+                             node.finds):
+        say(hint)
+    return status
 
 
 def _cut_power(cluster: Cluster, seed: int) -> None:
@@ -112,7 +130,6 @@ def _start(node: Node, command: list[str],
     return job
 
 
-def _announce_failure(node: Node, status: "Future[int]") -> None:
-    """Say so at once, as the other nodes may now wait for ever."""
+def _announce_failure(node: Node, status: "futures.Future[int]") -> None:
     if not status.exception() and status.result():
         say(f"{node.name}'s command exited with status {status.result()}")

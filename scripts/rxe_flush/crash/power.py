@@ -3,10 +3,8 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 from ..errors import UsageError
-from ..vm.cmdline import DEVICE_ID
 from ..vm.config import Config
 from ..vm.node import Node
 
@@ -50,24 +48,16 @@ def under_tcg(config: Config, feature: str) -> Config:
     return dataclasses.replace(config, accel="tcg")
 
 
-def get(node: Node, name: str) -> Any:
-    return node.qmp("qom-get", path=DEVICE_ID, property=name)
-
-
-def _set(node: Node, name: str, value: object) -> None:
-    node.qmp("qom-set", path=DEVICE_ID, property=name, value=value)
-
-
 def arm(node: Node, kind: str, number: int, seed: int) -> None:
     """Have the power fail at that write or flush from now."""
-    _set(node, "power-fail-seed", seed)
-    _set(node, f"power-fail-at-{kind}", number)
+    node.set("power-fail-seed", seed)
+    node.set(f"power-fail-at-{kind}", number)
 
 
 def fail(node: Node, seed: int = 0) -> Loss:
     """Cut the power now. QEMU stays, with the guest stopped."""
-    _set(node, "power-fail-seed", seed)
-    _set(node, "power-fail", True)
+    node.set("power-fail-seed", seed)
+    node.set("power-fail", True)
     loss = last_loss(node)
     assert loss
     return loss
@@ -75,7 +65,7 @@ def fail(node: Node, seed: int = 0) -> Loss:
 
 def last_loss(node: Node) -> Loss | None:
     """Return what the power failure lost, if there has been one."""
-    if not (report := get(node, "power-fail-report")):
+    if not (report := node.get("power-fail-report")):
         return None
     start = node.machine.pmem.data_offset if node.machine.pmem else 0
     return Loss(report["lost-bytes"], report["lost-ranges"],
@@ -84,7 +74,7 @@ def last_loss(node: Node) -> Loss | None:
 
 
 def eviction_warning(node: Node) -> str | None:
-    if not (evicted := get(node, "counters")["evicted_bytes"]):
+    if not (evicted := node.get("counters")["evicted_bytes"]):
         return None
     return (f"{node.name} counted {evicted} unflushed bytes as durable, as "
             "they were past the limit; raise it with --device-option "

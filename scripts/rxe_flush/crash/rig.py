@@ -11,7 +11,7 @@ from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import cache
+from .. import cache, hints
 from ..errors import Error, Timeout
 from ..progress import indent, say, tail
 from ..vm import pmem
@@ -82,6 +82,7 @@ class _Command:
         self.node = node
         self.name = name
         self.printed = bytearray()
+        self._text = text
         self._errors = trial / f"{name}.err"
         folder = "/share" if node.machine.config.share else "/root"
         self.job = node.start(
@@ -101,7 +102,15 @@ class _Command:
         if not lines:
             return ""
         return (f"\n  the output of {self.name} ended with:\n"
-                + indent([line[:500] for line in lines]))
+                + indent(line[:500] for line in lines) + self._hint())
+
+    def _hint(self) -> str:
+        status = self.job.status
+        if self.job.running or status.exception() or not status.result():
+            return ""
+        hint = hints.explain(["sh", "-c", self._text], status.result(),
+                             self.node.machine.config.share)
+        return f"\n  {hint}" if hint else ""
 
     def _keep(self, data: bytes) -> None:
         if len(self.printed) > MAX_CAPTURE:
@@ -146,7 +155,7 @@ class _Trial:
     def run(self, point: CrashPoint | None) -> Outcome:
         commands = self._start_workload(point)
         loss = self._run_workload(commands, point)
-        passed = power.get(self._target, "power-fail-points")
+        passed = self._target.get("power-fail-points")
         if not point and (warning := power.eviction_warning(self._target)):
             say(warning)
         self._cluster.check()

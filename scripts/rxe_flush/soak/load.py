@@ -12,7 +12,7 @@ from ..errors import Error
 from ..paths import ROOT
 from ..vm.agent import DEFAULT_TIMEOUT, Job
 from ..vm.cluster import Cluster
-from ..vm.cmdline import DEVICE_ID
+from ..vm.config import FAULT_PREFIX
 from ..vm.node import Node
 
 _SOURCES = ("traffic.c", "traffic-client.c", "traffic-server.c", "traffic.h",
@@ -29,17 +29,16 @@ _NUISANCES = {"duplicate": ("0", "1%", "5%"), "delay": ("0ms", "0ms", "1ms"),
 
 
 def _set(node: Node, fault: str, value: object) -> None:
-    node.qmp("qom-set", path=DEVICE_ID, property=f"fault-{fault}", value=value)
+    node.set(FAULT_PREFIX + fault, value)
 
 
 def _counters(node: Node, names: tuple[str, ...]) -> dict[str, int]:
-    values = node.qmp("qom-get", path=DEVICE_ID, property="counters")
+    values = node.get("counters")
     return {name: values[name] for name in names}
 
 
 def _qps(node: Node) -> set[int]:
-    return {qp["qp"] for qp in node.qmp("qom-get", path=DEVICE_ID,
-                                        property="qps") if qp["type"] == "RC"}
+    return {qp["qp"] for qp in node.get("qps") if qp["type"] == "RC"}
 
 
 class Load:

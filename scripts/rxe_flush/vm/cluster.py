@@ -17,7 +17,7 @@ from typing import Any
 from .. import cache
 from ..build import artifacts
 from ..errors import GuestError, Timeout
-from . import accel
+from . import accel, properties, standing
 from .cmdline import Machine
 from .config import Config
 from .network import Network
@@ -38,6 +38,7 @@ class Cluster:
         config.validate()
         self.config = config
         self.artifacts = artifacts.build(config)
+        properties.check(self.artifacts.emulator, config.device_options)
         self.accel = accel.choose(config.accel, self.artifacts)
         self.nodes: list[Node] = []
         self._timeout = timeout
@@ -93,14 +94,14 @@ class Cluster:
         self._network.check()
 
     def wait(self, pending: Sequence["futures.Future[Any]"],
-             boot_deadline: float | None = None) -> None:
+             boot_deadline: float | None = None,
+             until_failure: bool = False) -> None:
         """Wait for jobs' statuses, watching the guests and the clock."""
         while True:
             done, waiting = futures.wait(pending, 0.25,
                                          futures.FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-            if not waiting:
+            statuses = [future.result() for future in done]
+            if not waiting or (until_failure and any(statuses)):
                 return
             self._network.check()
             now = time.monotonic()
@@ -111,7 +112,7 @@ class Cluster:
                 raise GuestError(f"a guest did not boot\n{self.describe()}")
 
     def describe(self) -> str:
-        return "\n".join(node.describe() for node in self.nodes)
+        return "\n".join(map(standing.describe, self.nodes))
 
     def _assemble(self) -> None:
         config, defer = self.config, self._resources.callback

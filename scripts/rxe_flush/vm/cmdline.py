@@ -4,26 +4,26 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import arch
 from ..build.artifacts import Artifacts
 from . import network
-from .config import GIB, MIB, RXE_FLUSH, Config
+from .config import EADR, GIB, MIB, RXE_FLUSH, Config
 from .options import option, shared_folder, stream_netdev
 from .pmem import PmemFile
 
+DEVICE = "rxe-flush-pci"
 DEVICE_ID = "rxf0"
 
 # Each descriptor that the main loop polls adds to the latency of every frame.
 _NO_EVENTFD = "ioeventfd=off"
 
-# Warnings reach the console, and an oops or a panic ends QEMU.
-_KERNEL_REPORTING = "console=ttyS0 loglevel=5 oops=panic panic=-1"
-# Linux 7.3 prints from a thread, and so perhaps after the command has ended,
-# unless there is a boot console. This one's port does not exist.
-_KERNEL_PRINTS_AT_ONCE = "earlyprintk=ttyS1 keep_bootcon"
-_KERNEL_SPEED = """
-    mitigations=off cryptomgr.notests no_timer_check tsc=reliable nowatchdog
-    init_on_alloc=0 audit=0 lsm=capability
-""".split()
+_KERNEL_ARGS = [
+    # Warnings reach the console, and an oops or a panic ends QEMU.
+    arch.KERNEL_CONSOLE, arch.KERNEL_PRINTS_AT_ONCE,
+    "loglevel=5 oops=panic panic=-1",
+    # For speed.
+    arch.KERNEL_TRUSTS_CLOCK, "mitigations=off cryptomgr.notests nowatchdog",
+    "init_on_alloc=0 audit=0 lsm=capability"]
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,8 @@ class Machine:
             memory += f",slots=2,maxmem={most // MIB}M"
         return ["-name", f"node{self.index}", "-nodefaults", "-display",
                 "none", "-action", "reboot=shutdown", "-accel", self.accel,
-                "-machine", "q35,sata=off,smbus=off,i8042=off,vmport=off",
-                "-cpu", "max,la57=off", "-smp", str(self.config.cpus),
-                "-m", memory]
+                "-machine", arch.BOARD, "-cpu", arch.CPU,
+                "-smp", str(self.config.cpus), "-m", memory]
 
     def _ram_file(self, from_snapshot: bool) -> list[str]:
         if not self.config.ram_files:
@@ -78,7 +77,7 @@ class Machine:
 
     def _boot(self) -> list[str]:
         image, layer = self.artifacts.image, self.artifacts.layer
-        append = [_KERNEL_REPORTING, _KERNEL_PRINTS_AT_ONCE, *_KERNEL_SPEED]
+        append = list(_KERNEL_ARGS)
         if layer:
             append.append("rxf_layer=1")
         append += self.config.kernel_args
@@ -102,12 +101,8 @@ class Machine:
                     option("virtio-net-pci,id=nic0,romfile=", **settings)]
         if self.config.pcap:
             settings["mirror-loopback"] = "on"
-        # A node's own setting wins over one for all nodes.
-        for scope in (None, self.index):
-            settings |= {o.name: o.value for o in self.config.device_options
-                         if o.node == scope}
-        return [*argv, "-device",
-                option(f"rxe-flush-pci,id={DEVICE_ID}", **settings)]
+        settings |= self.config.properties(self.index)
+        return [*argv, "-device", option(DEVICE, id=DEVICE_ID, **settings)]
 
     def _share(self) -> list[str]:
         share = self.config.share
@@ -118,5 +113,10 @@ class Machine:
             return []
         backend = option("memory-backend-file,id=pmem0,share=on,align=2M",
                          size=self.pmem.size, **{"mem-path": self.pmem.path})
-        return ["-machine", "nvdimm=on", "-object", backend,
+        # What firmware says is saved when the power fails. DDIO does not
+        # change that: the other platforms both have ADR alone.
+        platform = self.config.properties(self.index).get("platform", "")
+        domain = "cpu" if platform.lower() == EADR else "mem-ctrl"
+        return ["-machine", f"nvdimm=on,nvdimm-persistence={domain}",
+                "-object", backend,
                 "-device", "nvdimm,id=nvdimm0,memdev=pmem0"]

@@ -10,7 +10,9 @@ from ..errors import UsageError
 RXE_FLUSH = "rxe-flush"
 SOFT_ROCE = "soft-roce"
 NICS = (RXE_FLUSH, SOFT_ROCE)
-PLATFORMS = ("strict", "ddio-off", "eadr")
+EADR = "eadr"
+PLATFORMS = ("strict", "ddio-off", EADR)
+FAULT_PREFIX = "fault-"
 ACCELERATORS = ("auto", "kvm", "tcg")
 STABLE = "stable"
 BACKPORTS = "backports"
@@ -25,7 +27,7 @@ PMEM_RANGE = (32 * MIB, 256 * GIB)
 PMEM_ALIGNMENT = 2 * MIB
 DEFAULT_PMEM_SIZE = 256 * MIB
 
-_LAUNCHER_PROPERTIES = ("id", "netdev", "mac", "bus", "driver")
+_LAUNCHER_PROPERTIES = ("id", "netdev", "mac", "bus", "addr", "driver")
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Config:
     def nodes(self) -> int:
         return len(self.nics)
 
+    def properties(self, node: int) -> dict[str, str]:
+        """A node's own setting wins over one for all nodes."""
+        return {option.name: option.value for scope in (None, node)
+                for option in self.device_options if option.node == scope}
+
     def validate(self) -> None:
         """Refuse what cannot work, before anything is built or started."""
         check_range("--nodes", self.nodes, 1, MAX_NODES)
@@ -86,6 +93,11 @@ class Config:
         if option.name in _LAUNCHER_PROPERTIES:
             raise UsageError(f"{option.given_by}: the launcher sets "
                              f"{option.name!r} itself")
+        first = next(it for it in self.device_options
+                     if (it.name, it.node) == (option.name, option.node))
+        if first != option:
+            raise UsageError(f"{option.given_by}: {option.name} is given "
+                             f"twice, as {first.value} and as {option.value}")
         if option.node is None:
             if RXE_FLUSH not in self.nics:
                 raise UsageError(f"{option.given_by}: no node has an "

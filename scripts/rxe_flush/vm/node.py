@@ -119,7 +119,7 @@ class Node:
 
     def adopt(self, set_up: Result) -> None:
         if set_up.status != 0:
-            raise GuestError(self._report(
+            raise GuestError(self.report(
                 f"could not be set up: {set_up.stderr.strip()}"))
         for line in set_up.stdout.splitlines():
             name, _, value = line.partition("=")
@@ -181,6 +181,16 @@ class Node:
     def qmp(self, command: str, /, **arguments: object) -> Any:
         return self.monitor.execute(command, arguments)
 
+    def get(self, name: str) -> Any:
+        """Read a property of the rxe-flush device."""
+        return self.qmp("qom-get", path=DEVICE_ID, property=name)
+
+    def set(self, name: str, value: object) -> None:
+        self.qmp("qom-set", path=DEVICE_ID, property=name, value=value)
+
+    def finds(self, program: str) -> bool:
+        return not self.run(["which", "--", program], check=False).status
+
     def check(self) -> None:
         """Raise if the kernel has complained since the last check."""
         if self._boots and (report := self.console.new_complaint()):
@@ -188,19 +198,6 @@ class Node:
                              f"{indent(report)}\nSee {self.console.path}")
         if self.stage != "off" and not self.alive:
             raise self._explain_loss()
-
-    def describe(self) -> str:
-        """Say where the guest stands, for when it is taking too long."""
-        text = f"is {self.stage}"
-        if self.alive and self.agent.ready.done():
-            try:
-                listing = self.run(
-                    "exec ps -N --ppid 2 -p 1,2,$$ --forest "
-                    "-o pid,stat,time,wchan:24,args", timeout=10, cwd="/")
-                text += f":\n{indent(listing.stdout.splitlines()[:40])}"
-            except Error:
-                text += ", and does not answer"
-        return self._report(text)
 
     def describe_refusals(self) -> str | None:
         """Say why the device failed requests. QEMU must have been ended."""
@@ -216,19 +213,23 @@ class Node:
             qemu.wait(5)
         if (status := qemu.returncode) is None:
             how = "its init does not make sense"
+        elif status == -signal.SIGBUS:
+            how = ("QEMU could not use a file that holds the guest's memory "
+                   "(SIGBUS): its disk is full, or it was truncated")
         elif status < 0:
             how = f"QEMU was killed ({signal.strsignal(-status)})"
         elif status > 0:
             how = f"QEMU exited with status {status}"
         else:
             how = "the guest panicked, rebooted or powered off"
-        return GuestError(self._report(f"stopped while {stage}: {how}"))
+        return GuestError(self.report(f"stopped while {stage}: {how}"))
 
-    def _report(self, what: str) -> str:
+    def report(self, what: str, device: Sequence[str] = ()) -> str:
         """Add the ends of the logs to a statement about the node."""
         parts = [f"{self.name} {what}"]
         console = self.console.new_complaint() or tail(self.console.path, 10)
-        for title, lines in (("QEMU", tail(self.qemu_log, 10)),
+        for title, lines in (("device", device),
+                             ("QEMU", tail(self.qemu_log, 10)),
                              ("console", console)):
             if lines:
                 parts.append(f"  {title}:\n{indent(lines)}")
