@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import cache, host
-from ..build import engine, image, module, qemu, sysroot, upstream
+from ..build import engine, image, module, qemu, switch, sysroot, upstream
 from ..errors import Error
 from ..paths import GUEST_FILES, ROOT, files_under, snapshot
 from ..step import Step
@@ -44,7 +44,8 @@ def _c_files(*folders: str | Path) -> list[Path]:
 def qemu_checkpatch() -> None:
     script = upstream.fetch().qemu_source / "scripts/checkpatch.pl"
     capture(["perl", script, "--no-tree", "--terse", "--strict", "--file",
-             *_c_files("hw", "include", "tests", "examples", GUEST_FILES)])
+             *_c_files("hw", "include", "tests", "examples", GUEST_FILES,
+                       switch.SOURCES)])
 
 
 def kernel_checkpatch() -> None:

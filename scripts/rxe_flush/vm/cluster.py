@@ -119,7 +119,7 @@ class Cluster:
         files = [self._open_pmem(index) for index in range(config.nodes)]
         self.folder = cache.new_run_folder()
         defer(cache.release, self.folder)
-        self._network = Network(config, self.artifacts.emulator, self.folder)
+        self._network = Network(config, self.artifacts.switch, self.folder)
         defer(self._network.close)
         for index, pmem in enumerate(files):
             cables = self._network.cables

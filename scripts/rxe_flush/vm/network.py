@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import process
-from ..build import switch
 from ..errors import Error
 from ..progress import indent, say, tail
 from .config import Config
@@ -85,13 +84,13 @@ class Cable:
 
 
 class Network:
-    def __init__(self, config: Config, emulator: Path, folder: Path) -> None:
+    def __init__(self, config: Config, switch: Path, folder: Path) -> None:
         self.cables: list[Cable] = []
         self._switch: process.Process | None = None
         self._log = folder / "switch.log"
         self._failure_raised = False
         if config.pcap or config.nodes > 2:
-            self._start_switch(config, switch.program())
+            self._start_switch(config, switch)
         elif config.nodes == 2:
             self.cables = [Cable(end) for end in _link(config.nodes)]
 
