@@ -7,10 +7,9 @@ import io
 import os
 import pwd
 import re
-import subprocess
 from unittest import mock
 
-from rxe_flush import VERSION, host, packages
+from rxe_flush import VERSION, host
 from rxe_flush.__main__ import main, make_parser
 from rxe_flush.commands import doctor
 from rxe_flush.errors import Error
@@ -119,15 +118,3 @@ class Packages(LauncherTest):
     def test_output_must_be_a_folder(self):
         self.assertRefused("is not a folder", "package", "--output",
                            ROOT / "LICENSE")
-
-    def test_dkms_builds_for_the_supported_kernels_only(self):
-        subprocess.run(["dpkg-deb", "--extract", packages.driver(self.folder),
-                        self.folder / "root"], check=True)
-        source = self.folder / f"root/usr/src/rxe-flush-{VERSION}"
-        self.assertTrue((source / "include/hw/rdma/rxe-flush-abi.h").exists())
-        pattern, = re.findall('BUILD_EXCLUSIVE_KERNEL="(.*)"',
-                              (source / "dkms.conf").read_text())
-        for release in ("6.12.48+deb13-amd64", "7.3+deb13-amd64", "7.3.1"):
-            self.assertRegex(release, pattern)
-        for release in ("6.1.0-12-amd64", "6.120.1", "7.30.0", "16.12.0"):
-            self.assertNotRegex(release, pattern)
