@@ -142,15 +142,31 @@ static void rxf_read_network_header(const struct rxf_cqe *cqe, struct ib_wc *wc)
 	}
 }
 
+/* Only these fields of a failed completion are valid; spoil the others */
+static void rxf_failed_wc(struct ib_wc *wc, struct ib_qp *ibqp, __le64 wr_id,
+			  enum ib_wc_status status, u32 vendor_err)
+{
+	memset(wc, 0xff, sizeof(*wc));
+	wc->wr_id = le64_to_cpu(wr_id);
+	wc->status = status;
+	wc->vendor_err = vendor_err;
+	wc->qp = ibqp;
+}
+
 static void rxf_read_cqe(const struct rxf_cqe *cqe, struct ib_qp *ibqp,
 			 struct ib_wc *wc)
 {
 	u32 opcode = le32_to_cpu(cqe->opcode);
 	u32 flags = le32_to_cpu(cqe->flags);
 
+	if (unlikely(cqe->status)) {
+		rxf_failed_wc(wc, ibqp, cqe->wr_id, le32_to_cpu(cqe->status),
+			      le32_to_cpu(cqe->vendor_err));
+		return;
+	}
+
 	*wc = (struct ib_wc) {
 		.wr_id = le64_to_cpu(cqe->wr_id),
-		.status = le32_to_cpu(cqe->status),
 		.opcode = opcode == RXF_WC_FAST_REG ? IB_WC_REG_MR : opcode,
 		.byte_len = le32_to_cpu(cqe->byte_len),
 		.qp = ibqp,
@@ -197,7 +213,10 @@ static struct rxf_wq *rxf_first_busy_wq(struct rxf_cq *cq)
 	return NULL;
 }
 
-/* Completes a request in place of a dead device, or draining would hang */
+/*
+ * Completes a request in place of a dead device, or draining would hang. That
+ * includes unsignalled ones that still hold a slot: their fate is unknown.
+ */
 static bool rxf_flush_one(struct rxf_cq *cq, struct ib_wc *wc)
 {
 	struct rxf_wq *wq = rxf_first_busy_wq(cq);
@@ -208,14 +227,7 @@ static bool rxf_flush_one(struct rxf_cq *cq, struct ib_wc *wc)
 
 	/* Both kinds of WQE begin with it */
 	wr_id = rxf_queue_head(&wq->ring->q);
-	*wc = (struct ib_wc) {
-		.wr_id = le64_to_cpup(wr_id),
-		.status = IB_WC_WR_FLUSH_ERR,
-		.opcode = wq == &to_rxf_qp(wq->ibqp)->rq ? IB_WC_RECV :
-							   IB_WC_SEND,
-		.qp = wq->ibqp,
-		.port_num = RXF_PORT,
-	};
+	rxf_failed_wc(wc, wq->ibqp, *wr_id, IB_WC_WR_FLUSH_ERR, 0);
 	rxf_queue_pop(&wq->ring->q);
 	return true;
 }
