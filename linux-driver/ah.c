@@ -1,10 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Address vectors and address handles */
 
+#include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
+#include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 
 #include "verbs.h"
+
+/* As long as the core waits for a program's neighbour */
+#define RXF_RESOLVE_MS	1000
+
+struct rxf_lookup {
+	struct completion done;
+	int err;
+};
+
+static void rxf_lookup_done(int err, struct sockaddr *src,
+			    struct rdma_dev_addr *addr, void *context)
+{
+	struct rxf_lookup *lookup = context;
+
+	lookup->err = err;
+	complete(&lookup->done);
+}
+
+/*
+ * The core finds the destination's MAC address only for programs. Kernel users
+ * should bring it, but SMC-R's server has none unless its client also has a
+ * RoCEv1 port. Sleeps if the address is missing.
+ */
+int rxf_resolve_dmac(struct rdma_ah_attr *attr)
+{
+	struct rdma_dev_addr addr = {
+		.net = &init_net,
+		.sgid_attr = attr->grh.sgid_attr,
+	};
+	struct sockaddr_storage src, dst;
+	struct rxf_lookup lookup;
+	int err;
+
+	if (!is_zero_ether_addr(attr->roce.dmac))
+		return 0;
+
+	rdma_gid2ip((struct sockaddr *)&src, &addr.sgid_attr->gid);
+	rdma_gid2ip((struct sockaddr *)&dst, &attr->grh.dgid);
+	init_completion(&lookup.done);
+	err = rdma_resolve_ip((struct sockaddr *)&src, (struct sockaddr *)&dst,
+			      &addr, RXF_RESOLVE_MS, rxf_lookup_done, true,
+			      &lookup);
+	if (err)
+		return err;
+
+	wait_for_completion(&lookup.done);
+	memcpy(attr->roce.dmac, addr.dst_dev_addr, ETH_ALEN);
+	return lookup.err;
+}
 
 /* The QP numbers choose the UDP source port when there is no flow label */
 int rxf_fill_av(struct rxf_av *av, const struct rdma_ah_attr *attr, u32 qpn,
@@ -14,6 +65,9 @@ int rxf_fill_av(struct rxf_av *av, const struct rdma_ah_attr *attr, u32 qpn,
 	u32 flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
 	u16 vlan;
 	int err;
+
+	if (is_zero_ether_addr(attr->roce.dmac))
+		return -EINVAL;
 
 	err = rdma_read_gid_l2_fields(grh->sgid_attr, &vlan, NULL);
 	if (err)
@@ -62,6 +116,12 @@ static int rxf_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	struct rxe_create_ah_resp resp = {};
 	struct rxf_ah *ah = to_rxf_ah(ibah);
 	int err;
+
+	if (init->flags & RDMA_CREATE_AH_SLEEPABLE) {
+		err = rxf_resolve_dmac(init->ah_attr);
+		if (err)
+			return err;
+	}
 
 	err = rxf_fill_av(&cmd.ah.av, init->ah_attr, 0, 0);
 	if (err)

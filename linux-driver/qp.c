@@ -280,7 +280,8 @@ static int rxf_qp_modify_device(struct rxf_qp *qp, struct ib_qp_attr *attr,
 
 	rxf_qp_encode_attr(&cmd.qp_attr, attr, mask);
 	if (mask & IB_QP_AV) {
-		err = rxf_fill_av(&cmd.qp_attr.av, &attr->ah_attr, qpn, dest_qpn);
+		err = rxf_resolve_dmac(&attr->ah_attr) ?:
+		      rxf_fill_av(&cmd.qp_attr.av, &attr->ah_attr, qpn, dest_qpn);
 		if (err)
 			return err;
 	}

@@ -171,6 +171,7 @@ int rxf_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
 void rxf_mmap_free(struct rdma_user_mmap_entry *entry);
 
 /* ah.c */
+int rxf_resolve_dmac(struct rdma_ah_attr *attr);
 int rxf_fill_av(struct rxf_av *av, const struct rdma_ah_attr *attr, u32 qpn,
 		u32 dest_qpn);
 void rxf_save_ah_attr(struct rdma_ah_attr *to, const struct rdma_ah_attr *from);

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""qperf, libfabric and UCX, as Debian ships them."""
+"""qperf, libfabric, UCX and SMC-R, as Debian ships them."""
 
+from pathlib import Path
+
+from . import verbs
 from .stock import PAIR_WITH_PACKAGES, StockTest
 
 
@@ -64,3 +67,23 @@ class Ucx(StockTest):
         # UCX 1.18 has a strong fence only on mlx5, yet it is the default.
         self.ucx_perftest("ucp_put_bw", 65536, UCX_IB_GID_INDEX="0",
                           UCX_FENCE_MODE="weak")
+
+
+class Smc(StockTest):
+    """Its server gives the driver no MAC address for the client."""
+
+    config = PAIR_WITH_PACKAGES
+
+    def test_stream_goes_by_rdma(self):
+        size = 1 << 20
+        for node in self.nodes:
+            node.put(Path(__file__).with_name("smc-echo.py"), "/tmp/smc.py")
+            node.run("modprobe smc")
+            # That ends the link, which outlives its sockets.
+            self.addCleanup(node.run, "rmmod smc")
+        before = [verbs.counters(node, "rx_bytes") for node in self.nodes]
+        self.both(f"python3 /tmp/smc.py 18700 {size}", ready="ready")
+        # After a fallback to TCP the stream would arrive all the same.
+        for node, old in zip(self.nodes, before):
+            self.assertGreater(verbs.counters(node, "rx_bytes")["rx_bytes"],
+                               old["rx_bytes"] + size)
