@@ -89,7 +89,3 @@ def main() -> int:
     except KeyboardInterrupt as interrupt:
         say("interrupted")
         return 128 + int(interrupt.args[0])
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -5,10 +5,8 @@ import contextlib
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from ..vm.cluster import Cluster
-from ..vm.cmdline import DEVICE_ID
 from ..vm.config import MIB
 from ..vm.node import Node
 from . import host, workloads
@@ -20,10 +18,6 @@ _ONE_QP = Perftest("ib_write_bw", 65536, _MESSAGES)
 _IDLE_SECONDS = 3
 _PSN_SPACE = 1 << 24
 _PAGE_ENTRY = 8  # bytes of host memory for a registered page
-
-
-def _device(node: Node, name: str) -> Any:
-    return node.qmp("qom-get", path=DEVICE_ID, property=name)
 
 
 def _compare(name: str, unit: str, repeats: int, ours: Callable[[], float],
@@ -52,20 +46,19 @@ def loopback(pair: Cluster, repeats: int) -> Iterator[Row]:
 
 
 def _acknowledged(node: Node) -> dict[int, int]:
-    return {qp["qp"]: qp["unacked-psn"] for qp in _device(node, "qps")
+    return {qp["qp"]: qp["unacked-psn"] for qp in node.get("qps")
             if qp["type"] == "RC"}
 
 
 def _progress(pair: Cluster) -> list[int]:
     """Return how many packets each of 1,024 busy QPs delivers in a while."""
     test = Perftest("ib_write_bw", 65536, 120, "-q 1024 -t 8")
-    sent = _device(pair[1], "counters")["tx_packets"]
+    sent = pair[1].get("counters")["tx_packets"]
     jobs = test.start(pair[0], pair[1])
     marks = []
     for part in (0.2, 0.7):
         goal = sent + part * 1024 * test.iterations * test.size / 4096
-        while (jobs[1].running
-               and _device(pair[1], "counters")["tx_packets"] < goal):
+        while jobs[1].running and pair[1].get("counters")["tx_packets"] < goal:
             time.sleep(0.05)
         marks.append(_acknowledged(pair[1]))
     test.finish(jobs)
@@ -98,9 +91,9 @@ def idle_qps(pair: Cluster, repeats: int) -> Iterator[Row]:
 def registration(pair: Cluster, repeats: int) -> Iterator[Row]:
     """Both are given for each GiB, so growth with the size shows below 1."""
     def measure(mib: int, seconds: Series, memory: Series) -> None:
-        before = _device(pair[0], "counters")["pages"]
+        before = pair[0].get("counters")["pages"]
         with workloads.holding(pair[0], f"mib {mib}") as output:
-            pages = _device(pair[0], "counters")["pages"] - before
+            pages = pair[0].get("counters")["pages"] - before
         seconds.samples.append(float(output.split()[0]) * 1000 * 1024 / mib)
         memory.samples.append(pages * _PAGE_ENTRY / mib)
 

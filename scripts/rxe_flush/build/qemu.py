@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import cache, host
+from .. import arch, cache, host
 from ..errors import UsageError
 from ..paths import (ROOT, Snapshot, cache_dir, files_under, snapshot,
                      write_snapshot)
 from ..step import Step
 from . import upstream
 
-EMULATOR = "qemu-system-x86_64"
+EMULATOR = arch.EMULATOR
 QTEST = "tests/qtest/rxe-flush-test"
 
 _OVERLAY = ["hw/rdma", "include/hw/rdma", "tests/lib", "tests/qtest",
@@ -27,8 +27,8 @@ _OVERLAY = ["hw/rdma", "include/hw/rdma", "tests/lib", "tests/qtest",
 _PATCHES = ROOT / "patches"
 _NOT_SOURCE = [".git", "__pycache__", "/.pc", "/build", "/debian", "/patches"]
 _SUBPROJECTS = ["keycodemapdb", "berkeley-softfloat-3", "berkeley-testfloat-3"]
-_CONFIGURE = """
-    --python=/usr/bin/python3 --target-list=x86_64-softmmu
+_CONFIGURE = f"""
+    --python=/usr/bin/python3 --target-list={arch.NAME}-softmmu
     --without-default-features --enable-tcg --enable-kvm --enable-virtfs
     --enable-attr --enable-libpmem --enable-slirp --disable-docs
     --disable-download --disable-install-blobs --disable-werror
@@ -182,12 +182,16 @@ def _fingerprint(source: Path) -> list[tuple[str, int, int]]:
     return [(str(path), s.st_size, s.st_mtime_ns) for path, s in stats]
 
 
-@contextlib.contextmanager
-def tree(variant: Variant, title: str, log_name: str,
-         ours: Snapshot) -> Iterator[Tree]:
+def check_cache_path() -> None:
     if re.search(r"[\s:]", str(cache_dir())):
         raise UsageError(f"QEMU cannot be built in {cache_dir()}, as the path "
                          "has a space or a colon; set RXE_FLUSH_CACHE")
+
+
+@contextlib.contextmanager
+def tree(variant: Variant, title: str, log_name: str,
+         ours: Snapshot) -> Iterator[Tree]:
+    check_cache_path()
     environment = variant.environment()
     source = variant.user_source
     key = cache.digest(source) if source else "debian"

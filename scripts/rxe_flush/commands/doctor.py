@@ -10,8 +10,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .. import cache, host
-from ..build import debian
+from .. import arch, cache, host
+from ..build import debian, qemu
 from ..errors import Error
 from ..paths import PACKAGED, cache_dir
 from ..vm.config import GIB
@@ -45,9 +45,9 @@ def system() -> str:
     release = platform.freedesktop_os_release()
     found = f"{release['PRETTY_NAME']} on {platform.machine()}"
     if (release["ID"] != "debian" or release.get("VERSION_ID") not in _RELEASES
-            or platform.machine() != "x86_64"):
+            or platform.machine() != arch.NAME):
         raise Error(f"this is {found}; use Debian {' or '.join(_RELEASES)} on "
-                    "x86_64, for example in a container")
+                    f"{arch.NAME}, for example in a container")
     return found
 
 
@@ -103,9 +103,8 @@ def cache_folder() -> str:
         raise Error(f"this user cannot make files in {nearest}; {remedy}")
     if nearest == folder:
         cache.area("logs")  # refuses a folder that is not ours
-    if not PACKAGED and re.search(r"[\s:]", str(folder)):
-        raise Error(f"QEMU cannot be built in {folder}, as the path has a "
-                    f"space or a colon; {remedy}")
+    if not PACKAGED:
+        qemu.check_cache_path()
     free = shutil.disk_usage(nearest).free
     found = f"{folder} has {free / GIB:.1f} GiB free"
     if free < _SPACE_NEEDED:

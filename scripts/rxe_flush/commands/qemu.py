@@ -5,7 +5,7 @@ import argparse
 import os
 from typing import NoReturn
 
-from .. import host
+from .. import arch, host
 from ..build import artifacts
 
 
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                      "`rxe-flush qemu -device rxe-flush-pci,help` the "
                      "device's. docs/installing.md has whole command lines.")
     parser.add_argument("arguments", nargs="*", metavar="ARG",
-                        help="passed to qemu-system-x86_64 exactly, with "
+                        help=f"passed to {arch.EMULATOR} exactly, with "
                         "nothing added")
 
 

@@ -40,7 +40,7 @@ class Node:
                     + process.SYSTEM_PATH, "LANG": "C.UTF-8",
                     "RXF_NODE": str(self.index),
                     "RXF_NODES": str(machine.config.nodes)}
-        self._cable = cable
+        self.cable = cable
         self._folder = folder
         self._boots = 0
         self._refusals: Refusals | None = None
@@ -52,10 +52,6 @@ class Node:
     @property
     def gid_index(self) -> int:
         return int(self.env["RXF_GID"])
-
-    @property
-    def cable(self) -> network.Cable | None:
-        return self._cable
 
     @property
     def netdev(self) -> str:
@@ -77,7 +73,7 @@ class Node:
         self.qemu_log = Path(f"{stem}-qemu.log")
         agent, agent_end = socket.socketpair()
         monitor, monitor_end = socket.socketpair()
-        link = self._cable.plug() if self._cable else None
+        link = self.cable.plug() if self.cable else None
         with (agent_end, monitor_end, self.qemu_log.open("wb") as log,
               contextlib.ExitStack() as afterwards):
             fds = [agent_end.fileno(), monitor_end.fileno()]
@@ -142,8 +138,8 @@ class Node:
         self.qemu.kill()
         self.qemu.wait()
         self.monitor.close()
-        if self._cable:
-            self._cable.unplug()
+        if self.cable:
+            self.cable.unplug()
 
     def start(self, command: Command, *, user: str = "root",
               cwd: str | None = None, env: Mapping[str, str] | None = None,
