@@ -34,8 +34,9 @@ static void flush(uint64_t address, size_t length)
 }
 
 /*
- * The target executes nothing behind a FLUSH until that is done. So the four
+ * An ATOMIC WRITE waits at the target for the FLUSH before it. So the four
  * requests go together, and yet the tail is never durable before its record.
+ * A plain WRITE could overtake that FLUSH, and would need IBV_SEND_FENCE.
  */
 static void post_append(uint64_t number)
 {

@@ -107,8 +107,19 @@ void rxf_schedule(void *opaque)
     RxfState *s = opaque;
 
     s->work_scheduled = true;
-    if (!s->work_follows) {
-        qemu_bh_schedule(s->work_bh);
+    qemu_bh_schedule(s->work_bh);
+}
+
+/* Frames that came together are answered together, with no further pass */
+static void rxf_end_of_pass(Notifier *notifier, void *data)
+{
+    RxfState *s = container_of(notifier, RxfState, end_of_pass);
+
+    if (((MainLoopPoll *)data)->state != MAIN_LOOP_POLL_FILL && s->received) {
+        s->received = false;
+        if (s->work_scheduled) {
+            rxf_work(s);
+        }
     }
 }
 
@@ -136,12 +147,18 @@ static void rxf_persist_commit(void *opaque, uint64_t ticket)
     RxfState *s = opaque;
 
     rxf_power_pass_point(RXF_POINT_FLUSH);
-    rxf_pmem_commit(s->roce, ticket, s->faults.persist_delay_ns);
+    rxf_pmem_commit(s->roce, ticket, MAX(s->faults.persist_delay_ns,
+                                         rxf_power_linger_ns()));
 }
 
-static void rxf_persist_writes_of(void *opaque, uint32_t qpn)
+static void rxf_persist_start(void *opaque)
 {
-    rxf_pmem_add_writes_of(qpn);
+    rxf_pmem_start();
+}
+
+static bool rxf_persist_writes_of(void *opaque, uint32_t qpn)
+{
+    return rxf_pmem_add_writes_of(qpn);
 }
 
 static uint64_t rxf_counter(void *opaque, enum rxf_counter counter)
@@ -166,8 +183,8 @@ static const RoceOps rxf_ops = {
     .persist_range = rxf_persist_range,
     .persist_writes_of = rxf_persist_writes_of,
     .persist_commit = rxf_persist_commit,
+    .persist_start = rxf_persist_start,
     .send = rxf_net_send,
-    .looped_back = rxf_net_mirror,
     .now_ns = rxf_now_ns,
     .set_timer = rxf_set_timer,
     .schedule = rxf_schedule,
@@ -193,6 +210,7 @@ void rxf_engine_init(RxfState *s)
     RoceConfig config = {
         .flush = s->flush,
         .read_persists = s->platform == RXF_PLATFORM_DDIO_OFF,
+        .mirror_loopback = s->mirror_loopback,
         .patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS,
         .handle_seed = s->conf.macaddr.a[5],
     };
@@ -201,6 +219,8 @@ void rxf_engine_init(RxfState *s)
                                      &DEVICE(s)->mem_reentrancy_guard);
     s->irq_bh = qemu_bh_new(rxf_raise_interrupts, s);
     s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_work, s);
+    s->end_of_pass.notify = rxf_end_of_pass;
+    main_loop_poll_add_notifier(&s->end_of_pass);
     s->roce = roce_new(&config, &rxf_ops, s);
     roce_set_faults(s->roce, &s->faults);
     roce_set_paused(s->roce, !runstate_is_running());
@@ -210,6 +230,7 @@ void rxf_engine_init(RxfState *s)
 void rxf_engine_cleanup(RxfState *s)
 {
     qemu_del_vm_change_state_handler(s->vm_state);
+    main_loop_poll_remove_notifier(&s->end_of_pass);
     rxf_pmem_forget(s->roce);
     g_clear_pointer(&s->roce, roce_free);
     timer_free(s->timer);

@@ -86,7 +86,7 @@ static int rxf_migrate_engine(RxfState *s, RoceStream *stream)
 static int rxf_engine_get(QEMUFile *f, void *opaque, size_t size,
                           const VMStateField *field)
 {
-    RoceStream stream = { true, rxf_stream_get, f, NULL };
+    RoceStream stream = { true, rxf_stream_get, f, NULL, 0 };
 
     return rxf_migrate_engine(opaque, &stream);
 }
@@ -94,7 +94,7 @@ static int rxf_engine_get(QEMUFile *f, void *opaque, size_t size,
 static int rxf_engine_put(QEMUFile *f, void *opaque, size_t size,
                           const VMStateField *field, JSONWriter *vmdesc)
 {
-    RoceStream stream = { false, rxf_stream_put, f, NULL };
+    RoceStream stream = { false, rxf_stream_put, f, NULL, 0 };
 
     return rxf_migrate_engine(opaque, &stream);
 }
@@ -111,7 +111,12 @@ static int rxf_post_load(void *opaque, int version_id)
 
     s->tx_waiting = true;
     /* What was durable there must be so here, and migration skips NVDIMMs */
-    rxf_pmem_sync_all();
+    if (!rxf_pmem_sync_all()) {
+        return -EIO;
+    }
+    RXF_FOREACH_BACKEND(backend) {
+        roce_tracker_sync_done(backend->tracker, true);
+    }
     return 0;
 }
 

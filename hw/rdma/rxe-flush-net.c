@@ -12,8 +12,6 @@
 
 /* Frames that one doorbell sends before the main loop has a turn */
 #define TX_BURST 64
-/* Loopback does not wait for a full backend, so its copies have a limit */
-#define MAX_MIRRORED 10000
 
 bool rxf_net_link_up(RxfState *s)
 {
@@ -49,9 +47,6 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
     bool was_engaged = guard->engaged_in_io;
     bool queued;
 
-    if (s->fault_link_down) {
-        return !s->tx_queued;
-    }
     guard->engaged_in_io = s->sending = true;
     queued = !qemu_send_packet_async(qemu_get_queue(s->nic), frame, len,
                                      rxf_net_sent);
@@ -63,16 +58,6 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
     trace_rxf_net_send(s, len, queued);
     s->tx_queued += queued;
     return !s->tx_queued;
-}
-
-/* They are addressed to this port, so no other takes them */
-void rxf_net_mirror(void *opaque, const uint8_t *frame, size_t len)
-{
-    RxfState *s = opaque;
-
-    if (s->mirror_loopback && s->tx_queued < MAX_MIRRORED) {
-        rxf_net_send(s, frame, len);
-    }
 }
 
 static void rxf_net_done(RxfState *s, enum rxf_port_ring ring, uint32_t length)
@@ -96,8 +81,10 @@ static void rxf_net_transmit_one(RxfState *s, const struct rxf_net_desc *desc)
         len = 0;
     }
     rxf_net_done(s, RXF_RING_NET_TX, len);
-    if (len) {
+    if (len && rxf_net_link_up(s)) {
         rxf_net_send(s, s->tx_frame, len);
+    } else {
+        roce_count(s->roce, RXF_CNT_NET_TX_DROPPED);
     }
 }
 
@@ -121,8 +108,7 @@ void rxf_net_transmit(RxfState *s)
 
 static bool rxf_net_accepts(RxfState *s, const uint8_t *frame, size_t len)
 {
-    return rxf_net_link_up(s) &&
-           len >= ETH_HLEN && len <= s->mtu + RXF_FRAME_OVERHEAD &&
+    return len >= ETH_HLEN &&
            (s->rx_mode & RXF_RX_MODE_PROMISC ||
             is_multicast_ether_addr(frame) ||
             !memcmp(frame, s->mac.a, ETH_ALEN));
@@ -132,14 +118,17 @@ static void rxf_net_deliver(RxfState *s, const uint8_t *frame, size_t len)
 {
     struct rxf_net_desc desc;
 
-    if (!roce_net_peek(s->roce, RXF_RING_NET_RX, &desc) ||
+    if (!rxf_net_link_up(s) || len > s->mtu + RXF_FRAME_OVERHEAD ||
+        !roce_net_peek(s->roce, RXF_RING_NET_RX, &desc) ||
         len > le32_to_cpu(desc.length)) {
         trace_rxf_err_net_no_buffer(s, len);
+        roce_count(s->roce, RXF_CNT_NET_RX_DROPPED);
         return;
     }
     if (!rxf_dma_write(s, le64_to_cpu(desc.addr), frame, len, NULL)) {
         rxf_guest_error(s, "cannot store a frame at 0x%" PRIx64,
                         le64_to_cpu(desc.addr));
+        roce_count(s->roce, RXF_CNT_NET_RX_DROPPED);
         len = 0;
     }
     rxf_net_done(s, RXF_RING_NET_RX, len);
@@ -152,19 +141,12 @@ static ssize_t rxf_net_receive(NetClientState *nc, const uint8_t *frame,
     RxfState *s = qemu_get_nic_opaque(nc);
     bool roce;
 
-    /* Answering now saves a pass of the main loop. A backlog has to wait. */
     RCU_READ_LOCK_GUARD();
-    s->work_follows = !s->work_scheduled && !s->sending;
+    s->received = true;
     roce = roce_receive(s->roce, frame, len);
     trace_rxf_net_receive(s, len, roce);
     if (!roce && rxf_net_accepts(s, frame, len)) {
         rxf_net_deliver(s, frame, len);
-    }
-    if (s->work_follows) {
-        s->work_follows = false;
-        if (s->work_scheduled) {
-            rxf_work(s);
-        }
     }
     return MAX(len, 1);
 }

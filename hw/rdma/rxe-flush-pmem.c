@@ -122,11 +122,7 @@ void rxf_pmem_init(void)
     }
 }
 
-/*
- * A second mapping lets libpmem2 find out how the file is made durable.
- * pmem2_map_from_existing() would have to be told, and its persist function
- * never returns for a file in the page cache.
- */
+/* A second mapping lets libpmem2 find out how a device is made durable */
 static struct pmem2_map *rxf_pmem_map(MemoryRegion *mr)
 {
     struct pmem2_config *config = NULL;
@@ -149,25 +145,32 @@ static struct pmem2_map *rxf_pmem_map(MemoryRegion *mr)
 }
 
 /* Syncing a private mapping saves nothing, and an unnamed file is lost */
-bool rxf_pmem_is_durable(RxfBackend *backend)
+static bool rxf_pmem_has_medium(RxfBackend *backend)
 {
     RAMBlock *block = backend->mr->ram_block;
     struct stat st;
 
-    if (!backend->map_tried) {
-        backend->map_tried = true;
+    if (!backend->examined) {
+        backend->examined = true;
         if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
             !fstat(block->fd, &st) && st.st_nlink) {
-            backend->map = rxf_pmem_map(backend->mr);
+            backend->is_file = S_ISREG(st.st_mode);
+            backend->map = backend->is_file ? NULL : rxf_pmem_map(backend->mr);
         }
     }
-    return backend->map && !qatomic_read(&backend->sync_failed);
+    return backend->is_file || backend->map;
 }
 
+bool rxf_pmem_is_durable(RxfBackend *backend)
+{
+    return rxf_pmem_has_medium(backend) &&
+           !qatomic_read(&backend->sync_failed);
+}
+
+/* Even on real pmem: without MAP_SYNC, QEMU's stores leave metadata to write */
 static bool rxf_pmem_needs_sync(RxfBackend *backend)
 {
-    return pmem2_map_get_store_granularity(backend->map) ==
-           PMEM2_GRANULARITY_PAGE;
+    return backend->is_file;
 }
 
 /* One wide msync() is cheaper than several, since it skips clean pages */
@@ -199,28 +202,35 @@ void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len)
     rxf_batch_add(backend, offset, len);
 }
 
-void rxf_pmem_add_writes_of(uint32_t qpn)
+/* Memory that is not meant to outlive QEMU is durable in the model alone */
+bool rxf_pmem_add_writes_of(uint32_t qpn)
 {
     RXF_FOREACH_BACKEND(backend) {
         uint64_t offset, len;
 
-        if (rxf_pmem_is_durable(backend) &&
-            roce_tracker_flush_qp(backend->tracker, qpn, &offset, &len)) {
+        if (qatomic_read(&backend->sync_failed)) {
+            if (roce_tracker_has_writes_of(backend->tracker, qpn)) {
+                return false;
+            }
+        } else if (roce_tracker_flush_qp(backend->tracker, qpn, &offset,
+                                         &len) &&
+                   rxf_pmem_has_medium(backend)) {
             rxf_batch_add(backend, offset, len);
         }
     }
+    return true;
 }
 
 static int rxf_pmem_persist(RxfBackend *backend, Range *range)
 {
-    char *start = (char *)pmem2_map_get_address(backend->map) +
-                  range_lob(range);
+    uint8_t *start = backend->map ? pmem2_map_get_address(backend->map)
+                                  : backend->host;
 
+    start += range_lob(range);
     if (!rxf_pmem_needs_sync(backend)) {
         pmem2_get_persist_fn(backend->map)(start, range_size(range));
         return 0;
     }
-    /* libpmem2 would make the same call, but aborts if it fails */
     if (qemu_msync(start, range_size(range), -1)) {
         int ret = -errno;
 
@@ -268,7 +278,7 @@ static bool rxf_pmem_check(int ret)
     return !ret;
 }
 
-static void rxf_batch_start(void)
+void rxf_pmem_start(void)
 {
     if (syncing || !gathering->waiters->len) {
         return;
@@ -298,7 +308,7 @@ static void rxf_batch_done(void *unused, int ret)
         rxf_batch_finish(gathering, ret);
         gathering = rxf_batch_new();
     }
-    rxf_batch_start();
+    rxf_pmem_start();
 }
 
 static void rxf_batch_submit(void *unused)
@@ -317,7 +327,6 @@ void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket, int64_t delay_ns)
 
     g_array_append_val(gathering->waiters, waiter);
     gathering->delay_ns = MAX(gathering->delay_ns, delay_ns);
-    rxf_batch_start();
 }
 
 static void rxf_batch_forget(RxfBatch *batch, RoceDevice *roce)
@@ -337,14 +346,17 @@ void rxf_pmem_forget(RoceDevice *roce)
     rxf_batch_forget(syncing, roce);
 }
 
-void rxf_pmem_sync_all(void)
+bool rxf_pmem_sync_all(void)
 {
+    bool ok = true;
+
     RXF_FOREACH_BACKEND(backend) {
         Range all;
 
         range_init_nofail(&all, 0, memory_region_size(backend->mr));
         if (rxf_pmem_is_durable(backend)) {
-            rxf_pmem_check(rxf_pmem_persist(backend, &all));
+            ok &= rxf_pmem_check(rxf_pmem_persist(backend, &all));
         }
     }
+    return ok;
 }

@@ -19,8 +19,9 @@ struct RxfBackend {
     RoceTracker *tracker;
     AddressSpace *as;           /* made for the first power failure */
 
-    struct pmem2_map *map;      /* only to persist through, never to write */
-    bool map_tried;
+    bool examined;
+    bool is_file;
+    struct pmem2_map *map;      /* of a DAX device, only to persist through */
     bool sync_failed;
 };
 
@@ -36,11 +37,12 @@ bool rxf_pmem_is_durable(RxfBackend *backend);
 
 /* roce_persist_done() follows once all that has been added is durable */
 void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len);
-void rxf_pmem_add_writes_of(uint32_t qpn);
+bool rxf_pmem_add_writes_of(uint32_t qpn);
 void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket, int64_t delay_ns);
+void rxf_pmem_start(void);
 /* @roce is going away and must not be called */
 void rxf_pmem_forget(RoceDevice *roce);
 /* Blocks. It is for contents that QEMU itself has replaced. */
-void rxf_pmem_sync_all(void);
+bool rxf_pmem_sync_all(void);
 
 #endif

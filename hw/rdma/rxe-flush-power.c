@@ -24,6 +24,8 @@
 
 /* A report counts all the ranges, and lists this many */
 #define MAX_LISTED 4096
+#define LINGER_WRITES 4
+#define LINGER_NS (2 * SCALE_MS)
 
 typedef struct RxfPoints {
     const char *name;
@@ -173,6 +175,14 @@ void rxf_power_pass_point(RxfPointKind kind)
         rxf_power_halt(points[kind].name);
         aio_bh_schedule_oneshot(qemu_get_aio_context(), rxf_power_cut, NULL);
     }
+}
+
+/* Just before the power fails, what may overtake a FLUSH gets the time to */
+int64_t rxf_power_linger_ns(void)
+{
+    uint64_t left = points[RXF_POINT_WRITE].left;
+
+    return left && left <= LINGER_WRITES ? LINGER_NS : 0;
 }
 
 static bool rxf_power_can_fail(Object *obj, Error **errp)

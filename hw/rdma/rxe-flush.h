@@ -66,7 +66,8 @@ struct RxfState {
     RoceDevice *roce;
     QEMUBH *work_bh;
     bool work_scheduled;
-    bool work_follows;          /* so there is no need for work_bh */
+    bool received;              /* in this pass of the main loop */
+    Notifier end_of_pass;
     QEMUTimer *timer;
     VMChangeStateEntry *vm_state;
     QEMUBH *irq_bh;
@@ -102,7 +103,6 @@ void rxf_net_cleanup(RxfState *s);
 bool rxf_net_link_up(RxfState *s);
 void rxf_net_update_port(RxfState *s);
 bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len);
-void rxf_net_mirror(void *opaque, const uint8_t *frame, size_t len);
 void rxf_net_transmit(RxfState *s);
 
 /* rxe-flush-dma.c: these are the RoceOps of the same names */
@@ -119,6 +119,7 @@ void rxf_power_class_init(ObjectClass *klass);
 void rxf_power_init(RxfState *s);
 void rxf_power_cleanup(RxfState *s);
 void rxf_power_pass_point(RxfPointKind kind);
+int64_t rxf_power_linger_ns(void);
 
 /* rxe-flush-monitor.c */
 void rxf_monitor_class_init(ObjectClass *klass);

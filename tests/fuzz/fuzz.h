@@ -49,6 +49,7 @@ enum {
     SETUP_READ_PERSISTS = 1 << 1,
     SETUP_PATIENT = 1 << 2,
     SETUP_PSN_WRAPS = 1 << 3,
+    SETUP_MIRRORS = 1 << 4,
 };
 
 typedef struct Patch {

@@ -20,6 +20,7 @@ Rig *rig_new(const Step *setup)
     rig->host = host = host_new(rig->world, (HostConfig) {
         .engine.flush = !(setup->flags & SETUP_NO_FLUSH),
         .engine.read_persists = setup->flags & SETUP_READ_PERSISTS,
+        .engine.mirror_loopback = setup->flags & SETUP_MIRRORS,
         .engine.patience_ns = setup->flags & SETUP_PATIENT ? SECOND : 0,
         .ram_size = RAM_SIZE,
         .pmem_size = RIG_PMEM_SIZE,
@@ -238,8 +239,6 @@ bool migrate_rig(void *opaque, RoceStream *stream)
 void rig_migrate(Rig *rig)
 {
     bool was_paused = rig->dev->paused;
-    /* Saving takes back a request that waits for a sync */
-    bool rewinds = host_is_syncing(rig->host);
     g_autoptr(GByteArray) before = host_save(rig->host);
     g_autoptr(GByteArray) after = NULL;
     const char *error;
@@ -249,8 +248,6 @@ void rig_migrate(Rig *rig)
     error = host_load(rig->host, before->data, before->len);
     g_assert_cmpstr(error, ==, NULL);
     after = host_save(rig->host);
-    if (!rewinds) {
-        g_assert_cmpmem(after->data, after->len, before->data, before->len);
-    }
+    g_assert_cmpmem(after->data, after->len, before->data, before->len);
     roce_set_paused(rig->dev, was_paused);
 }

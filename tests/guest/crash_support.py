@@ -17,6 +17,13 @@ _WRITE_TAIL = "    ibv_wr_atomic_write(qp, target.rkey, tail_at, &tail);\n"
 _WAIT = "        wait_for_completion();\n"
 _ACKNOWLEDGE = '        printf("durable %" PRIu64 "\\n", n + 1);\n'
 
+
+def _plain_tail(flags):
+    return (f"qp->wr_flags = {flags};"
+            "ibv_wr_rdma_write(qp, target.rkey, tail_at);"
+            "ibv_wr_set_inline_data(qp, &tail, sizeof(tail));\n")
+
+
 # Each is a program of the example, and the replacements to make in it.
 _PROGRAMS = {
     "log-target": ("log-target", {}),
@@ -30,6 +37,9 @@ _PROGRAMS = {
         _FLUSH_RECORD: "flush(record_at, sizeof(record) - 8);\n"}),
     "early-tail-writer": ("log-writer", {
         _FLUSH_RECORD: "", _WRITE_TAIL: _WRITE_TAIL + _FLUSH_RECORD}),
+    "unfenced-writer": ("log-writer", {_WRITE_TAIL: _plain_tail("0")}),
+    "fenced-writer": ("log-writer", {
+        _WRITE_TAIL: _plain_tail("IBV_SEND_FENCE")}),
     "early-ack-writer": ("log-writer", {
         _WAIT + _ACKNOWLEDGE: _ACKNOWLEDGE + _WAIT}),
 }

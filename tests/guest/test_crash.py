@@ -75,6 +75,17 @@ class Search(unittest.TestCase):
         self.assertCaught(r"record (\d+) of \1 is damaged",
                           writer="early-tail-writer")
 
+    def test_plain_tail_with_no_fence(self):
+        self.assertCaught(r"record (\d+) of \1 is damaged",
+                          writer="unfenced-writer")
+
+    def test_plain_tail_with_a_fence(self):
+        """At the very point where the other has just failed."""
+        for writer, status in ("unfenced-writer", 1), ("fenced-writer", 0):
+            self.assertEqual(self.search(
+                log_workload(1, writer=writer), "--replay", "write=2,seed=3"),
+                status)
+
     def test_acknowledged_before_the_flush_completes(self):
         self.assertCaught(r"records (\d+) to \1 were acknowledged",
                           writer="early-ack-writer")

@@ -74,7 +74,7 @@ class Alone(verbs.VerbsTest):
             for _ in self.in_steps(node, "write_and_flush_in_steps", 3))
         self.assertEqual((written - before, flushed - before), (8192, 0))
 
-    def test_rule6_nothing_overtakes_a_slow_flush(self):
+    def test_rule6_atomic_write_waits_for_a_slow_flush(self):
         self.run_with_fault("commit_with_a_sync_of_half_a_second",
                             "fault-persist-delay", "500ms", "0s")
 
@@ -148,8 +148,7 @@ class OtherDevices(verbs.VerbsTest):
     def make_namespace(node, mode):
         node.run("modprobe --all device_dax dax_pmem nd_pmem nfit &&"
                  "until [ -e /dev/pmem0 ]; do sleep 0.02; done &&"
-                 f"ndctl create-namespace -f -e namespace0.0 -m {mode}",
-                 timeout=30)
+                 f"ndctl create-namespace -f -e namespace0.0 -m {mode}")
 
     def test_rule6_nvdimm_with_an_anonymous_backend_is_refused(self):
         self.make_namespace(self.nodes[0], "devdax")

@@ -174,5 +174,9 @@ struct rxf_cqe drv_expect(DrvQueue *cq, uint64_t id, enum rxf_wc_status status)
 
     g_assert_cmpuint(cqe.wr_id, ==, id);
     g_assert_cmpuint(cqe.status, ==, status);
+    if (status != RXF_WC_SUCCESS) {
+        g_assert_cmphex(cqe.opcode & cqe.byte_len & cqe.flags & cqe.imm &
+                        cqe.src_qpn, ==, UINT32_MAX);
+    }
     return cqe;
 }

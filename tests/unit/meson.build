@@ -11,6 +11,7 @@ harness = declare_dependency(
 foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
   'retry', 'responder', 'limits', 'busy', 'fault', 'tracker', 'migrate',
+  'order', 'silence', 'port',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

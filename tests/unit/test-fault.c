@@ -28,6 +28,7 @@ static void test_text(void)
         { "drop", "1e-9" }, { "drop", "5ms" },
         { "delay", "2MS", "2ms" }, { "delay", "1.5 us", "0.0015ms" },
         { "delay", "3\u00b5s", "0.003ms" }, { "delay", "10s", "10000ms" },
+        { "delay", "3\u03bcs", "0.003ms" },
         { "delay", "0", "0ms" }, { "delay", "5" }, { "delay", "10.1s" },
         { "delay", "inf" }, { "delay", "0 days" },
         { "qp", "0x1F", "31" }, { "qp", "010", "10" }, { "qp", "-1" },
@@ -49,6 +50,12 @@ static void test_text(void)
     }
 }
 
+static void send_from_b(Pair *p, uint32_t length)
+{
+    drv_post_send(p->b.qp, peer_wr(p, 1, RXF_WR_SEND, length));
+    drv_expect(p->b.cq, 1, RXF_WC_SUCCESS);
+}
+
 /* The PSNs of UC packets as they reach the wire, with -1 for a bad ICRC */
 static GArray *send_through(RoceFaults faults)
 {
@@ -57,7 +64,7 @@ static GArray *send_through(RoceFaults faults)
 
     host_set_faults(p->b.host, faults);
     for (int i = 0; i < FRAMES; i++) {
-        drv_post_send(p->b.qp, (DrvWr) { .opcode = RXF_WR_SEND });
+        send_from_b(p, 0);
     }
     world_run(p->world, SECOND);
     for (GList *link = p->world->strays.head; link; link = link->next) {
@@ -147,8 +154,7 @@ static void test_delayed_frames_are_limited(void)
 
     host_set_faults(p->b.host, (RoceFaults) { .delay_ns = SECOND });
     for (int i = 0; i < 600; i++) {
-        drv_post_send(p->b.qp, (DrvWr) {
-            .opcode = RXF_WR_SEND, .sge = drv_sge(p->b.mr, 0, BUF_SIZE) });
+        send_from_b(p, BUF_SIZE);
     }
     world_run(p->world, SECOND);
     sent = peer_discard(p);

@@ -38,8 +38,8 @@ static void test_the_last_128_atomics_are_replayed(void)
     memset(p->b.buf, 0, 8);
     for (int psn = 0; psn < 200; psn++) {
         peer_send(p, peer_request(p, ROCE_OP_FETCH_ADD, psn, 8));
+        peer_expect(p, ROCE_OP_ATOMIC_ACK, psn);
     }
-    g_assert_cmpuint(peer_discard(p), ==, 200);
     host_migrate(p->b.host);
     for (int psn = 0; psn < 200; psn++) {
         peer_send(p, peer_request(p, ROCE_OP_FETCH_ADD, psn, 8));
@@ -85,6 +85,7 @@ static void test_soft_roce_flushes_pile_up(void)
     for (int i = 0; i < 2 * 20; i++) {
         RocePacket pkt = peer_request(p, ROCE_OP_FLUSH, i % 20, 8);
 
+        pkt.soft_roce = true;
         pkt.addr = i < 20 ? pkt.addr : 0;
         peer_send(p, pkt);
     }
@@ -102,11 +103,13 @@ static void test_held_requests_are_limited(void)
     g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
 
     peer_send(p, peer_request(p, ROCE_OP_FLUSH, 0, 8));
-    for (int psn = 1; psn <= 1025; psn++) {
+    peer_send(p, peer_request(p, ROCE_OP_ATOMIC_WRITE, 1, 8));
+    for (int psn = 2; psn <= 1025; psn++) {
         peer_send(p, peer_request(p, ROCE_OP_WRITE, psn, 8));
     }
     assert_counter(&p->b, RX_DROPPED, 1);
     peer_expect(p, ROCE_OP_READ_RESPONSE, 0);
+    peer_expect(p, ROCE_OP_READ_RESPONSE, 1);
     peer_expect_ack(p, 1024, ROCE_ACK_NO_CREDITS);
 }
 
@@ -185,6 +188,46 @@ static void test_no_responder_resources(void)
     }
 }
 
+/* Those within the limit, which is rounded up, are answered first */
+static void test_too_many_responses_awaited(void)
+{
+    static const uint8_t limits[][2] = { { 1, 1 }, { 3, 4 }, { 128, 128 } };
+
+    for (RoceOp op = ROCE_OP_READ; op <= ROCE_OP_ATOMIC_WRITE; op++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(limits); i++) {
+            g_autoptr(Pair) p = pair_idle(RXF_QPT_RC);
+            bool atomic = op == ROCE_OP_COMPARE_SWAP || op == ROCE_OP_FETCH_ADD;
+            uint32_t limit = limits[i][1];
+
+            p->b.attr.max_dest_rd_atomic = limits[i][0];
+            peer_start(p);
+            for (uint32_t psn = 0; psn <= limit; psn++) {
+                peer_send(p, peer_request(p, op, psn, 8));
+            }
+            for (uint32_t psn = 0; psn < limit; psn++) {
+                peer_expect(p, atomic ? ROCE_OP_ATOMIC_ACK
+                                      : ROCE_OP_READ_RESPONSE, psn);
+            }
+            peer_expect_ack(p, limit, ROCE_NAK_INVALID);
+            assert_logged(&p->b, "max_dest_rd_atomic");
+            assert_event(&p->b, RXF_EVENT_QP_REQ_ERR, p->b.qp->qpn);
+        }
+    }
+}
+
+static void test_retries_take_no_resources(void)
+{
+    g_autoptr(Pair) p = pair_idle(RXF_QPT_RC);
+
+    p->b.attr.max_dest_rd_atomic = 2;
+    peer_start(p);
+    for (int i = 0; i < 8; i++) {
+        peer_send(p, peer_request(p, ROCE_OP_FETCH_ADD, i % 2, 8));
+    }
+    peer_discard(p);
+    assert_state(p->b.qp, RXF_QPS_RTS);
+}
+
 static void test_frames_for_others(void)
 {
     g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
@@ -230,6 +273,10 @@ int main(int argc, char **argv)
     g_test_add_func("/responder/invalid-requests", test_invalid_requests);
     g_test_add_func("/responder/no-responder-resources",
                     test_no_responder_resources);
+    g_test_add_func("/responder/too-many-responses-awaited",
+                    test_too_many_responses_awaited);
+    g_test_add_func("/responder/retries-take-no-resources",
+                    test_retries_take_no_resources);
     g_test_add_func("/responder/frames-for-others", test_frames_for_others);
     return g_test_run();
 }

@@ -263,20 +263,13 @@ static void test_stuck_wire(void)
     pair_do(p, pair_wr(p, 2, RXF_WR_WRITE, 2 * MTU), RXF_WC_SUCCESS);
 }
 
-static void set_port(End *end, bool link_up, uint32_t mtu)
-{
-    end->host->port.link_up = link_up;
-    end->host->port.mtu = mtu;
-    roce_set_port(end->host->dev, &end->host->port);
-}
-
 static void test_link_and_mtu_changes(void)
 {
     for (int i = 0; i < 4; i++) {
         g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
         End *end = i & 1 ? &p->b : &p->a;
 
-        set_port(end, i & 2, i & 2 ? MTU : RXF_MAX_MTU);
+        end_set_port(end, i & 2, i & 2 ? MTU : RXF_MAX_MTU);
         drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, MTU));
         assert_untouched(&p->b);
         assert_counter(&p->a, TX_DROPPED, end == &p->a);
@@ -285,7 +278,7 @@ static void test_link_and_mtu_changes(void)
             assert_event(end, RXF_EVENT_LINK_CHANGE, 0);
         }
         assert_no_event(end, RXF_RING_ASYNC_EQ);
-        set_port(end, true, RXF_MAX_MTU);
+        end_set_port(end, true, RXF_MAX_MTU);
         drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
     }
 }

@@ -219,7 +219,7 @@ static void test_6_failed_sync_is_an_error(void)
 
     p->b.host->hold_syncs = true;
     drv_post_send(p->a.qp, pair_flush(p, 1, 0, 64));
-    drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_WRITE, 8));
+    drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_ATOMIC_WRITE, 8));
     world_run(p->world, 0);
     host_finish_sync(p->b.host, false);
     drv_expect(p->a.cq, 1, RXF_WC_REM_OP_ERR);

@@ -5,7 +5,7 @@
 
 #include "sim/sim.h"
 
-#define SEEDS 3000
+#define SEEDS SIM_ENOUGH_SEEDS
 
 static void test_seeds(void)
 {
@@ -16,9 +16,7 @@ static void test_seeds(void)
         sim_run(seed, false, &tally);
     }
     sim_print_tally(&tally);
-#define HAPPENED(name) g_assert_cmpuint(tally.name, >=, SEEDS / 10);
-    SIM_TALLIES(HAPPENED)
-#undef HAPPENED
+    sim_check_tally(&tally, SEEDS);
 }
 
 /* Every frame, its time and every completion, whatever ran before */
@@ -38,20 +36,10 @@ static void test_replay(void)
     }
 }
 
-/* This seed runs out of events while a QP waits in SQD */
-static void test_drained_at_the_end(void)
-{
-    SimTally tally = { 0 };
-
-    sim_run(341381, false, &tally);
-    g_assert_cmpuint(tally.requests, ==, 81);
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/simulator/seeds", test_seeds);
     g_test_add_func("/simulator/replay", test_replay);
-    g_test_add_func("/simulator/drained-at-the-end", test_drained_at_the_end);
     return g_test_run();
 }

@@ -216,6 +216,7 @@ static void test_reset_forgets_everything(void)
     p->b.host->hold_syncs = true;
     end_recv(&p->b, 7, 8);
     drv_post_send(p->a.qp, pair_flush(p, 1, 0, 8));
+    drv_post_send(p->a.qp, pair_flush(p, 1, 0, 8));
     drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_SEND, 8));
     world_run(p->world, 0);
     assert_ok(drv_set_state(p->a.qp, RXF_QPS_RESET));

@@ -277,10 +277,20 @@ static void test_signaling(void)
     DrvWr quiet = pair_wr(p, 1, RXF_WR_WRITE, 8);
 
     quiet.flags = 0;
-    for (int i = 0; i < 200; i++) {
+    for (int i = 0; i < 62; i++) {
         drv_post_send(p->a.qp, quiet);
         assert_no_cqe(p->a.cq);
     }
+    host_migrate(p->a.host);
+    g_assert_cmpuint(drv_ring_consumer(&p->a.qp->sq), ==, 0);
+    pair_do(p, quiet, RXF_WC_SUCCESS);
+    for (int i = 0; i < 63; i++) {
+        drv_post_send(p->a.qp, quiet);
+        assert_no_cqe(p->a.cq);
+    }
+    g_assert_false(drv_queue_send(p->a.qp, &quiet));
+    assert_counter(&p->b, RX_PACKETS, 2 * 63);
+
     pair_create(p, (DrvQpInit) { .signal_all = true }, (DrvQpInit) { 0 });
     pair_start(p);
     drv_post_send(p->a.qp, quiet);

@@ -88,6 +88,7 @@ static const Command commands[RXF_NUM_COMMANDS] = {
     DESTROY(DESTROY_AH, AH, roce_ah_destroy),
     ON_OBJECT(ATTACH_MCAST, QP, roce_mcast_attach, 0),
     ON_OBJECT(DETACH_MCAST, QP, roce_mcast_detach, WORKS_IF_FATAL),
+    ON_DEVICE(SET_GID, roce_port_set_gid, WORKS_IF_FATAL),
 };
 
 static RoceStatus dispatch(RoceDevice *dev, const Command *command,

@@ -7,22 +7,14 @@
 
 #define RNR_RETRY_FOREVER 7
 
-/*
- * A QP sends exactly as often as its attributes say. But the peer's host may be
- * busy, or its VM paused or moving, so the retries are spread out: it gives up
- * no sooner than patience_ns, tries last at half of that, and so on backwards.
- */
 static void restart_timer(RoceQp *qp)
 {
-    RoceDevice *dev = qp->obj.dev;
-    int64_t deadline = dev->now + (INT64_C(4096) << qp->attr.timeout);
-    int left = MAX(qp->attr.retry_cnt - qp->req.retries, 0);
+    int64_t now = qp->obj.dev->now;
 
-    if (!qp->attr.timeout || !roce_outstanding(&qp->req)) {
-        deadline = ROCE_NEVER;
-    }
-    roce_timer_set(qp, MAX(deadline, qp->req.heard_at +
-                                     (dev->config.patience_ns >> left)));
+    qp->req.timed_from = now;
+    qp->req.serial++;
+    roce_timer_set(qp, qp->attr.timeout && roce_outstanding(&qp->req)
+                       ? now + roce_timeout_ns(qp->attr.timeout) : ROCE_NEVER);
 }
 
 static void heard_from_peer(RoceQp *qp)
@@ -35,6 +27,7 @@ static void go_back(RoceQp *qp)
 {
     qp->req.psn = qp->req.oldest_psn;
     qp->req.cursor = qp->req.sends.head;
+    qp->req.due = qp->req.lost = 0;
     roce_task_wake(&qp->req.task);
 }
 
@@ -51,6 +44,8 @@ static void advance(RoceQp *qp, uint32_t psns)
     bool overtakes = roce_psn_sub(req->psn, req->oldest_psn) < psns;
 
     req->oldest_psn = roce_psn_add(req->oldest_psn, psns);
+    req->due -= MIN(req->due, psns);
+    req->lost -= MIN(req->lost, psns);
     req->retries = req->rnr_retries = 0;
     req->recovering = req->rnr_wait = false;
     heard_from_peer(qp);
@@ -64,13 +59,18 @@ static void advance(RoceQp *qp, uint32_t psns)
     roce_task_wake(&req->task);
 }
 
-void roce_completer_sent(RoceQp *qp, uint32_t psns)
+void roce_completer_sent(RoceQp *qp, uint32_t psns, bool asks, bool arrives)
 {
     RoceRequester *req = &qp->req;
     bool was_idle = !roce_outstanding(req);
     bool is_new = req->psn == req->end_psn;
 
     req->psn = roce_psn_add(req->psn, psns);
+    if (!arrives) {
+        req->lost = roce_psn_sub(req->psn, req->oldest_psn);
+    } else if (asks) {
+        req->due = roce_psn_sub(req->psn, req->oldest_psn);
+    }
     if (is_new) {
         req->end_psn = req->psn;
     } else {
@@ -144,6 +144,7 @@ static void handle_rnr(RoceQp *qp, unsigned timer_code)
     req->retries = 0;
     req->recovering = false;
     req->rnr_wait = true;
+    req->serial++;
     roce_timer_set(qp, qp->obj.dev->now + rnr_delay(timer_code));
 }
 
@@ -195,6 +196,9 @@ static void handle_response(RoceQp *qp, const RocePacket *pkt)
         roce_send_fail(qp, RXF_WC_BAD_RESP_ERR);
         return;
     }
+    if (send->kind->op == ROCE_OP_FLUSH) {
+        roce_peer_flushed(qp->obj.dev, qp->attr.av.dgid, send->soft_icrc);
+    }
     if (pkt->op == ROCE_OP_ATOMIC_ACK) {
         placed = roce_sgl_write(qp, &send->sgl, 0, &original, sizeof(original),
                                 true);
@@ -222,6 +226,7 @@ void roce_completer_receive(RoceQp *qp, const RocePacket *pkt)
     if (!roce_qp_can_send(qp) ||
         roce_psn_sub(pkt->psn, qp->req.oldest_psn) >=
         roce_outstanding(&qp->req)) {
+        qp->obj.dev->counters[RXF_CNT_DUPLICATE_RESPONSES]++;
         return;
     }
     /* Any response acknowledges all that came before it */
@@ -234,21 +239,11 @@ void roce_completer_receive(RoceQp *qp, const RocePacket *pkt)
     }
 }
 
-void roce_completer_expire(RoceQp *qp)
+static void time_out(RoceQp *qp)
 {
     RoceRequester *req = &qp->req;
     RoceDevice *dev = qp->obj.dev;
 
-    if (req->rnr_wait) {
-        req->rnr_wait = false;
-        go_back(qp);
-        return;
-    }
-    /* The last retry is still waiting for the wire, so it has not failed */
-    if (req->psn == req->oldest_psn) {
-        restart_timer(qp);
-        return;
-    }
     dev->counters[RXF_CNT_TIMEOUTS]++;
     if (req->retries >= qp->attr.retry_cnt) {
         roce_refuse(dev, "no answer from the peer's QP 0x%x in %" PRId64 " ms "
@@ -262,4 +257,54 @@ void roce_completer_expire(RoceQp *qp)
     req->recovering = false;
     go_back(qp);
     restart_timer(qp);
+}
+
+void roce_completer_probed(RoceQp *qp, uint32_t serial, RoceProbeKind answer)
+{
+    RoceRequester *req = &qp->req;
+
+    if (serial != req->serial || !roce_qp_can_send(qp) || !req->due ||
+        !qp->attr.timeout || req->rnr_wait) {
+        return;
+    }
+    if (answer == ROCE_PROBE_SILENT) {
+        time_out(qp);
+    } else if (answer == ROCE_PROBE_BUSY) {
+        req->heard_at = qp->obj.dev->now;
+    }
+}
+
+/*
+ * A QP sends exactly as often as its attributes say. But unless it is known
+ * that the peer had its chance, the retries are spread out: it gives up no
+ * sooner than patience_ns, tries last at half of that, and so on backwards.
+ */
+static int64_t end_of_patience(const RoceQp *qp)
+{
+    int left = MAX(qp->attr.retry_cnt - qp->req.retries, 0);
+
+    return qp->req.heard_at + (qp->obj.dev->config.patience_ns >> left);
+}
+
+void roce_completer_expire(RoceQp *qp)
+{
+    RoceRequester *req = &qp->req;
+    int64_t now = qp->obj.dev->now;
+
+    if (req->rnr_wait) {
+        req->rnr_wait = false;
+        go_back(qp);
+    } else if (req->psn == req->oldest_psn) {
+        /* The last retry is still waiting for the wire, so it has not failed */
+        restart_timer(qp);
+    } else if (now >= end_of_patience(qp) || (req->lost && !req->due)) {
+        time_out(qp);
+    } else {
+        /* It looks again after twice as long */
+        roce_timer_set(qp, MIN(2 * now - req->timed_from, end_of_patience(qp)));
+        if (req->due) {
+            roce_completer_probed(qp, req->serial,
+                                  roce_probe_peer(qp, req->serial));
+        }
+    }
 }

@@ -73,12 +73,27 @@ static bool produce(RoceCq *cq, const struct rxf_cqe *cqe)
     return result == ROCE_RING_OK;
 }
 
+/* Hardware leaves the other fields undefined, so none may look right here */
+static void keep_promised_fields(struct rxf_cqe *cqe)
+{
+    struct rxf_cqe whole = *cqe;
+
+    memset(cqe, 0xff, sizeof(*cqe));
+    cqe->wr_id = whole.wr_id;
+    cqe->status = whole.status;
+    cqe->vendor_err = whole.vendor_err;
+    cqe->qpn = whole.qpn;
+}
+
 /* A CQ that overflows stays broken, and takes its QPs with it */
 void roce_cq_complete(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
                       bool solicited)
 {
     cqe->qpn = htole32(qp->obj.handle);
     cqe->port = 1;
+    if (cqe->status) {
+        keep_promised_fields(cqe);
+    }
     if (!produce(cq, cqe)) {
         roce_refuse(cq->obj.dev, "CQ 0x%x, of %u entries, has overflowed or "
                     "cannot be reached", cq->obj.handle,

@@ -72,6 +72,8 @@ RoceDevice *roce_new(const RoceConfig *config, const RoceOps *ops, void *host)
     dev->port.mtu = RXF_DEFAULT_MTU;
     dev->sched.next_expiry = dev->sched.host_deadline = ROCE_NEVER;
     dev->groups = roce_groups_new();
+    dev->gids = g_array_new(false, false, sizeof(RoceGid));
+    dev->peers = roce_peers_new();
     roce_tables_init(dev);
     return dev;
 }
@@ -103,6 +105,8 @@ void roce_reset(RoceDevice *dev)
     destroy_all(dev, ROCE_KIND_AH, roce_ah_destroy);
     roce_pages_unstage(dev);
     roce_fault_drop_frames(dev);
+    g_queue_clear_full(&dev->probes, g_free);
+    g_array_set_size(dev->gids, 0);
     memset(dev->rings, 0, sizeof(dev->rings));
     dev->fatal = false;
     dev->oversize_logged = false;
@@ -114,6 +118,8 @@ void roce_free(RoceDevice *dev)
     roce_reset(dev);
     roce_tables_destroy(dev);
     g_tree_unref(dev->groups);
+    g_array_unref(dev->gids);
+    g_tree_unref(dev->peers);
     g_free(dev);
 }
 
@@ -142,6 +148,11 @@ void roce_device_fail(RoceDevice *dev, const char *cause)
     roce_event_raise(&dev->self, RXF_EVENT_DEVICE_FATAL);
     /* Even if the event queue is what has failed */
     dev->ops->interrupt(dev->host, RXF_VECTOR_ASYNC);
+}
+
+void roce_count(RoceDevice *dev, enum rxf_counter counter)
+{
+    dev->counters[counter]++;
 }
 
 bool roce_is_fatal(const RoceDevice *dev)

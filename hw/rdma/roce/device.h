@@ -129,6 +129,11 @@ typedef struct RoceInjector {
     unsigned overtakers;        /* still to pass it */
 } RoceInjector;
 
+typedef struct RoceGid {
+    uint32_t index;
+    struct rxf_gid_attr attr;
+} RoceGid;
+
 struct RoceDevice {
     RoceConfig config;
     const RoceOps *ops;
@@ -149,6 +154,9 @@ struct RoceDevice {
 
     RoceScheduler sched;
     RocePort port;
+    GArray *gids;               /* of RoceGid: the port's other addresses */
+    GTree *peers;
+    GQueue probes;              /* of RoceProbe, which wait for the wire */
     RoceWireState wire;
     int64_t wire_deadline;      /* when full becomes stuck */
     bool oversize_logged;
@@ -204,15 +212,31 @@ void roce_sched_notify_host(RoceDevice *dev);
 
 /* fault.c */
 bool roce_fault_strikes(RoceQp *qp, RoceOccasion kind);
-void roce_fault_note_frame(RoceQp *qp, const RocePacket *pkt);
+/* Returns whether a fault will keep the frame from arriving in time */
+bool roce_fault_note_frame(RoceQp *qp, const RocePacket *pkt);
+/* Whether any are on their way, and less than @limit_ns late */
+bool roce_fault_holds_frames(const RoceDevice *dev, uint64_t limit_ns);
 void roce_fault_transmit(RoceDevice *dev);
 int64_t roce_fault_deadline(const RoceDevice *dev);
 void roce_fault_expire(RoceDevice *dev);
 void roce_fault_drop_frames(RoceDevice *dev);
 
+/* peer.c */
+GTree *roce_peers_new(void);
+void roce_peer_heard(RoceDevice *dev, const uint8_t *gid, bool soft_roce);
+bool roce_peer_wants_soft_icrc(RoceDevice *dev, const uint8_t *gid,
+                               unsigned retries);
+void roce_peer_flushed(RoceDevice *dev, const uint8_t *gid, bool soft_icrc);
+
 /* port.c */
-void roce_port_build(RoceQp *qp, const struct rxf_av *av,
+RoceStatus roce_port_set_gid(RoceDevice *dev, struct rxf_command *cmd);
+/* Returns false if the frame is known not to arrive in time */
+bool roce_port_build(RoceQp *qp, const struct rxf_av *av,
                      const RocePacket *pkt);
+const uint8_t *roce_port_source_mac(const RoceDevice *dev,
+                                    const struct rxf_av *av);
+/* Whatever the state of the link */
+void roce_port_put(RoceDevice *dev, const uint8_t *frame, size_t len);
 void roce_port_route(RoceDevice *dev, const uint8_t *frame, size_t len);
 void roce_port_transmit(RoceDevice *dev);
 int64_t roce_port_deadline(const RoceDevice *dev);

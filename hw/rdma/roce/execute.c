@@ -172,11 +172,13 @@ static RoceVerdict execute_read(RoceQp *qp, const RocePacket *pkt)
                             RXF_ACCESS_REMOTE_READ, &span)) {
         return ROCE_ACCESS_VIOLATION;
     }
-    if (dev->config.read_persists) {
-        dev->ops->persist_writes_of(dev->host, qp->obj.handle);
+    if (!dev->config.read_persists) {
+        roce_reply_start(qp, read_reply(pkt));
+    } else if (dev->ops->persist_writes_of(dev->host, qp->obj.handle)) {
         roce_reply_when_durable(qp, read_reply(pkt));
     } else {
-        roce_reply_start(qp, read_reply(pkt));
+        roce_refuse(dev, "the QP's writes can no longer be made durable");
+        return ROCE_OPERATION_FAILED;
     }
     return ROCE_DONE;
 }

@@ -52,8 +52,8 @@ static const Unit chance_units[] = {
 };
 
 static const Unit duration_units[] = {
-    { "ns", 1 }, { "us", 1e3 }, { "\u00b5s", 1e3 }, { "ms", 1e6 }, { "s", 1e9 },
-    { 0 }
+    { "ns", 1 }, { "us", 1e3 }, { "\u00b5s", 1e3 }, { "\u03bcs", 1e3 },
+    { "ms", 1e6 }, { "s", 1e9 }, { 0 }
 };
 
 static bool parse_quantity(const char *text, const Unit *unit, uint64_t max,

@@ -48,9 +48,14 @@ static bool is_aimed_at(RoceDevice *dev, RoceOccasion kind, uint32_t qpn,
     return !faults->nth || faults->nth == n;
 }
 
+static bool would_strike(uint64_t seed, int draw, uint64_t chance)
+{
+    return roce_random(seed, draw) % ROCE_CERTAIN < chance;
+}
+
 static bool strikes(RoceDevice *dev, uint64_t seed, int draw, uint64_t chance)
 {
-    bool hit = roce_random(seed, draw) % ROCE_CERTAIN < chance;
+    bool hit = would_strike(seed, draw, chance);
 
     dev->counters[RXF_CNT_INJECTED_FAULTS] += hit;
     return hit;
@@ -135,7 +140,7 @@ static unsigned aim_of(const RocePacket *pkt)
                                                 : pkt->op;
 }
 
-void roce_fault_note_frame(RoceQp *qp, const RocePacket *pkt)
+bool roce_fault_note_frame(RoceQp *qp, const RocePacket *pkt)
 {
     RoceInjector *injector = &qp->obj.dev->injector;
     const RoceFaults *f = &injector->faults;
@@ -145,6 +150,18 @@ void roce_fault_note_frame(RoceQp *qp, const RocePacket *pkt)
         (!f->opcode || f->opcode == aim_of(pkt)) &&
         is_aimed_at(qp->obj.dev, ROCE_OCCASION_FRAME, qp->obj.handle,
                     &injector->frame_seed);
+    return injector->frame_is_hit &&
+           (would_strike(injector->frame_seed, DROP, f->drop) ||
+            would_strike(injector->frame_seed, CORRUPT, f->corrupt) ||
+            (int64_t)f->delay_ns >= roce_timeout_ns(qp->attr.timeout));
+}
+
+bool roce_fault_holds_frames(const RoceDevice *dev, uint64_t limit_ns)
+{
+    const RoceInjector *injector = &dev->injector;
+
+    return (injector->delayed.length || injector->overtaken) &&
+           injector->faults.delay_ns < limit_ns;
 }
 
 /* Returns false if the frame is not on its way */
@@ -219,6 +236,8 @@ void roce_fault_expire(RoceDevice *dev)
 
 void roce_fault_drop_frames(RoceDevice *dev)
 {
+    dev->counters[RXF_CNT_TX_DROPPED] += dev->injector.delayed.length +
+                                         !!dev->injector.overtaken;
     g_queue_clear_full(&dev->injector.delayed, g_free);
     g_clear_pointer(&dev->injector.overtaken, g_free);
     dev->injector.delayed_bytes = 0;

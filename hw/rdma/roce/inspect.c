@@ -25,6 +25,16 @@ static RoceQpInfo describe(const RoceQp *qp)
     };
 }
 
+bool roce_describe_qp(RoceDevice *dev, uint32_t qpn, RoceQpInfo *info)
+{
+    RoceQp *qp = roce_object_find(dev, ROCE_KIND_QP, qpn);
+
+    if (qp) {
+        *info = describe(qp);
+    }
+    return qp;
+}
+
 GArray *roce_list_qps(RoceDevice *dev)
 {
     g_autoptr(GList) qps = roce_objects(dev, ROCE_KIND_QP);

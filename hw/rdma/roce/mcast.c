@@ -5,11 +5,6 @@
 
 #include "qp.h"
 
-static int compare_gids(const void *a, const void *b, void *unused)
-{
-    return memcmp(a, b, ROCE_GID_LEN);
-}
-
 static void group_free(void *data)
 {
     RoceGroup *group = data;
@@ -23,7 +18,7 @@ static void group_free(void *data)
 
 GTree *roce_groups_new(void)
 {
-    return g_tree_new_full(compare_gids, NULL, NULL, group_free);
+    return g_tree_new_full(roce_gid_compare, NULL, NULL, group_free);
 }
 
 RoceStatus roce_mcast_attach(RoceObject *obj, struct rxf_command *cmd)

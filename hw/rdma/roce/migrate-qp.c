@@ -4,7 +4,8 @@
  *
  * Frames on their way are lost when a VM moves, so the state is saved as it
  * would be after such a loss: the requester goes back to its oldest PSN with
- * all its retries, and the responder forgets what it has not executed.
+ * all its retries, and the responder forgets what it has not executed. A
+ * reply that waits for a sync is saved as ready: loading syncs everything.
  */
 
 #include "migrate.h"
@@ -86,7 +87,8 @@ static void sends(RoceQp *qp, uint32_t count, RoceStream *stream)
 
 static bool counts_fit(const RoceQp *qp, uint32_t count, uint32_t started)
 {
-    if (count > (qp->state < RXF_QPS_RTS ? 0 : roce_ring_mask(&qp->sq))) {
+    if (count + qp->req.unreported >
+        (qp->state < RXF_QPS_RTS ? 0 : roce_ring_mask(&qp->sq))) {
         return false;
     }
     return roce_qp_can_send(qp) ? started <= count && count - started <= 1
@@ -110,6 +112,9 @@ static void requester(RoceQp *qp, RoceStream *stream)
     ROCE_STREAM(stream, started, ROCE_24_BITS);
     ROCE_STREAM(stream, acknowledged, ROCE_24_BITS);
     ROCE_STREAM(stream, oldest_psn, ROCE_24_BITS);
+    if (stream->version >= 2) {
+        ROCE_STREAM(stream, req->unreported, ROCE_24_BITS);
+    }
     if (stream->loading) {
         roce_stream_check(stream, counts_fit(qp, count, started),
                           "a QP's count of requests is invalid");
@@ -188,15 +193,8 @@ static void replay(RoceResponder *resp, RoceStream *stream)
 
 static void responder(RoceQp *qp, RoceStream *stream)
 {
-    RoceResponder copy = qp->resp;
-    RoceResponder *resp = stream->loading ? &qp->resp : &copy;
+    RoceResponder *resp = &qp->resp;
 
-    /* The sync belongs to this host, so the request has to come again */
-    if (resp->reply.ticket) {
-        resp->psn = resp->reply.first_psn;
-        resp->msn = roce_psn_sub(resp->msn, 1);
-        resp->reply = (RoceReply) { 0 };
-    }
     ROCE_STREAM(stream, resp->psn, ROCE_24_BITS);
     ROCE_STREAM(stream, resp->msn, ROCE_24_BITS);
     ROCE_STREAM(stream, resp->established, true);

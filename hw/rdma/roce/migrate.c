@@ -10,7 +10,7 @@
 
 #include "migrate.h"
 
-#define STREAM_VERSION 1
+#define STREAM_VERSION 2
 
 typedef struct ObjectCodec {
     RoceKind kind;
@@ -362,10 +362,30 @@ static void staged(RoceDevice *dev, RoceStream *stream)
     save_pages(pages, stream);
 }
 
+static void gids(RoceDevice *dev, RoceStream *stream)
+{
+    uint32_t count = roce_stream_number(stream, dev->gids->len, RXF_MAX_GIDS);
+
+    for (uint32_t i = 0; i < count; i++) {
+        RoceGid entry = stream->loading ? (RoceGid) { 0 }
+                        : g_array_index(dev->gids, RoceGid, i);
+        struct rxf_command cmd = { .gid = entry.attr };
+
+        cmd.handle = htole32(roce_stream_number(stream, entry.index,
+                                                UINT8_MAX));
+        roce_stream_bytes(stream, &cmd.gid, sizeof(cmd.gid));
+        if (stream->loading) {
+            roce_stream_check(stream, roce_port_set_gid(dev, &cmd) == RXF_OK,
+                              "a GID is invalid");
+        }
+    }
+}
+
 static void device(RoceDevice *dev, RoceStream *stream)
 {
-    roce_stream_check(stream, roce_stream_number(stream, STREAM_VERSION,
-                                                 UINT32_MAX) == STREAM_VERSION,
+    stream->version = roce_stream_number(stream, STREAM_VERSION, UINT32_MAX);
+    roce_stream_check(stream, stream->version &&
+                      stream->version <= STREAM_VERSION,
                       "it is in a format that this release does not know");
     roce_stream_check(stream, roce_stream_number(stream, dev->config.flush,
                                                  true) == dev->config.flush,
@@ -387,6 +407,12 @@ static void device(RoceDevice *dev, RoceStream *stream)
         events(dev, &dev->held_events[eq], stream);
     }
     staged(dev, stream);
+    if (stream->version >= 2) {
+        gids(dev, stream);
+        for (int i = RXF_CNT_PAGES + 1; i < RXF_NUM_COUNTERS; i++) {
+            ROCE_STREAM(stream, dev->counters[i], UINT64_MAX);
+        }
+    }
 }
 
 bool roce_migrate(RoceDevice *dev, RoceStream *stream)

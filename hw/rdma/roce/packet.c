@@ -23,6 +23,8 @@
 #define DEFAULT_PKEY        0xffff
 #define PKEY_NUMBER         0x7fff
 
+#define PROBE_MAGIC         UINT64_C(0x72786570726f6265)    /* "rxeprobe" */
+
 #define BTH_SOLICITED   0x80
 #define BTH_MIGRATED    0x40
 #define BTH_PAD_SHIFT   4
@@ -103,6 +105,11 @@ static bool gid_is_ipv4(const uint8_t *gid)
 bool roce_gid_is_multicast(const uint8_t *gid)
 {
     return gid[0] == 0xff || (gid_is_ipv4(gid) && gid[12] >> 4 == 0xe);
+}
+
+int roce_gid_compare(const void *a, const void *b, void *unused)
+{
+    return memcmp(a, b, ROCE_GID_LEN);
 }
 
 /* Reads a big-endian number of @len bytes, and steps over it */
@@ -288,7 +295,7 @@ static bool parse_transport(const uint8_t *p, const uint8_t *end,
         .op = opcode->op,
         .flags = opcode->flags,
         .solicited = bits & BTH_SOLICITED,
-        .mig_req = bits & BTH_MIGRATED,
+        .soft_roce = !(bits & BTH_MIGRATED),
     };
     pkt->dest_qpn = get(&p, 4) & ROCE_24_BITS;
     pkt->ack_request = get(&p, 1) & BTH_ACK_REQUEST;
@@ -339,10 +346,19 @@ static bool parse_ip(uint16_t ethertype, size_t room, RoceRoute *route,
     return false;
 }
 
+/* Steps over the header, and returns its EtherType */
+static uint16_t get_ethernet(const uint8_t **p, uint16_t *vlan)
+{
+    *p += 2 * ROCE_MAC_LEN;
+    *vlan = peek16(*p) == ETH_P_8021Q ? (uint16_t)get(p, VLAN_LEN)
+                                      : RXF_NO_VLAN;
+    return get(p, 2);
+}
+
 RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
                                   RoceRoute *route, RocePacket *pkt)
 {
-    const uint8_t *p, *udp;
+    const uint8_t *p = frame, *udp;
     uint16_t ethertype;
     size_t room, ip_len;
 
@@ -351,13 +367,7 @@ RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
     }
     route->dmac = frame;
     route->smac = frame + ROCE_MAC_LEN;
-    route->vlan = RXF_NO_VLAN;
-    p = route->smac + ROCE_MAC_LEN;
-    ethertype = get(&p, 2);
-    if (ethertype == ETH_P_8021Q) {
-        route->vlan = get(&p, 2);
-        ethertype = get(&p, 2);
-    }
+    ethertype = get_ethernet(&p, &route->vlan);
     route->ip = p;
     room = frame + len - p;
     if (!parse_ip(ethertype, room, route, &ip_len)) {
@@ -381,6 +391,23 @@ RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
         return ROCE_PARSE_MALFORMED;
     }
     return ROCE_PARSE_OK;
+}
+
+static bool is_tagged(uint16_t vlan)
+{
+    return (vlan & RXF_NO_VLAN) != RXF_NO_VLAN;
+}
+
+static void put_ethernet(uint8_t **p, const uint8_t *dmac, const uint8_t *smac,
+                         uint16_t vlan, uint16_t ethertype)
+{
+    put_bytes(p, dmac, ROCE_MAC_LEN);
+    put_bytes(p, smac, ROCE_MAC_LEN);
+    if (is_tagged(vlan)) {
+        put(p, ETH_P_8021Q, 2);
+        put(p, vlan, 2);
+    }
+    put(p, ethertype, 2);
 }
 
 static void put_ipv4(uint8_t **p, const struct rxf_av *av, size_t udp_len)
@@ -431,20 +458,14 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
     size_t headers_len = UDP_LEN + BTH_LEN + extensions_len(pkt, headers);
     size_t udp_len = headers_len + pkt->payload_len + pad + ICRC_LEN;
     bool ipv4 = gid_is_ipv4(av->sgid);
-    bool tagged = (le16toh(av->vlan) & RXF_NO_VLAN) != RXF_NO_VLAN;
+    uint16_t vlan = le16toh(av->vlan);
     uint8_t *ip = frame->headroom + sizeof(frame->headroom) - headers_len -
                   (ipv4 ? IPV4_LEN : IPV6_LEN);
-    uint8_t *p = ip - ROCE_ETH_LEN - (tagged ? VLAN_LEN : 0);
+    uint8_t *p = ip - ROCE_ETH_LEN - (is_tagged(vlan) ? VLAN_LEN : 0);
     uint32_t icrc;
 
     frame->start = p;
-    put_bytes(&p, av->dmac, ROCE_MAC_LEN);
-    put_bytes(&p, smac, ROCE_MAC_LEN);
-    if (tagged) {
-        put(&p, ETH_P_8021Q, 2);
-        put(&p, le16toh(av->vlan), 2);
-    }
-    put(&p, ipv4 ? ETH_P_IP : ETH_P_IPV6, 2);
+    put_ethernet(&p, av->dmac, smac, vlan, ipv4 ? ETH_P_IP : ETH_P_IPV6);
     (ipv4 ? put_ipv4 : put_ipv6)(&p, av, udp_len);
 
     put(&p, le16toh(av->udp_sport), 2);
@@ -454,8 +475,8 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
 
     frame->bth = p;
     put(&p, pkt->transport << TRANSPORT_SHIFT | code, 1);
-    put(&p, (pkt->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED |
-            pad << BTH_PAD_SHIFT, 1);
+    put(&p, (pkt->solicited ? BTH_SOLICITED : 0) |
+            (pkt->soft_roce ? 0 : BTH_MIGRATED) | pad << BTH_PAD_SHIFT, 1);
     put(&p, DEFAULT_PKEY, 2);
     put(&p, pkt->dest_qpn, 4);
     put(&p, pkt->ack_request ? BTH_ACK_REQUEST : 0, 1);
@@ -468,4 +489,36 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
     icrc = htole32(pkt->soft_icrc ? soft_icrc(icrc, frame->bth, p) : icrc);
     put_bytes(&p, &icrc, ICRC_LEN);
     frame->len = p - frame->start;
+}
+
+bool roce_probe_parse(const uint8_t *frame, size_t len, RoceProbe *probe)
+{
+    const uint8_t *p = frame;
+
+    if (len < ROCE_PROBE_LEN ||
+        get_ethernet(&p, &probe->vlan) != ETH_P_802_EX1 ||
+        get(&p, 8) != PROBE_MAGIC) {
+        return false;
+    }
+    memcpy(probe->dmac, frame, ROCE_MAC_LEN);
+    memcpy(probe->smac, frame + ROCE_MAC_LEN, ROCE_MAC_LEN);
+    probe->kind = get(&p, 1);
+    probe->requester_qpn = get(&p, 3);
+    probe->timeout = get(&p, 1) & 0x1f;
+    probe->responder_qpn = get(&p, 3);
+    probe->serial = get(&p, 4);
+    return true;
+}
+
+void roce_probe_build(uint8_t frame[ROCE_PROBE_LEN], const RoceProbe *probe)
+{
+    uint8_t *p = memset(frame, 0, ROCE_PROBE_LEN);
+
+    put_ethernet(&p, probe->dmac, probe->smac, probe->vlan, ETH_P_802_EX1);
+    put(&p, PROBE_MAGIC, 8);
+    put(&p, probe->kind, 1);
+    put(&p, probe->requester_qpn, 3);
+    put(&p, probe->timeout, 1);
+    put(&p, probe->responder_qpn, 3);
+    put(&p, probe->serial, 4);
 }

@@ -90,7 +90,7 @@ typedef struct RocePacket {
     const uint8_t *payload;
     uint32_t payload_len;
 
-    bool mig_req;               /* as received; it is always sent set */
+    bool soft_roce;             /* MigReq is clear, as no other NIC has it */
     bool soft_icrc;             /* send a FLUSH with Soft-RoCE's ICRC */
     RoceOp answers;             /* not on the wire: what a reply is for */
 } RocePacket;
@@ -123,6 +123,30 @@ typedef struct RoceFrame {
     size_t len;
 } RoceFrame;
 
+typedef enum RoceProbeKind {
+    ROCE_PROBE_ASK,             /* why does this QP not answer? */
+    ROCE_PROBE_SILENT,          /* it has had its chance */
+    ROCE_PROBE_BUSY,            /* its answer waits for the wire */
+    ROCE_PROBE_UNSURE,          /* is not sent */
+} RoceProbeKind;
+
+/* Not RoCE: how our devices tell a silent QP from a VM that is not running */
+typedef struct RoceProbe {
+    uint8_t dmac[ROCE_MAC_LEN];
+    uint8_t smac[ROCE_MAC_LEN];
+    uint16_t vlan;
+    RoceProbeKind kind;
+    uint8_t timeout;            /* the requester's attribute */
+    uint32_t requester_qpn;
+    uint32_t responder_qpn;
+    uint32_t serial;
+} RoceProbe;
+
+#define ROCE_PROBE_LEN 60
+
+bool roce_probe_parse(const uint8_t *frame, size_t len, RoceProbe *probe);
+void roce_probe_build(uint8_t frame[ROCE_PROBE_LEN], const RoceProbe *probe);
+
 /* @route and @pkt point into @frame afterwards */
 RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
                                   RoceRoute *route, RocePacket *pkt);
@@ -134,10 +158,16 @@ uint32_t roce_icrc(const uint8_t *ip, size_t len);
 
 const char *roce_op_name(RoceOp op);
 bool roce_gid_is_multicast(const uint8_t *gid);
+int roce_gid_compare(const void *a, const void *b, void *unused);
 
 static inline bool roce_op_is_response(RoceOp op)
 {
     return op >= ROCE_OP_READ_RESPONSE;
+}
+
+static inline int64_t roce_timeout_ns(uint8_t timeout)
+{
+    return INT64_C(4096) << timeout;
 }
 
 static inline uint32_t roce_psn_add(uint32_t psn, uint32_t n)

@@ -10,9 +10,54 @@
 /* A healthy wire can be full for this long */
 #define MIN_STALL           (500 * ROCE_MS)
 
+static const RoceGid *gid_at(const RoceDevice *dev, unsigned i)
+{
+    return &g_array_index(dev->gids, RoceGid, i);
+}
+
+RoceStatus roce_port_set_gid(RoceDevice *dev, struct rxf_command *cmd)
+{
+    static const uint8_t none[ROCE_MAC_LEN];
+    RoceGid entry = { le32toh(cmd->handle), cmd->gid };
+
+    if (entry.index >= RXF_MAX_GIDS || entry.attr.mac[0] & 1) {
+        roce_refuse(dev, "it takes an index below %u and a unicast address",
+                    RXF_MAX_GIDS);
+        return RXF_ERR_INVALID;
+    }
+    for (unsigned i = dev->gids->len; i--;) {
+        if (gid_at(dev, i)->index == entry.index) {
+            g_array_remove_index(dev->gids, i);
+        }
+    }
+    if (memcmp(entry.attr.mac, none, sizeof(none))) {
+        g_array_append_val(dev->gids, entry);
+    }
+    return RXF_OK;
+}
+
 bool roce_port_is_local(const RoceDevice *dev, const uint8_t *mac)
 {
+    for (unsigned i = 0; i < dev->gids->len; i++) {
+        if (!memcmp(mac, gid_at(dev, i)->attr.mac, ROCE_MAC_LEN)) {
+            return true;
+        }
+    }
     return !memcmp(mac, dev->port.mac, ROCE_MAC_LEN);
+}
+
+const uint8_t *roce_port_source_mac(const RoceDevice *dev,
+                                    const struct rxf_av *av)
+{
+    for (unsigned i = 0; i < dev->gids->len; i++) {
+        const struct rxf_gid_attr *attr = &gid_at(dev, i)->attr;
+
+        if (!memcmp(attr->gid, av->sgid, ROCE_GID_LEN) &&
+            !(le16toh(attr->vlan ^ av->vlan) & RXF_NO_VLAN)) {
+            return attr->mac;
+        }
+    }
+    return dev->port.mac;
 }
 
 static bool is_multicast(const uint8_t *mac)
@@ -59,6 +104,7 @@ static bool dispatch(RoceDevice *dev, const RoceRoute *route,
 {
     RoceQp *qp;
 
+    roce_peer_heard(dev, route->sgid, pkt->soft_roce);
     if (roce_gid_is_multicast(route->dgid)) {
         return roce_mcast_receive(dev, route, pkt);
     }
@@ -66,7 +112,7 @@ static bool dispatch(RoceDevice *dev, const RoceRoute *route,
     if (!qp || !accepts(qp, route, pkt)) {
         return false;
     }
-    qp->req.peer_mig_req = pkt->mig_req;
+    qp->req.peer_is_standard = !pkt->soft_roce;
     if (pkt->transport == ROCE_UD) {
         roce_datagram_receive(qp, route, pkt);
     } else if (pkt->transport == ROCE_RC && roce_op_is_response(pkt->op)) {
@@ -82,6 +128,19 @@ static bool fits_mtu(const RoceDevice *dev, size_t len)
     return len <= dev->port.mtu + RXF_FRAME_OVERHEAD;
 }
 
+static bool take_probe(RoceDevice *dev, const uint8_t *frame, size_t len)
+{
+    RoceProbe probe;
+
+    if (is_multicast(frame) || !roce_probe_parse(frame, len, &probe)) {
+        return false;
+    }
+    if (!dev->paused) {
+        roce_probe_receive(dev, &probe);
+    }
+    return true;
+}
+
 static bool take_frame(RoceDevice *dev, const uint8_t *frame, size_t len,
                        bool from_wire)
 {
@@ -90,7 +149,7 @@ static bool take_frame(RoceDevice *dev, const uint8_t *frame, size_t len,
     RoceParseResult result = roce_packet_parse(frame, len, &route, &pkt);
 
     if (result == ROCE_PARSE_NOT_ROCE) {
-        return false;
+        return take_probe(dev, frame, len);
     }
     /* Some backends echo multicast, which has been looped back already */
     if (from_wire && roce_port_is_local(dev, route.smac)) {
@@ -122,13 +181,25 @@ bool roce_receive(RoceDevice *dev, const uint8_t *frame, size_t len)
     return taken;
 }
 
-void roce_port_build(RoceQp *qp, const struct rxf_av *av, const RocePacket *pkt)
+bool roce_port_build(RoceQp *qp, const struct rxf_av *av, const RocePacket *pkt)
 {
     RoceDevice *dev = qp->obj.dev;
 
     g_assert(!dev->tx.len);
-    roce_packet_build(&dev->tx, dev->port.mac, av, pkt);
-    roce_fault_note_frame(qp, pkt);
+    roce_packet_build(&dev->tx, roce_port_source_mac(dev, av), av, pkt);
+    return !roce_fault_note_frame(qp, pkt) &&
+           (dev->port.link_up || roce_port_is_local(dev, av->dmac));
+}
+
+void roce_port_put(RoceDevice *dev, const uint8_t *frame, size_t len)
+{
+    if (dev->wire == ROCE_WIRE_STUCK) {
+        dev->counters[RXF_CNT_TX_DROPPED]++;
+    } else if (!dev->ops->send(dev->host, frame, len) &&
+               dev->wire == ROCE_WIRE_READY) {
+        dev->wire = ROCE_WIRE_FULL;
+        dev->wire_deadline = dev->now + MAX(dev->config.patience_ns, MIN_STALL);
+    }
 }
 
 static void to_wire(RoceDevice *dev, const uint8_t *frame, size_t len)
@@ -138,15 +209,10 @@ static void to_wire(RoceDevice *dev, const uint8_t *frame, size_t len)
         roce_log(dev, "dropping a frame of %zu bytes: a QP's path MTU is too "
                  "large for the interface's MTU of %u", len, dev->port.mtu);
     }
-    if (!dev->port.link_up || !fits_mtu(dev, len) ||
-        dev->wire == ROCE_WIRE_STUCK) {
+    if (dev->port.link_up && fits_mtu(dev, len)) {
+        roce_port_put(dev, frame, len);
+    } else {
         dev->counters[RXF_CNT_TX_DROPPED]++;
-        return;
-    }
-    if (!dev->ops->send(dev->host, frame, len) &&
-        dev->wire == ROCE_WIRE_READY) {
-        dev->wire = ROCE_WIRE_FULL;
-        dev->wire_deadline = dev->now + MAX(dev->config.patience_ns, MIN_STALL);
     }
 }
 
@@ -155,10 +221,11 @@ void roce_port_route(RoceDevice *dev, const uint8_t *frame, size_t len)
     bool local = roce_port_is_local(dev, frame);
 
     if (dev->paused) {
+        dev->counters[RXF_CNT_TX_DROPPED]++;
         return;
     }
-    if (local && dev->ops->looped_back) {
-        dev->ops->looped_back(dev->host, frame, len);
+    if (local && dev->config.mirror_loopback) {
+        roce_port_put(dev, frame, len);
     }
     if (local || is_multicast(frame)) {
         take_frame(dev, frame, len, false);
@@ -177,6 +244,8 @@ void roce_port_transmit(RoceDevice *dev)
         dev->counters[RXF_CNT_TX_PACKETS]++;
         dev->counters[RXF_CNT_TX_BYTES] += len;
         roce_fault_transmit(dev);
+    } else if (len) {
+        dev->counters[RXF_CNT_TX_DROPPED]++;
     }
     dev->tx.len = 0;
 }

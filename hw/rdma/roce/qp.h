@@ -67,6 +67,7 @@ typedef struct RoceSend {
     /* Once it has PSNs it is started */
     uint32_t first_psn;
     uint32_t num_psns;
+    bool soft_icrc;             /* what a FLUSH was last sent with */
     /* The ring's whole slot */
     struct rxf_send_wqe wqe;
     uint8_t data[];
@@ -88,6 +89,7 @@ typedef struct RoceRequester {
     uint32_t oldest_psn;        /* not yet acknowledged */
     uint32_t psn;               /* the next to send */
     uint32_t end_psn;           /* the first that has never been sent */
+    uint32_t unreported;        /* finished with no completion, so in the ring */
     uint32_t awaiting;          /* started requests that need a response */
     bool draining;
     bool busy;                  /* the send ring's header may say so */
@@ -96,9 +98,14 @@ typedef struct RoceRequester {
     uint8_t rnr_retries;
     bool rnr_wait;
     bool recovering;            /* went back, and there is no progress yet */
-    bool peer_mig_req;          /* so the peer is not Soft-RoCE */
-    bool soft_icrc;             /* the ICRC that FLUSH was last tried with */
+    bool peer_is_standard;      /* it has been heard, and is not Soft-RoCE */
     int64_t heard_at;           /* silence is measured from here */
+
+    /* The try that is being timed */
+    int64_t timed_from;
+    uint32_t serial;
+    uint32_t due;               /* PSNs up to the last that asked for an ACK */
+    uint32_t lost;              /* and up to the last that the device lost */
 } RoceRequester;
 
 /* The response to a READ, an atomic or a FLUSH, until it is all sent */
@@ -262,9 +269,16 @@ bool roce_requester_set_busy(RoceQp *qp, bool busy);
 void roce_requester_check_drained(RoceQp *qp);
 
 /* completer.c */
-void roce_completer_sent(RoceQp *qp, uint32_t psns);
+void roce_completer_sent(RoceQp *qp, uint32_t psns, bool asks, bool arrives);
+void roce_completer_probed(RoceQp *qp, uint32_t serial, RoceProbeKind answer);
 void roce_completer_receive(RoceQp *qp, const RocePacket *pkt);
 void roce_completer_expire(RoceQp *qp);
+
+/* probe.c */
+/* If it is unsure, roce_completer_probed() may follow */
+RoceProbeKind roce_probe_peer(RoceQp *qp, uint32_t serial);
+void roce_probe_receive(RoceDevice *dev, const RoceProbe *probe);
+void roce_probe_send_next(RoceDevice *dev);
 
 /* responder.c */
 void roce_responder_receive(RoceQp *qp, const RocePacket *pkt);
@@ -284,6 +298,7 @@ void roce_reply_ack(RoceQp *qp, uint32_t psn, uint8_t syndrome);
 void roce_reply_start(RoceQp *qp, RoceReply reply);
 void roce_reply_when_durable(RoceQp *qp, RoceReply reply);
 RoceStep roce_reply_step(RoceQp *qp);
+void roce_reply_cancel(RoceQp *qp);
 void roce_reply_send_now(RoceQp *qp);
 enum rxf_counter roce_nak_counter(uint8_t syndrome, enum rxf_counter rnr);
 

@@ -105,10 +105,7 @@ void roce_recv_complete(RoceQp *qp, const RocePacket *pkt, struct rxf_cqe *cqe)
 
 void roce_recv_fail(RoceQp *qp, RoceWcStatus status)
 {
-    struct rxf_cqe cqe = {
-        .status = htole32(status),
-        .opcode = htole32(RXF_WC_RECV),
-    };
+    struct rxf_cqe cqe = { .status = htole32(status) };
 
     finish(qp, &cqe, false);
 }

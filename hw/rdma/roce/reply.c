@@ -40,7 +40,7 @@ void roce_reply_when_durable(RoceQp *qp, RoceReply reply)
     RoceDevice *dev = qp->obj.dev;
 
     reply.ticket = ++dev->persists << TICKET_QPN_BITS | qp->obj.handle;
-    qp->resp.reply = reply;
+    roce_reply_start(qp, reply);
     dev->ops->persist_commit(dev->host, reply.ticket);
 }
 
@@ -149,15 +149,39 @@ static RoceStep send_reply(RoceQp *qp)
            ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
 }
 
+/* Soft-RoCE would take such an ACK for the answer to a FLUSH */
+static bool ack_is_behind_reply(const RoceResponder *resp)
+{
+    return resp->reply.op &&
+           !roce_psn_before(resp->ack.psn, resp->reply.first_psn);
+}
+
 RoceStep roce_reply_step(RoceQp *qp)
 {
-    if (qp->resp.reply.op && !qp->resp.reply.ticket) {
+    RoceResponder *resp = &qp->resp;
+
+    /* Not sooner, so that what came with the request can overtake it */
+    if (resp->reply.ticket) {
+        qp->obj.dev->ops->persist_start(qp->obj.dev->host);
+    }
+    if (resp->reply.op && !resp->reply.ticket) {
         return send_reply(qp);
     }
-    if (qp->resp.ack.pending) {
+    if (resp->ack.pending && !ack_is_behind_reply(resp)) {
         send_ack(qp);
     }
     return ROCE_STEP_IDLE;
+}
+
+/* A reply to something that has been executed may still go out */
+void roce_reply_cancel(RoceQp *qp)
+{
+    RoceResponder *resp = &qp->resp;
+
+    if (resp->reply.ticket || resp->reply.length) {
+        resp->ack.pending &= !ack_is_behind_reply(resp);
+        resp->reply = (RoceReply) { 0 };
+    }
 }
 
 /* For a responder that has been stopped, which has two packets left at most */

@@ -147,16 +147,13 @@ static bool load_payload(RoceQp *qp, const RoceSend *send, uint32_t offset,
     return roce_sgl_read(qp, &send->sgl, offset, payload, len);
 }
 
-/*
- * Soft-RoCE drops a FLUSH whose ICRC is right. So the retries of a FLUSH
- * alternate between the two ICRCs, and the QP keeps the one that is answered.
- */
-static bool wants_soft_icrc(RoceRequester *req)
+static bool wants_soft_icrc(RoceQp *qp, RoceSend *send)
 {
-    if (req->retries && req->psn == req->oldest_psn) {
-        req->soft_icrc = !req->soft_icrc;
-    }
-    return req->soft_icrc && !req->peer_mig_req;
+    send->soft_icrc = send->kind->op == ROCE_OP_FLUSH &&
+                      !qp->req.peer_is_standard &&
+                      roce_peer_wants_soft_icrc(qp->obj.dev, qp->attr.av.dgid,
+                                                qp->req.retries);
+    return send->soft_icrc;
 }
 
 /* Builds the packet at req.psn. A READ that is retried asks for the rest. */
@@ -166,6 +163,7 @@ static RoceStep send_packet(RoceQp *qp, RoceSend *send)
     const struct rxf_av *av = &qp->attr.av;
     uint32_t index = roce_psn_sub(req->psn, send->first_psn);
     uint32_t offset = index * roce_qp_mtu(qp);
+    bool responds = roce_send_needs_response(send);
     bool is_read = send->kind->op == ROCE_OP_READ;
     uint32_t psns = is_read ? send->num_psns - index : 1;
     bool last = index + psns == send->num_psns;
@@ -177,7 +175,7 @@ static RoceStep send_packet(RoceQp *qp, RoceSend *send)
         .ack_request = ends_turn && qp->type == RXF_QPT_RC,
         .dest_qpn = qp->attr.dest_qpn,
         .psn = req->psn,
-        .soft_icrc = send->kind->op == ROCE_OP_FLUSH && wants_soft_icrc(req),
+        .soft_icrc = wants_soft_icrc(qp, send),
     };
 
     if (pkt.transport == ROCE_UD) {
@@ -186,7 +184,7 @@ static RoceStep send_packet(RoceQp *qp, RoceSend *send)
             return fail_in_turn(qp, send, RXF_WC_LOC_QP_OP_ERR);
         }
     }
-    if (!roce_send_needs_response(send) || send->is_inline) {
+    if (!responds || send->is_inline) {
         pkt.payload_len = MIN(send->length - offset, roce_qp_mtu(qp));
         if (!load_payload(qp, send, offset, pkt.payload_len)) {
             return fail_in_turn(qp, send, RXF_WC_LOC_PROT_ERR);
@@ -197,9 +195,10 @@ static RoceStep send_packet(RoceQp *qp, RoceSend *send)
         describe_last(send, &pkt);
         req->cursor = send->link.next;
     }
-    roce_port_build(qp, av, &pkt);
-    roce_completer_sent(qp, psns);
-    return ends_turn ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
+    roce_completer_sent(qp, psns, pkt.ack_request,
+                        roce_port_build(qp, av, &pkt));
+    /* In loopback too, what is behind a READ must get to overtake it */
+    return ends_turn && !responds ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
 }
 
 static RoceStep begin(RoceQp *qp, RoceSend *send)

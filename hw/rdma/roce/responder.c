@@ -2,9 +2,9 @@
 /*
  * The responder: puts requests in sequence, and decides on errors
  *
- * It does one thing at a time. While a reply is being sent, or a FLUSH is
- * waiting for the host, later requests are held: none is executed or
- * acknowledged ahead of it.
+ * It gives one reply at a time. While that is being sent, or a FLUSH waits for
+ * the host, a WRITE or a SEND goes ahead, as hardware may let it (IBTA table
+ * 79). Any other request is held, with all behind it. Answers keep their order.
  */
 
 #include "qp.h"
@@ -15,6 +15,8 @@
 
 typedef struct Held {
     RocePacket pkt;
+    RoceVerdict verdict;        /* if it is known to fail when its turn comes */
+    char *why;
     uint8_t payload[];
 } Held;
 
@@ -58,6 +60,11 @@ void roce_responder_refuse(RoceQp *qp, RoceOp op, uint32_t psn,
     }
 }
 
+static bool may_overtake(const RocePacket *pkt)
+{
+    return pkt->op == ROCE_OP_SEND || pkt->op == ROCE_OP_WRITE;
+}
+
 static void accept_request(RoceQp *qp, const RocePacket *pkt)
 {
     RoceResponder *resp = &qp->resp;
@@ -69,38 +76,47 @@ static void accept_request(RoceQp *qp, const RocePacket *pkt)
         resp->nak_sent = false;
         resp->ack.pending = false;
     }
-    if (pkt->ack_request && !resp->reply.op) {
+    if (pkt->ack_request && may_overtake(pkt)) {
         roce_reply_ack(qp, pkt->psn, ROCE_ACK_NO_CREDITS);
     }
 }
 
-static void process_reliable(RoceQp *qp, const RocePacket *pkt)
+/*
+ * A nonzero @verdict stands in for executing the request. One that overtakes
+ * must let the reply finish before it fails: then its verdict is returned.
+ */
+static RoceVerdict process_reliable(RoceQp *qp, const RocePacket *pkt,
+                                    RoceVerdict verdict)
 {
     RoceResponder *resp = &qp->resp;
-    RoceVerdict verdict;
+    bool overtakes = resp->reply.op && may_overtake(pkt);
 
     if (roce_psn_before(pkt->psn, resp->psn)) {
         qp->obj.dev->counters[RXF_CNT_DUPLICATE_REQUESTS]++;
         roce_execute_again(qp, pkt);
-        return;
+        return ROCE_DONE;
     }
     if (pkt->psn != resp->psn) {
+        qp->obj.dev->counters[RXF_CNT_OUT_OF_SEQUENCE]++;
         if (!resp->nak_sent) {
             resp->nak_sent = true;
             roce_reply_ack(qp, resp->psn, ROCE_NAK_SEQUENCE);
         }
-        return;
+        return ROCE_DONE;
     }
 
-    verdict = roce_execute(qp, pkt);
+    verdict = verdict ?: roce_execute(qp, pkt);
     if (verdict == ROCE_NO_RECEIVE) {
         resp->nak_sent = true;
         roce_reply_ack(qp, pkt->psn, ROCE_AETH_RNR | qp->attr.min_rnr_timer);
+    } else if (verdict != ROCE_DONE && overtakes) {
+        return verdict;
     } else if (verdict != ROCE_DONE) {
         roce_responder_refuse(qp, pkt->op, pkt->psn, verdict);
     } else if (roce_qp_can_receive(qp)) {
         accept_request(qp, pkt);
     }
+    return ROCE_DONE;
 }
 
 /* The sender's faults cost it the message; only the receiver's are errors */
@@ -151,7 +167,52 @@ static bool is_held(RoceResponder *resp, const RocePacket *pkt)
     return false;
 }
 
-static void hold(RoceQp *qp, const RocePacket *pkt)
+/* Soft-RoCE sends any number of FLUSHes and ATOMIC WRITEs */
+static bool takes_resource(RoceOp op, bool soft_roce)
+{
+    return op >= ROCE_OP_READ &&
+           op <= (soft_roce ? ROCE_OP_FETCH_ADD : ROCE_OP_ATOMIC_WRITE);
+}
+
+/* Whether a requester that keeps to max_dest_rd_atomic can have sent @pkt */
+static RoceVerdict check_resources(RoceQp *qp, const RocePacket *pkt)
+{
+    const RoceResponder *resp = &qp->resp;
+    unsigned asked = qp->attr.max_dest_rd_atomic;
+    /* Hardware and Soft-RoCE round both ends' limits up alike */
+    unsigned limit = asked > 1 ? 1u << g_bit_storage(asked - 1) : 1;
+    unsigned used = !resp->reply.duplicate &&
+                    takes_resource(resp->reply.request, pkt->soft_roce);
+    uint32_t unseen = resp->psn;
+
+    if (!takes_resource(pkt->op, pkt->soft_roce) ||
+        used + resp->held.length < limit) {
+        return ROCE_DONE;
+    }
+    for (GList *link = resp->held.head; link; link = link->next) {
+        const RocePacket *other = &((Held *)link->data)->pkt;
+
+        if (takes_resource(other->op, pkt->soft_roce) &&
+            !roce_psn_before(other->psn, unseen)) {
+            unseen = roce_psn_add(other->psn, 1);
+            used++;
+        }
+    }
+    if (used < limit || roce_psn_before(pkt->psn, unseen)) {
+        return ROCE_DONE;
+    }
+    roce_refuse(qp->obj.dev, "%u requests await their responses, and the QP's "
+                "max_dest_rd_atomic is %u", used + 1, asked);
+    return ROCE_INVALID_REQUEST;
+}
+
+static void condemn(RoceQp *qp, Held *held, RoceVerdict verdict)
+{
+    held->verdict = verdict;
+    held->why = verdict ? g_strdup(qp->obj.dev->why) : NULL;
+}
+
+static void hold(RoceQp *qp, const RocePacket *pkt, RoceVerdict verdict)
 {
     RoceDevice *dev = qp->obj.dev;
     size_t size = sizeof(Held) + pkt->payload_len;
@@ -169,18 +230,16 @@ static void hold(RoceQp *qp, const RocePacket *pkt)
     held = g_malloc(size);
     held->pkt = *pkt;
     held->pkt.payload = memcpy(held->payload, pkt->payload, pkt->payload_len);
+    condemn(qp, held, verdict);
     dev->held_bytes += size;
     g_queue_push_tail(&qp->resp.held, held);
 }
 
-static Held *take_held(RoceQp *qp)
+static void release(RoceQp *qp, Held *held)
 {
-    Held *held = g_queue_pop_head(&qp->resp.held);
-
-    if (held) {
-        qp->obj.dev->held_bytes -= sizeof(Held) + held->pkt.payload_len;
-    }
-    return held;
+    qp->obj.dev->held_bytes -= sizeof(Held) + held->pkt.payload_len;
+    g_free(held->why);
+    g_free(held);
 }
 
 /* The rest of a long READ is of no use to a requester that missed a part */
@@ -191,12 +250,14 @@ static bool restarts_read(RoceQp *qp, const RocePacket *pkt)
                                 roce_qp_packets(qp, reply->length));
 
     return pkt->op == ROCE_OP_READ && reply->length && !reply->ticket &&
+           roce_psn_before(pkt->psn, qp->resp.psn) &&
            roce_psn_add(pkt->psn, roce_qp_packets(qp, pkt->length)) == end;
 }
 
 void roce_responder_receive(RoceQp *qp, const RocePacket *pkt)
 {
     RoceResponder *resp = &qp->resp;
+    RoceVerdict verdict;
 
     if (qp->state == RXF_QPS_RTR && !resp->established) {
         resp->established = true;
@@ -204,33 +265,43 @@ void roce_responder_receive(RoceQp *qp, const RocePacket *pkt)
     }
     if (qp->type == RXF_QPT_UC) {
         process_unreliable(qp, pkt);
-    } else if (resp->reply.op ? !restarts_read(qp, pkt) : resp->held.length) {
-        hold(qp, pkt);
-    } else {
-        process_reliable(qp, pkt);
+    } else if (!restarts_read(qp, pkt) &&
+               (resp->held.length || (resp->reply.op && !may_overtake(pkt)))) {
+        hold(qp, pkt, check_resources(qp, pkt));
+    } else if ((verdict = process_reliable(qp, pkt, ROCE_DONE))) {
+        hold(qp, pkt, verdict);
     }
 }
 
 RoceStep roce_responder_step(RoceQp *qp)
 {
-    g_autofree Held *held = qp->resp.reply.op ? NULL : take_held(qp);
+    RoceResponder *resp = &qp->resp;
+    Held *held = g_queue_peek_head(&resp->held);
+    RoceVerdict verdict;
 
-    if (!held) {
+    if (!held ||
+        (resp->reply.op && (held->verdict || !may_overtake(&held->pkt)))) {
         return roce_reply_step(qp);
     }
-    process_reliable(qp, &held->pkt);
+    g_queue_pop_head(&resp->held);
+    if (held->why) {
+        roce_refuse(qp->obj.dev, "%s", held->why);
+    }
+    verdict = process_reliable(qp, &held->pkt, held->verdict);
+    if (verdict) {
+        condemn(qp, held, verdict);
+        g_queue_push_head(&resp->held, held);
+    } else {
+        release(qp, held);
+    }
     return ROCE_STEP_MORE;
 }
 
-/* A reply to something that has been executed may still go out */
 void roce_responder_stop(RoceQp *qp)
 {
-    RoceReply *reply = &qp->resp.reply;
-
-    if (reply->ticket || reply->length) {
-        *reply = (RoceReply) { 0 };
-    }
+    roce_reply_cancel(qp);
+    qp->obj.dev->counters[RXF_CNT_RX_DROPPED] += qp->resp.held.length;
     while (qp->resp.held.length) {
-        g_free(take_held(qp));
+        release(qp, g_queue_pop_head(&qp->resp.held));
     }
 }

@@ -53,20 +53,20 @@ typedef struct RoceOps {
     bool (*can_persist)(void *host, uint64_t addr, uint64_t len);
     /*
      * persist_range() and persist_writes_of() say what is to become durable,
-     * and persist_commit() starts the work. The host ends it by passing
-     * @ticket to roce_persist_done(), from within the call if it likes.
+     * or return false if it cannot. persist_commit() asks for that, and
+     * persist_start() starts the work. The host ends it by passing @ticket to
+     * roce_persist_done(), from within the call if it likes.
      */
     bool (*persist_range)(void *host, uint64_t addr, uint64_t len);
-    void (*persist_writes_of)(void *host, uint32_t qpn);
+    bool (*persist_writes_of)(void *host, uint32_t qpn);
     void (*persist_commit)(void *host, uint64_t ticket);
+    void (*persist_start)(void *host);
 
     /*
      * Always takes the frame. False means that the wire is now full, until
      * roce_wire_ready(). It may call that, and roce_receive().
      */
     bool (*send)(void *host, const uint8_t *frame, size_t len);
-    /* Optional: sees each frame that the device sends to itself */
-    void (*looped_back)(void *host, const uint8_t *frame, size_t len);
 
     int64_t (*now_ns)(void *host);
     /* Both ask for roce_run(): at @deadline_ns, replacing the last; and soon */
@@ -85,7 +85,8 @@ typedef struct RoceOps {
 typedef struct RoceConfig {
     bool flush;                 /* offer and execute FLUSH */
     bool read_persists;         /* a READ persists its QP's earlier writes */
-    int64_t patience_ns;        /* a silent peer is not given up sooner */
+    bool mirror_loopback;       /* frames to itself go on the wire as well */
+    int64_t patience_ns;        /* for a peer that may not be running */
     uint32_t handle_seed;       /* where QP numbers and keys begin */
 } RoceConfig;
 
@@ -119,8 +120,10 @@ bool roce_setup_port_ring(RoceDevice *dev, enum rxf_port_ring ring,
                           uint64_t base, uint32_t log_slots);
 bool roce_is_fatal(const RoceDevice *dev);
 uint64_t roce_counter(const RoceDevice *dev, enum rxf_counter counter);
+void roce_count(RoceDevice *dev, enum rxf_counter counter);
 /* Of RoceQpInfo, which lasts until the next call into the engine */
 GArray *roce_list_qps(RoceDevice *dev);
+bool roce_describe_qp(RoceDevice *dev, uint32_t qpn, RoceQpInfo *info);
 
 /* Doorbells. Each does a bounded amount of work and schedules the rest. */
 void roce_ring_qp(RoceDevice *dev, uint32_t qpn);

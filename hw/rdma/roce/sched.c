@@ -18,24 +18,20 @@ void roce_task_init(RoceTask *task, RoceQp *qp, RoceStep (*step)(RoceQp *))
     *task = (RoceTask) { .link.data = task, .qp = qp, .step = step };
 }
 
-static bool needs_wire(const RoceTask *task)
-{
-    const RoceQp *qp = task->qp;
-
-    return task != &qp->purge &&
-           !roce_port_is_local(qp->obj.dev, qp->attr.av.dmac);
-}
-
 void roce_task_wake(RoceTask *task)
 {
-    RoceScheduler *sched = &task->qp->obj.dev->sched;
+    RoceQp *qp = task->qp;
+    RoceDevice *dev = qp->obj.dev;
+    bool remote;
 
     if (task->queue) {
         return;
     }
-    task->queue = needs_wire(task) ? &sched->wire : &sched->local;
-    /* The peer's timer runs while a response waits */
-    if (task == &task->qp->resp.task) {
+    remote = !roce_port_is_local(dev, qp->attr.av.dmac);
+    task->queue = task != &qp->purge && (remote || dev->config.mirror_loopback)
+                  ? &dev->sched.wire : &dev->sched.local;
+    /* A remote peer's timer runs while a response waits */
+    if (remote && task == &qp->resp.task) {
         g_queue_push_head_link(task->queue, &task->link);
     } else {
         g_queue_push_tail_link(task->queue, &task->link);
@@ -79,13 +75,23 @@ static bool run_step(RoceDevice *dev, GQueue *queue)
     return true;
 }
 
+static bool send_probe(RoceDevice *dev)
+{
+    if (!is_runnable(dev, &dev->probes)) {
+        return false;
+    }
+    dev->sched.budget--;
+    roce_probe_send_next(dev);
+    return true;
+}
+
 void roce_sched_run(RoceDevice *dev)
 {
     RoceScheduler *sched = &dev->sched;
     bool ran = true;
 
     for (sched->budget = BUDGET; ran && sched->budget > 0;) {
-        ran = run_step(dev, &sched->wire);
+        ran = send_probe(dev) || run_step(dev, &sched->wire);
         ran |= run_step(dev, &sched->local);
     }
 }
@@ -136,7 +142,8 @@ void roce_sched_notify_host(RoceDevice *dev)
         sched->host_deadline = deadline;
         dev->ops->set_timer(dev->host, deadline);
     }
-    if (is_runnable(dev, &sched->wire) || is_runnable(dev, &sched->local)) {
+    if (is_runnable(dev, &sched->wire) || is_runnable(dev, &sched->local) ||
+        is_runnable(dev, &dev->probes)) {
         dev->ops->schedule(dev->host);
     }
 }

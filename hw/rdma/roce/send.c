@@ -62,7 +62,6 @@ RoceSend *roce_send_add(RoceQp *qp, const void *slot)
     return send;
 }
 
-/* The slot stays the guest's to see as busy until the request completes */
 RoceSend *roce_send_fetch(RoceQp *qp)
 {
     RoceDevice *dev = qp->obj.dev;
@@ -73,7 +72,7 @@ RoceSend *roce_send_fetch(RoceQp *qp)
     if (fetched && dev->fetched_sends >= MAX_FETCHED) {
         return NULL;
     }
-    result = roce_ring_peek(dev, &qp->sq, fetched, slot);
+    result = roce_ring_peek(dev, &qp->sq, qp->req.unreported + fetched, slot);
     if (result == ROCE_RING_FAULT) {
         roce_qp_fatal(qp);
     }
@@ -187,7 +186,10 @@ static void drop_oldest(RoceQp *qp)
     g_free(send);
 }
 
-/* Completes the oldest. Its slot is free before the program can know. */
+/*
+ * Finishes the oldest. As on hardware, only a completion frees slots: its own,
+ * and those of the unsignaled requests before it.
+ */
 void roce_send_complete(RoceQp *qp, RoceWcStatus status)
 {
     RoceSend *send = roce_send_oldest(qp);
@@ -202,12 +204,15 @@ void roce_send_complete(RoceQp *qp, RoceWcStatus status)
     };
 
     drop_oldest(qp);
-    if (!roce_ring_consume(qp->obj.dev, &qp->sq, 1)) {
+    qp->req.unreported++;
+    if (!signaled) {
+        return;
+    }
+    if (!roce_ring_consume(qp->obj.dev, &qp->sq, qp->req.unreported)) {
         roce_qp_fatal(qp);
     }
-    if (signaled) {
-        roce_cq_complete(qp, qp->send_cq, &cqe, false);
-    }
+    qp->req.unreported = 0;
+    roce_cq_complete(qp, qp->send_cq, &cqe, false);
 }
 
 /* Fails the oldest for the reason in dev->why. Only RC stops receiving too. */

@@ -17,6 +17,7 @@ typedef struct RoceStream {
     bool (*transfer)(void *opaque, void *buf, size_t len);
     void *opaque;
     const char *error;          /* the first, or NULL */
+    uint32_t version;           /* of the format */
 } RoceStream;
 
 /* Returns whether the stream is still good */

@@ -349,6 +349,21 @@ bool roce_tracker_flush_qp(RoceTracker *t, uint32_t qpn, uint64_t *offset,
     return sel.highest;
 }
 
+bool roce_tracker_has_writes_of(RoceTracker *t, uint32_t qpn)
+{
+    for (GList *link = t->layers[VOLATILE].order.head; link;
+         link = link->next) {
+        const Chunk *chunk = link->data;
+
+        for (size_t i = 0; i < WORDS; i++) {
+            if (chunk->words[i].mask && chunk->words[i].qpn == qpn) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void swap_layers(RoceTracker *t, int a, int b)
 {
     Layer layer = t->layers[a];
@@ -506,8 +521,7 @@ bool roce_tracker_migrate(RoceTracker *t, RoceStream *stream)
     if (stream->loading && stream->error) {
         clear(t);
     } else if (stream->loading) {
-        /* The syncs stayed with the other host */
-        roce_tracker_sync_done(t, false);
+        roce_tracker_sync_start(t);
     }
     return !stream->error;
 }

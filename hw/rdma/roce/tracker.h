@@ -54,6 +54,7 @@ void roce_tracker_flush(RoceTracker *tracker, uint64_t offset, uint64_t len);
 /* Claims one QP's writes. Returns false if none, or else their bounds. */
 bool roce_tracker_flush_qp(RoceTracker *tracker, uint32_t qpn, uint64_t *offset,
                            uint64_t *len);
+bool roce_tracker_has_writes_of(RoceTracker *tracker, uint32_t qpn);
 void roce_tracker_sync_start(RoceTracker *tracker);
 void roce_tracker_sync_done(RoceTracker *tracker, bool durable);
 
@@ -70,7 +71,10 @@ void roce_tracker_cut(RoceTracker *tracker, uint64_t seed,
 uint64_t roce_tracker_unflushed(const RoceTracker *tracker);
 uint64_t roce_tracker_evicted(const RoceTracker *tracker);
 
-/* Saves it, or replaces its state. After a failure to load it is empty. */
+/*
+ * Saves it, or replaces its state. After a failure to load it is empty. After
+ * a success, a sync of all that was claimed is under way.
+ */
 bool roce_tracker_migrate(RoceTracker *tracker, RoceStream *stream);
 
 #endif

@@ -333,6 +333,7 @@ enum rxf_command_opcode {
     RXF_CMD_DESTROY_AH,         /* handle */
     RXF_CMD_ATTACH_MCAST,       /* handle is the QP; mgid */
     RXF_CMD_DETACH_MCAST,       /* handle is the QP; mgid */
+    RXF_CMD_SET_GID,            /* handle is an index; gid */
     RXF_NUM_COMMANDS,
 };
 
@@ -510,6 +511,15 @@ struct rxf_ah_attr {
     struct rxf_av av;
 };
 
+#define RXF_MAX_GIDS            256
+
+/* A GID whose interface has a MAC address of its own. A zero mac clears it. */
+struct rxf_gid_attr {
+    __u8 gid[16];
+    __u8 mac[6];
+    __le16 vlan;
+};
+
 /* The device writes the result over the command, then consumes the slot */
 struct rxf_command {
     __u8 opcode;
@@ -527,6 +537,7 @@ struct rxf_command {
         struct rxf_key_attr key;
         struct rxf_ah_attr ah;
         __u8 mgid[16];
+        struct rxf_gid_attr gid;
         __u8 reserved[120];
     };
 };
@@ -566,6 +577,10 @@ enum rxf_counter {
     RXF_CNT_MWS,
     RXF_CNT_AHS,
     RXF_CNT_PAGES,
+    RXF_CNT_OUT_OF_SEQUENCE,
+    RXF_CNT_DUPLICATE_RESPONSES,
+    RXF_CNT_NET_TX_DROPPED,
+    RXF_CNT_NET_RX_DROPPED,
     RXF_NUM_COUNTERS,
 };
 
@@ -603,7 +618,11 @@ enum rxf_counter {
     X(MRS, mrs) \
     X(MWS, mws) \
     X(AHS, ahs) \
-    X(PAGES, pages)
+    X(PAGES, pages) \
+    X(OUT_OF_SEQUENCE, out_of_sequence) \
+    X(DUPLICATE_RESPONSES, duplicate_responses) \
+    X(NET_TX_DROPPED, net_tx_dropped) \
+    X(NET_RX_DROPPED, net_rx_dropped)
 
 _Static_assert(sizeof(struct rxf_ring_header) == 384, "ring header");
 _Static_assert(sizeof(struct rxf_send_wqe) == 208, "send WQE");

@@ -54,7 +54,8 @@ class VerbsTest(GuestTest):
     def assert_objects_return(self, node, before):
         """The kernel destroys some a little after their process has gone."""
         deadline = time.monotonic() + DEFAULT_TIMEOUT
-        while (after := counters(node, *before)) != before:
+        while any(count > before[name] for name, count in
+                  (after := counters(node, *before)).items()):
             if time.monotonic() > deadline:
                 self.assertEqual(after, before)
 

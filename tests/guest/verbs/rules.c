@@ -336,3 +336,66 @@ PART(volatile_nvdimm_is_refused)
     region(memory, PAGE, MR_RIGHTS | IBV_ACCESS_FLUSH_GLOBAL);
     REFUSED(ibv_reg_mr(pd, memory, PAGE, MR_RIGHTS | FLUSH_RIGHTS), EINVAL);
 }
+
+CASE(rule7_only_a_completion_frees_slots)
+{
+    End *a = PAIR();
+
+    for (uint32_t i = 1; i < a->cap.max_send_wr; i++) {
+        POST(a, RDMA_WRITE, .flags = 0);
+    }
+    RUN(a, RDMA_WRITE, SUCCESS);
+    for (uint32_t i = 0; i < a->cap.max_send_wr; i++) {
+        POST(a, RDMA_WRITE, .flags = 0);
+    }
+    settle();
+    EQUAL(TRY_POST(a, RDMA_WRITE), ENOMEM);
+}
+
+CASE(rule8_an_error_has_only_the_promised_fields)
+{
+    End *a = PAIR();
+    struct ibv_wc wc[2];
+
+    RECEIVE(a, .id = 1);
+    wc[0] = RUN(a, RDMA_WRITE, REM_ACCESS_ERR, .rkey = BAD_KEY);
+    wc[1] = EXPECT(a, 1, WR_FLUSH_ERR);
+    for (int i = 0; i < 2; i++) {
+        EQUAL(wc[i].qp_num, a->qp->qp_num);
+        EQUAL(wc[i].opcode & wc[i].byte_len & wc[i].wc_flags, UINT32_MAX);
+    }
+}
+
+/* A SEND that has no receive yet keeps the requests behind it together */
+static void hold_back(End *a)
+{
+    POST(a, SEND, .flags = 0, .length = 0);
+}
+
+CASE(rule9_a_write_overtakes_a_read_unless_it_is_fenced)
+{
+    for (int fenced = 0; fenced < 2; fenced++) {
+        End *a = PAIR();
+
+        hold_back(a);
+        POST(a, RDMA_READ, .id = 1, .local = a->buf + 8);
+        POST(a, RDMA_WRITE, .flags = fenced ? IBV_SEND_FENCE : 0);
+        RECEIVE(a->peer);
+        EXPECT(a, 1, SUCCESS);
+        EQUAL(is_zero(a->buf + 8, 8), fenced);
+    }
+}
+
+CASE(rule10_the_responder_limits_reads)
+{
+    End *a = join(new_end(OPTIONS()), new_end(OPTIONS(.rd_atomic = 2)));
+
+    hold_back(a);
+    for (int id = 1; id <= 3; id++) {
+        POST(a, RDMA_READ, .id = id);
+    }
+    RECEIVE(a->peer);
+    EXPECT(a, 1, SUCCESS);
+    EXPECT(a, 2, SUCCESS);
+    EXPECT(a, 3, REM_INV_REQ_ERR);
+}

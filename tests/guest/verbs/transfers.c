@@ -220,7 +220,7 @@ CASE(late_receive_gets_the_message_once)
     End *a = PAIR(), *b = a->peer;
 
     POST(a, SEND, .length = 3000);
-    usleep(200000);
+    CHECK(is_quiet(a->cq));
     RECEIVE(b, .id = 1);
     RECEIVE(b, .id = 2);
     EXPECT(a, 0, SUCCESS);

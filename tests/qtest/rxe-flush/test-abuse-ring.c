@@ -247,25 +247,29 @@ static void test_cq_overflow(void)
 }
 
 /*
- * Each request moves the producer index of its own ring on, so the work never
- * ends. The device must still give the main loop its turns.
+ * The requests take turns to fill their own ring and to empty their CQ, so the
+ * work never ends. The device must still give the main loop its turns.
  */
 static void test_endless_work(void)
 {
     RxfNic *nic;
     g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
     Drv *drv = &nic->drv;
-    DrvQp *qp = drv_create_qp(drv, (DrvQpInit) { .log_slots = 2 });
-    DrvMr ring = drv_reg_mr(drv, 0, qp->sq.base, DRV_PAGE_SIZE, DRV_ACCESS_RW);
-    DrvWr wr = {
-        .opcode = RXF_WR_ATOMIC_WRITE,
-        .addr = ring.addr + PRODUCER,
-        .rkey = ring.key,
-    };
+    DrvQueue *cq = drv_create_cq(drv, 1);
+    DrvQp *qp = drv_create_qp(drv, (DrvQpInit) { .log_slots = 2,
+                                                 .send_cq = cq });
+    DrvMr ram = drv_reg_mr(drv, 0, 0, RXF_RAM_SIZE, DRV_ACCESS_RW);
 
     drv_connect(qp, rxf_create_qp(nic));
     for (int i = 0; i < 4; i++) {
-        wr.value = (i + 2) % 4;
+        DrvWr wr = {
+            .opcode = RXF_WR_ATOMIC_WRITE,
+            .flags = RXF_SEND_FENCE | (i % 2 ? RXF_SEND_SIGNALED : 0),
+            .addr = i % 2 ? cq->ring.base + CONSUMER : qp->sq.base + PRODUCER,
+            .rkey = ram.key,
+            .value = i % 2 ? i / 2 : 3 - i,
+        };
+
         qtest_writel(vm->qts, qp->sq.base + CONSUMER, i);
         g_assert_true(drv_queue_send(qp, &wr));
     }

@@ -126,14 +126,21 @@ static void test_persist_fail(Fixture *f, const void *unused)
 /* Long enough for the requester to repeat itself */
 static void test_persist_delay(Fixture *f, const void *unused)
 {
-    rxf_set(f->nic, "fault-persist-delay", "'1s'");
+    rxf_set(f->nic, "fault-persist-delay", "'400ms'");
     drv_post_send(f->loop.requester, rxf_flush_wr(&f->loop, 0, 64));
-    rxf_advance(f->vm, NANOSECONDS_PER_SECOND - 1);
+    rxf_advance(f->vm, 400 * SCALE_MS - 1);
     rxf_assert_no_completion(f->loop.requester);
     rxf_advance(f->vm, 1);
     drv_expect(f->loop.requester->send_cq, RXF_WR_FLUSH, RXF_WC_SUCCESS);
     g_assert_cmpuint(rxf_counter(f->nic, "retransmissions"), >, 0);
     g_assert_cmpuint(rxf_counter(f->nic, "persistent_flushes"), ==, 1);
+
+    /* That is longer than eight timeouts */
+    rxf_set(f->nic, "fault-persist-delay", "'1s'");
+    drv_post_send(f->loop.requester, rxf_flush_wr(&f->loop, 0, 64));
+    g_assert_cmpuint(rxf_wait_with_time(f->loop.requester,
+                                        10 * SCALE_MS).status, ==,
+                     RXF_WC_RETRY_EXC_ERR);
 }
 
 /* A bit for each of 64 packets that gets through */

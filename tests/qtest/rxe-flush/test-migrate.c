@@ -98,7 +98,7 @@ static void test_wire(void)
     g_assert_cmphex(qtest_readb(vm->qts, write.addr + 2047), ==, 0xff);
 }
 
-/* The sync stays behind, so the FLUSH is repeated, and the WRITE after it */
+/* The sync stays behind, and the one that loading makes stands in for it */
 static void test_during_sync(void)
 {
     RxfNic *nic;
@@ -109,8 +109,6 @@ static void test_during_sync(void)
     drv_post_send(pair.requester, rxf_flush_wr(&pair, 0, 64));
     drv_post_send(pair.requester, rxf_wr(&pair, RXF_WR_WRITE, 4096, 32));
     migrate(vm);
-    rxf_assert_no_completion(pair.requester);
-    rxf_advance(vm, NANOSECONDS_PER_SECOND);
     drv_expect(pair.requester->send_cq, RXF_WR_FLUSH, RXF_WC_SUCCESS);
     drv_expect(pair.requester->send_cq, RXF_WR_WRITE, RXF_WC_SUCCESS);
     g_assert_cmpuint(rxf_counter(nic, "unflushed_bytes"), ==, 32);

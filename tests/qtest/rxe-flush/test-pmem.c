@@ -43,12 +43,15 @@ static void tear_down(Fixture *f, const void *unused)
     rxf_wire_free(f->wire);
 }
 
-/* Leaves a FLUSH waiting at the gate, with a WRITE to offset 0 behind it */
+/* Leaves a FLUSH waiting at the gate, with a fenced WRITE to offset 0 */
 static void hold_flush(Fixture *f)
 {
+    DrvWr write = rxf_wr(&f->pair, RXF_WR_WRITE, 0, 200);
+
+    write.flags |= RXF_SEND_FENCE;
     rxf_write(&f->pair, OFFSET, 200, 1);
     drv_post_send(f->pair.requester, rxf_flush_wr(&f->pair, OFFSET, 200));
-    drv_post_send(f->pair.requester, rxf_wr(&f->pair, RXF_WR_WRITE, 0, 200));
+    drv_post_send(f->pair.requester, write);
     rxf_assert_no_completion(f->pair.requester);
     rxf_gate_expect(f->gate, OFFSET, 200);
 }
@@ -73,12 +76,12 @@ static void test_sync_before_response(Fixture *f, const void *unused)
     rxf_wire_assert_idle(f->wire);
     rxf_gate_expect(f->gate, OFFSET, 200);
 
-    /* Neither a later request nor a retry gets an answer */
+    /* A WRITE goes ahead, but neither it nor a retry gets an answer */
     rxf_wire_send(f->wire, qp, write);
     rxf_wire_send(f->wire, qp, flush);
     rxf_advance(f->vm, NANOSECONDS_PER_SECOND);
     rxf_wire_assert_idle(f->wire);
-    g_assert_true(rxf_remote_holds(&f->pair, 0, 8, 0));
+    g_assert_cmphex(qtest_readb(f->vm->qts, RXF_PMEM_BASE), ==, 'A');
     /* The monitor and other QPs go on */
     qtest_qmp_assert_success(f->vm->qts, "{'execute': 'stop'}");
     qtest_qmp_assert_success(f->vm->qts, "{'execute': 'cont'}");
@@ -87,7 +90,6 @@ static void test_sync_before_response(Fixture *f, const void *unused)
     rxf_gate_release(f->gate, 0);
     g_assert_cmphex(rxf_wire_expect(f->wire, ROCE_OP_READ_RESPONSE, 0).syndrome,
                     ==, ROCE_ACK_NO_CREDITS);
-    RXF_WAIT_FOR(qtest_readq(f->vm->qts, RXF_PMEM_BASE) == 0x4141414141414141);
     g_assert_false(rxf_gate_has_call(f->gate));
 }
 
@@ -236,7 +238,7 @@ static void test_file_offset(void)
     g_assert_cmpstr(contents + 2 * MiB + OFFSET, ==, "durable");
 }
 
-/* As on a DAX mapping, where libpmem2 flushes caches instead */
+/* As on a DAX filesystem, whose metadata no write-back of a cache saves */
 static void test_cache_line_granularity(void)
 {
     Fixture f;
@@ -244,10 +246,33 @@ static void test_cache_line_granularity(void)
     g_setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", true);
     set_up(&f, NULL);
     g_unsetenv("PMEM2_FORCE_GRANULARITY");
-    rxf_write(&f.pair, OFFSET, 200, 1);
-    rxf_run(&f.pair, rxf_flush_wr(&f.pair, OFFSET, 200), RXF_WC_SUCCESS);
-    g_assert_false(rxf_gate_has_call(f.gate));
+    hold_flush(&f);
+    rxf_gate_release(f.gate, 0);
+    drv_expect(f.cq, RXF_WR_FLUSH, RXF_WC_SUCCESS);
     tear_down(&f, NULL);
+}
+
+static void test_read_after_failed_sync(void)
+{
+    g_autoptr(RxfVm) vm = rxf_vm_new();
+    g_autoptr(RxfGate) gate = NULL;
+    RxfNic *nic = rxf_vm_add_nic(vm, "platform=ddio-off");
+    RxfPair first, later;
+
+    rxf_vm_add_pmem(vm);
+    gate = rxf_vm_start_gated(vm);
+    first = rxf_pmem_pair(nic, nic);
+    later = rxf_pmem_pair(nic, nic);
+    rxf_write(&first, 0, 200, 1);
+    drv_post_send(first.requester, rxf_wr(&first, RXF_WR_READ, 0, 8));
+    rxf_gate_expect(gate, 0, 200);
+    rxf_gate_release(gate, EIO);
+    drv_expect(first.requester->send_cq, RXF_WR_READ, RXF_WC_REM_OP_ERR);
+
+    /* A READ that has nothing to persist promises nothing */
+    rxf_run(&later, rxf_wr(&later, RXF_WR_READ, 0, 8), RXF_WC_SUCCESS);
+    rxf_write(&later, MiB, 200, 2);
+    rxf_run(&later, rxf_wr(&later, RXF_WR_READ, 0, 8), RXF_WC_REM_OP_ERR);
 }
 
 /* This sync is made in the main loop, so only the wire can be watched */
@@ -378,6 +403,8 @@ void rxf_add_pmem_tests(void)
     add("destroy-in-sync", test_destroy);
     qtest_add_func("rxe-flush/pmem/file-offset", test_file_offset);
     qtest_add_func("rxe-flush/pmem/cache-line", test_cache_line_granularity);
+    qtest_add_func("rxe-flush/pmem/read-after-failed-sync",
+                   test_read_after_failed_sync);
     qtest_add_func("rxe-flush/pmem/tmpfs", test_tmpfs);
     qtest_add_func("rxe-flush/pmem/not-persistent", test_not_persistent);
     qtest_add_func("rxe-flush/pmem/hot-plugged", test_hot_plugged_nvdimm);

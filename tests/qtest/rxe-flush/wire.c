@@ -73,8 +73,13 @@ size_t rxf_wire_receive_frame(RxfWire *wire)
 
 void rxf_wire_assert_idle(RxfWire *wire)
 {
+    RoceProbe probe;
+
     rxf_settle(wire->nic->vm);
-    g_assert_false(rxf_wire_has_input(wire));
+    while (rxf_wire_has_input(wire)) {
+        g_assert_true(roce_probe_parse(wire->frame,
+                                       rxf_wire_receive_frame(wire), &probe));
+    }
 }
 
 RxfPair rxf_wire_pair(RxfWire *wire)

@@ -137,6 +137,7 @@ static const RoceOps ops = {
     .persist_range = host_persist_range,
     .persist_writes_of = host_persist_writes_of,
     .persist_commit = host_persist_commit,
+    .persist_start = host_persist_start,
     .send = send_frame,
     .now_ns = now_ns,
     .set_timer = set_timer,

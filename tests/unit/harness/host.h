@@ -119,15 +119,16 @@ void host_pmem_track(Host *host, uint64_t addr, const void *buf, size_t len,
                      const RoceOrigin *origin);
 bool host_can_persist(void *host, uint64_t addr, uint64_t len);
 bool host_persist_range(void *host, uint64_t addr, uint64_t len);
-void host_persist_writes_of(void *host, uint32_t qpn);
+bool host_persist_writes_of(void *host, uint32_t qpn);
 void host_persist_commit(void *host, uint64_t ticket);
+void host_persist_start(void *host);
 bool host_is_syncing(const Host *host);
 /* Whether a FLUSH of some of this range is unfinished */
 bool host_is_flushing(const Host *host, uint64_t addr, uint64_t len);
 void host_finish_sync(Host *host, bool durable);
 /* Takes back what the tracker says is lost, and returns how many bytes */
 size_t host_cut_power(Host *host, uint64_t seed);
-/* Saves and loads the tracker, and forgets unfinished syncs */
+/* Saves and loads the tracker, which finishes all syncs */
 void host_pmem_migrate(Host *host);
 
 /* stream.c */

@@ -145,6 +145,13 @@ void end_recv(End *end, uint64_t id, uint32_t length)
     drv_post_recv(end->qp, id, drv_sge(end->mr, 0, length));
 }
 
+void end_set_port(End *end, bool link_up, uint32_t mtu)
+{
+    end->host->port.link_up = link_up;
+    end->host->port.mtu = mtu;
+    roce_set_port(end->host->dev, &end->host->port);
+}
+
 uint64_t end_word(End *end, size_t offset)
 {
     uint64_t word;

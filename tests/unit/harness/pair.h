@@ -58,6 +58,7 @@ DrvWr pair_pmem_write(Pair *p, uint64_t id, uint32_t offset, uint32_t length);
 struct rxf_cqe pair_do(Pair *p, DrvWr wr, enum rxf_wc_status status);
 
 void end_recv(End *end, uint64_t id, uint32_t length);
+void end_set_port(End *end, bool link_up, uint32_t mtu);
 uint64_t end_word(End *end, size_t offset);
 /* These let all work finish that needs no time, and then check */
 void assert_untouched(End *end);

@@ -94,11 +94,12 @@ bool host_persist_range(void *opaque, uint64_t addr, uint64_t len)
 }
 
 /* Only the tracker knows which bytes these are */
-void host_persist_writes_of(void *opaque, uint32_t qpn)
+bool host_persist_writes_of(void *opaque, uint32_t qpn)
 {
     uint64_t offset, len;
 
     roce_tracker_flush_qp(((Host *)opaque)->tracker, qpn, &offset, &len);
+    return true;
 }
 
 bool host_is_syncing(const Host *host)
@@ -106,8 +107,9 @@ bool host_is_syncing(const Host *host)
     return host->sync.tickets->len;
 }
 
-static void start_sync(Host *host)
+void host_persist_start(void *opaque)
 {
+    Host *host = opaque;
     Sync idle = host->sync;
 
     if (!host_is_syncing(host) && host->next_sync.tickets->len) {
@@ -122,7 +124,6 @@ void host_persist_commit(void *opaque, uint64_t ticket)
     Host *host = opaque;
 
     g_array_append_val(host->next_sync.tickets, ticket);
-    start_sync(host);
 }
 
 static bool sync_overlaps(const Sync *sync, uint64_t offset, uint64_t len)
@@ -166,7 +167,7 @@ void host_finish_sync(Host *host, bool durable)
     if (!durable) {
         end_sync(host, &host->next_sync, false);
     }
-    start_sync(host);
+    host_persist_start(host);
 }
 
 typedef struct Cut {
@@ -200,6 +201,9 @@ size_t host_cut_power(Host *host, uint64_t seed)
 
 void host_pmem_migrate(Host *host)
 {
-    forget_syncs(host);
+    g_array_set_size(host->sync.tickets, 0);
+    g_array_set_size(host->next_sync.tickets, 0);
+    end_sync(host, &host->sync, true);
+    end_sync(host, &host->next_sync, true);
     stream_reload_tracker(host->tracker);
 }

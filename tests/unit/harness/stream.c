@@ -53,7 +53,7 @@ const char *stream_load(MigrateFunc *migrate, void *object, const uint8_t *data,
                         size_t len)
 {
     Input input = { data, len };
-    RoceStream stream = { true, consume, &input, NULL };
+    RoceStream stream = { true, consume, &input, NULL, 0 };
     bool loaded = migrate(object, &stream);
 
     g_assert_true(loaded == !stream.error);
@@ -67,4 +67,5 @@ void stream_reload_tracker(RoceTracker *tracker)
                                     state->len);
 
     g_assert_cmpstr(error, ==, NULL);
+    roce_tracker_sync_done(tracker, true);
 }

@@ -3,7 +3,8 @@
  * The programs in a simulation, and the model that they are held to
  *
  * The model knows no packets. A flow's requests run one at a time, as they are
- * posted, on a plain copy of its target. The engines must do the same.
+ * posted, on a plain copy of its target. The engines must do the same, except
+ * that a WRITE with no fence may take effect before an earlier READ or FLUSH.
  */
 
 #ifndef TESTS_UNIT_SIM_FLOW_H
@@ -45,6 +46,8 @@ typedef struct Op {
     uint32_t length;
     uint32_t imm;               /* or the key that it invalidates */
     bool signaled;
+    bool fenced;
+    bool races;                 /* a READ whose range an unfenced WRITE changes */
     bool persistent;
     bool on_counter;
     Buffer local;
@@ -73,6 +76,7 @@ typedef struct Flow {
     bool lossless;              /* so unreliable messages must all arrive */
     uint32_t ah;
     uint32_t first_psn;
+    uint8_t depth;              /* of READs and atomics, at both ends */
     Doom doom;
     unsigned doomed_op;         /* the first that may be spoiled */
 
@@ -96,7 +100,8 @@ typedef struct Flow {
 
     int64_t next_post, next_receive;
     int64_t progress_at;
-    uint32_t consumer;          /* of the send ring, as last seen */
+    uint32_t acknowledged;      /* its PSN, as last seen */
+    uint64_t timeouts;          /* of its node, at progress_at */
     bool drained;               /* in SQD */
 } Flow;
 
@@ -125,6 +130,7 @@ void buffer_copy(Node *node, const Buffer *buffer, uint8_t *bytes, size_t len,
                  bool into_buffer);
 void model_execute(Flow *flow, Op *op, const DrvWr *wr);
 void model_poll(Flow *flow, SimTally *tally);
+void model_check_overtaker(const Flow *flow, uint32_t offset, size_t len);
 void model_check_end(Flow *flow);
 void model_check_counter(Node *node);
 

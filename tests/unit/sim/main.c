@@ -100,6 +100,8 @@ int main(int argc, char **argv)
         sim_run(replay, true, &tally);
     } else if (!run_jobs(&tally)) {
         return 1;
+    } else if (seeds >= SIM_ENOUGH_SEEDS) {
+        sim_check_tally(&tally, seeds);
     }
     sim_print_tally(&tally);
     printf("seeds %" PRId64 " to %" PRIu64 " passed\n", first,

@@ -107,6 +107,54 @@ static void check_addition(Flow *flow, const Op *op)
     flow->to->seen[found] = true;
 }
 
+static bool is_write(const Op *op)
+{
+    return op->opcode == RXF_WR_WRITE || op->opcode == RXF_WR_WRITE_IMM;
+}
+
+static bool covers(const Op *op, uint32_t offset, size_t len)
+{
+    return offset >= op->offset && offset + len <= op->offset + op->length;
+}
+
+/* A fence holds back all that is behind it too */
+#define FOR_EACH_OVERTAKER(later, flow, op) \
+    for (const Op *later = (op) + 1; \
+         later < &(flow)->ops[(flow)->posted] && !later->fenced; later++)
+
+/* Each byte is as the READ found it, or as a WRITE that may overtake left it */
+static void check_racing_read(Flow *flow, const Op *op, SimTally *tally)
+{
+    g_autofree uint8_t *bytes = g_malloc(op->length);
+
+    buffer_copy(flow->from, &op->local, bytes, op->length, false);
+    tally->overtaken_reads += !!memcmp(bytes, op->data, op->length);
+    for (uint32_t i = 0, at = op->offset; i < op->length; i++, at++) {
+        bool known = bytes[i] == op->data[i];
+
+        FOR_EACH_OVERTAKER(later, flow, op) {
+            known = known || (is_write(later) && covers(later, at, 1) &&
+                              bytes[i] == later->data[at - later->offset]);
+        }
+        CHECK(flow, op, known, "it brought back what nothing had written");
+    }
+}
+
+/* These bytes of the target change while a persistent FLUSH is unfinished */
+void model_check_overtaker(const Flow *flow, uint32_t offset, size_t len)
+{
+    for (unsigned i = flow->completed; i < flow->posted; i++) {
+        FOR_EACH_OVERTAKER(later, flow, &flow->ops[i]) {
+            if (flow->ops[i].persistent && is_write(later) &&
+                covers(later, offset, len)) {
+                return;
+            }
+        }
+    }
+    sim_fail("flow %u: a request that must wait overtook a FLUSH",
+             flow->number);
+}
+
 static void check_success(Flow *flow, const Op *op, SimTally *tally)
 {
     Host *host = flow->to->host;
@@ -114,6 +162,8 @@ static void check_success(Flow *flow, const Op *op, SimTally *tally)
     CHECK(flow, op, !op->status, "it succeeded, and should have failed");
     if (op->on_counter) {
         check_addition(flow, op);
+    } else if (op->races) {
+        check_racing_read(flow, op, tally);
     } else if (op->opcode >= RXF_WR_READ && op->opcode <= RXF_WR_FETCH_ADD) {
         CHECK(flow, op, buffer_holds(flow->from, &op->local, 0, op->data,
                                      op->length), "it brought back wrong data");
@@ -127,6 +177,12 @@ static void check_success(Flow *flow, const Op *op, SimTally *tally)
               "the FLUSH completed, and its range is not durable");
         tally->flushes++;
     }
+}
+
+static void check_error_fields(const struct rxf_cqe *cqe)
+{
+    sim_check(!cqe->status || (cqe->opcode & cqe->byte_len) == UINT32_MAX,
+              "an error completion has an opcode or a length");
 }
 
 /* A dead peer's last answers can be lost, and then only the timer is left */
@@ -228,10 +284,16 @@ static bool next_completion(Flow *flow, DrvQueue *cq, const char *what,
     if (!drv_poll(cq, cqe)) {
         return false;
     }
+    check_error_fields(cqe);
     sim_note(cqe->wr_id << 8 | cqe->status);
     sim_trace("flow %u completes %s %u with status %u", flow->number, what,
               (unsigned)cqe->wr_id, cqe->status);
     return true;
+}
+
+static uint32_t ring_used(const DrvRing *ring)
+{
+    return (ring->index - drv_ring_consumer(ring)) % (1u << ring->log_slots);
 }
 
 void model_poll(Flow *flow, SimTally *tally)
@@ -244,6 +306,9 @@ void model_poll(Flow *flow, SimTally *tally)
     while (next_completion(flow, flow->peer->recv_cq, "receive", &cqe)) {
         received(flow, &cqe);
     }
+    sim_check(ring_used(&flow->qp->sq) == flow->posted - flow->completed,
+              "flow %u: its slots are not freed by completions, and by nothing "
+              "else", flow->number);
 }
 
 void model_check_end(Flow *flow)

@@ -11,6 +11,7 @@
 #include "hw/rdma/roce/packet.h"
 
 #define CALM_AFTER      (PATIENCE / 16)
+#define CALM_TIMEOUTS   3
 #define MAX_HOLD_UP     (PATIENCE / 32)     /* of a pause, full wire or sync */
 #define SETTLE_TIME     (2 * MAX_HOLD_UP + 40 * MS)
 #define TIME_LIMIT      (60 * SECOND)
@@ -95,16 +96,24 @@ static void set_calm(Network *net, bool calm)
     }
 }
 
+/* Where the device knows of a loss, the retries come as fast as the QP asks */
 static bool is_stuck(Network *net, Flow *flow)
 {
-    uint32_t consumer = drv_ring_consumer(&flow->qp->sq);
+    RoceDevice *dev = flow->from->host->dev;
+    uint64_t timeouts = roce_counter(dev, RXF_CNT_TIMEOUTS);
+    RoceQpInfo info;
 
-    if (consumer != flow->consumer || consumer == flow->qp->sq.index) {
-        flow->consumer = consumer;
+    roce_describe_qp(dev, flow->qp->qpn, &info);
+    if (info.unacked_psn != flow->acknowledged ||
+        drv_ring_consumer(&flow->qp->sq) == flow->qp->sq.index ||
+        (!info.in_flight && !flow->drained)) {
+        flow->acknowledged = info.unacked_psn;
         flow->progress_at = now(net);
+        flow->timeouts = timeouts;
         return false;
     }
-    return is_due(net, flow->progress_at + CALM_AFTER);
+    return timeouts - flow->timeouts >= CALM_TIMEOUTS ||
+           is_due(net, flow->progress_at + CALM_AFTER);
 }
 
 static void toggle_drain(Network *net, Flow *flow)
@@ -303,7 +312,7 @@ static void on_send(Host *from, const uint8_t *frame, size_t len)
     }
 }
 
-/* Only its own flow touches a target, so this is behind an unfinished FLUSH */
+/* Only its own flow touches a target, so this is behind any unfinished FLUSH */
 static void on_write(Host *host, uint64_t addr, size_t len,
                      const RoceOrigin *origin)
 {
@@ -312,11 +321,12 @@ static void on_write(Host *host, uint64_t addr, size_t len,
     for (unsigned i = 0; i < net->cluster.num_flows; i++) {
         const Flow *flow = net->cluster.flows[i];
 
-        sim_check(flow->to->host != host ||
-                  addr - flow->target.addr >= flow->target.length ||
-                  !host_is_flushing(host, flow->target.addr,
-                                    flow->target.length),
-                  "flow %u: a request overtook a FLUSH", i);
+        if (flow->to->host == host &&
+            addr - flow->target.addr < flow->target.length &&
+            host_is_flushing(host, flow->target.addr, flow->target.length)) {
+            model_check_overtaker(flow, addr - flow->target.addr, len);
+            net->tally->overtaken_flushes++;
+        }
     }
 }
 

@@ -155,6 +155,10 @@ static void step(Model *m, bool cpu_stores)
     } else if (what == 19 && sim_one_in(4)) {
         sim_trace("the tracker migrates");
         stream_reload_tracker(m->tracker);
+        raise_to(m->durable, m->claimed, (Range) { 0, SIZE });
+        if (m->syncing) {
+            raise_to(m->durable, m->in_sync, (Range) { 0, SIZE });
+        }
         forget_claims(m);
     }
 }

@@ -100,6 +100,18 @@ void sim_run(uint64_t seed, bool verbose, SimTally *tally)
     tally->digest += run.history;
 }
 
+void sim_check_tally(const SimTally *tally, uint64_t seeds)
+{
+    g_strlcpy(run.epitaph, "the tally failed; no one seed is to blame\n",
+              sizeof(run.epitaph));
+    handle_deaths(name_the_seed);
+#define HAPPENED(name) \
+    sim_check(tally->name >= seeds / 10, "there are too few " #name);
+    SIM_TALLIES(HAPPENED)
+#undef HAPPENED
+    handle_deaths(SIG_DFL);
+}
+
 void sim_print_tally(const SimTally *tally)
 {
 #define PRINT(name) printf("# %-16s %" PRIu64 "\n", #name, tally->name);

@@ -60,6 +60,7 @@ static void create_qp(Flow *flow, Flow *back, enum rxf_qp_type type)
     if (!back->doom && sim_one_in(4)) {
         init.srq = back->srq = drv_create_srq(drv, 0, MIN(log_slots, 4));
     }
+    flow->depth = 1 << sim_below(8);
     flow->privileged = init.privileged;
     flow->qp = back->peer = drv_create_qp(drv, init);
     flow->first_psn = sim_one_in(2) ? PSN_SPACE - 1 - sim_below(60)
@@ -79,8 +80,8 @@ static void start_qp(Flow *flow, Flow *back, uint8_t path_mtu, bool ipv6)
     attr.rq_psn = htole32(back->first_psn);
     attr.timeout = 4 + sim_below(7);
     attr.min_rnr_timer = 8 + sim_below(6);
-    attr.max_rd_atomic = 1 << sim_below(8);
-    attr.max_dest_rd_atomic = 128;
+    attr.max_rd_atomic = flow->depth;
+    attr.max_dest_rd_atomic = back->depth;
     drv_bring_up(flow->qp, attr);
     flow->ah = drv_create_ah(flow->qp->drv, 0, av);
 }

@@ -15,7 +15,10 @@
     X(requests) X(frames) X(faults) X(retransmissions) X(timeouts) \
     X(duplicates) X(rnr_naks) X(icrc_errors) X(psn_wraps) X(flushes) \
     X(failed_requests) X(pauses) X(full_wires) X(migrations) X(drains) \
-    X(resizes) X(power_cuts) X(lost_bytes) X(evicted_bytes)
+    X(resizes) X(power_cuts) X(lost_bytes) X(evicted_bytes) \
+    X(overtaken_flushes) X(overtaken_reads)
+
+#define SIM_ENOUGH_SEEDS 3000
 
 #define SIM_TALLY_FIELD(name) uint64_t name;
 
@@ -27,6 +30,8 @@ typedef struct SimTally {
 /* run.c */
 /* Adds to @tally. On a failure it names the seed, and aborts. */
 void sim_run(uint64_t seed, bool verbose, SimTally *tally);
+/* Fails if something that must be possible has been rare */
+void sim_check_tally(const SimTally *tally, uint64_t seeds);
 void sim_print_tally(const SimTally *tally);
 
 /* For the simulator's own parts. It runs one seed at a time. */

@@ -156,14 +156,30 @@ static void describe(Flow *flow, Op *op, DrvWr *wr)
     }
 }
 
-/* A READ may be executed again, so what would change its result must wait */
-static bool needs_fence(const Flow *flow, const Op *op)
+static bool overlap(const Op *a, const Op *b)
 {
-    for (const Op *read = &flow->ops[flow->completed]; read < op; read++) {
-        if (read->opcode == RXF_WR_READ &&
-            (op->opcode == RXF_WR_SEND_INV ||
-             (op_modifies(op) && op->offset < read->offset + read->length &&
-              read->offset < op->offset + op->length))) {
+    return a->offset < b->offset + b->length &&
+           b->offset < a->offset + a->length;
+}
+
+/*
+ * A READ may be overtaken, or executed again, so what would change its result
+ * must wait. Some WRITEs do not, and then either result is right.
+ */
+static bool needs_fence(Flow *flow, const Op *op)
+{
+    bool dares = op->opcode == RXF_WR_WRITE && sim_one_in(2);
+
+    for (Op *read = &flow->ops[flow->completed]; read < op; read++) {
+        if (read->opcode != RXF_WR_READ) {
+            continue;
+        }
+        if (op_modifies(op) && overlap(op, read)) {
+            if (!dares) {
+                return true;
+            }
+            read->races = true;
+        } else if (op->opcode == RXF_WR_SEND_INV) {
             return true;
         }
     }
@@ -257,8 +273,9 @@ void flow_post(Flow *flow)
     flow->posted++;
     op->signaled = sim_one_in(2) || flow->posted == flow->planned ||
                    flow->posted - flow->completed == capacity(&flow->qp->sq);
+    op->fenced = needs_fence(flow, op) || sim_one_in(10);
     wr.flags = (op->signaled ? RXF_SEND_SIGNALED : 0) |
-               (needs_fence(flow, op) || sim_one_in(30) ? RXF_SEND_FENCE : 0);
+               (op->fenced ? RXF_SEND_FENCE : 0);
     if (flow->qp->type == RXF_QPT_UD) {
         wr.ah = flow->ah;
         wr.qpn = flow->peer->qpn;
