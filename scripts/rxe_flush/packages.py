@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import VERSION, cache, host
-from .build import module, qemu, upstream
+from .build import module, qemu, switch, upstream
 from .paths import ROOT, files_under, snapshot, write_snapshot
 from .step import Step
 
@@ -21,11 +21,12 @@ _LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "examples/log"]
 
 def launcher(output: Path) -> Path:
     host.require(host.BUILD_PACKAGES)
-    emulator = qemu.emulator()
+    emulator, switch_program = qemu.emulator(), switch.program()
 
     def fill(step: Step, root: Path) -> None:
         _add_launcher(root)
         _add_qemu(step, emulator, root)
+        shutil.copy(switch_program, root / _HOME / "prebuilt")
 
     return _build("rxe-flush", "amd64", fill, output)
 
@@ -76,10 +77,7 @@ def _add_qemu(step: Step, emulator: Path, root: Path) -> None:
 
 
 def _expand(template: Path, path: Path) -> None:
-    kernels = re.findall(r"MAJOR == (\d+) && \w+_PATCHLEVEL == (\d+)",
-                         (ROOT / "linux-driver/compat.h").read_text())
-    path.write_text(template.read_text().replace("@VERSION@", VERSION).replace(
-        "@KERNELS@", "|".join("[.]".join(series) for series in kernels)))
+    path.write_text(template.read_text().replace("@VERSION@", VERSION))
 
 
 def _describe_source(debian: Path) -> None:
