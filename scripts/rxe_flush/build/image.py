@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The guest's root file system and kernel, and layers of extra packages."""
 
+import os
+import re
 import shlex
+import shutil
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from .. import cache
+from ..errors import UsageError
 from ..paths import GUEST_FILES
 from ..step import Step
 from ..vm.config import BACKPORTS, STABLE
@@ -20,6 +24,11 @@ PACKAGES = """
     linux-image-amd64 make ndctl netbase pciutils perftest procps
     python3-pyverbs rdma-core rdmacm-utils sparse tiny-initramfs xz-utils
 """.split()
+WITHOUT_KERNEL = [name for name in PACKAGES if not name.startswith("linux-")]
+
+BACKPORTS_SERIES = "7.3"
+# Names an image's folder, which then stands in for every kernel's image.
+OVERRIDE = "RXE_FLUSH_IMAGE"
 
 _UNUSED_MODULES = """
     sound drivers/gpu drivers/media drivers/net/wireless drivers/net/ethernet
@@ -67,14 +76,20 @@ class Image:
 
 
 def base(kernel: str = STABLE) -> Image:
-    kind, packages, suites = "image", PACKAGES, []
+    if folder := os.environ.get(OVERRIDE):
+        image = Image(Path(folder).resolve())
+        if not image.disk.is_file():
+            raise UsageError(f"{OVERRIDE}: {folder} holds no guest image")
+        return image
     if kernel == BACKPORTS:
-        kind, suites = "backports-image", [debian.BACKPORTS]
-        packages = [f"{name}/{debian.BACKPORTS}" if name.startswith("linux-")
-                    else name for name in PACKAGES]
-    key = cache.digest(debian.SUITE, packages, _DPKG_OPTIONS, _SQUASHFS,
+        return cached("backports-image", [PACKAGES, BACKPORTS_SERIES],
+                      _make_backports)
+    return cached("image", PACKAGES, partial(install, "image", PACKAGES))
+
+
+def cached(kind: str, inputs: object, make: Callable[[Path], None]) -> Image:
+    key = cache.digest(debian.SUITE, inputs, _DPKG_OPTIONS, _SQUASHFS,
                        files=[_CUSTOMIZE])
-    make = partial(_make_image, kind, packages, suites)
     return Image(cache.artifact(kind, key, make, keep=2))
 
 
@@ -87,13 +102,39 @@ def layer(image: Image, packages: Sequence[str]) -> Path:
     return folder / "layer.squashfs"
 
 
-def _make_image(kind: str, packages: list[str], extra_suites: Sequence[str],
-                out: Path) -> None:
+def backports_flavour(packages: Iterable[str]) -> str:
+    """Choose what follows `linux-image-`, given the names that Debian has.
+
+    Backports keeps earlier series for a time, and a later one may not suit
+    the driver. So the newest of all is only the last resort.
+    """
+    pattern = re.compile(rf"linux-image-({re.escape(BACKPORTS_SERIES)}"
+                         r"(?:\.(\d+))?\+deb\d+-amd64)")
+    found = [(int(match[2] or 0), match[1])
+             for match in map(pattern.fullmatch, packages) if match]
+    return max(found)[1] if found else "amd64"
+
+
+def _make_backports(out: Path) -> None:
+    with Step(f"listing the kernels of {debian.BACKPORTS}", "fetch") as step:
+        archive = debian.Archive(step, out / "apt", debian.BACKPORTS)
+        flavour = backports_flavour(archive.names("linux-image-"))
+    shutil.rmtree(out / "apt")
+    kernel = [f"linux-{part}-{flavour}/{debian.BACKPORTS}"
+              for part in ("headers", "image")]
+    install("backports-image", [*WITHOUT_KERNEL, *kernel], out,
+            extra_suites=[debian.BACKPORTS])
+
+
+def install(kind: str, packages: Sequence[str], out: Path, *hooks: str,
+            extra_suites: Sequence[str] = ()) -> None:
+    """Make an image in `out`. The packages or the hooks bring one kernel."""
     image, tar = Image(out), out / "root.tar"
     with Step("building the guest image (about 2 minutes)", kind) as step:
         _mmdebstrap(step, tar, "--variant=apt",
                     f"--include={','.join(packages)}",
                     *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
+                    *(f"--customize-hook={hook}" for hook in hooks),
                     f"--customize-hook=upload {_quote(_CUSTOMIZE)} /customize",
                     '--customize-hook=chroot "$1" sh /customize',
                     '--customize-hook=rm "$1/customize"',
