@@ -140,6 +140,12 @@ class Device(LauncherTest):
         self.assertEqual(sorted(result.stdout.splitlines()),
                          [b"[node0] memory_controller", b"[node1] cpu_cache"])
 
+    def test_crash_test_names_a_forgotten_share(self):
+        (self.folder / "t.sh").touch()
+        result = launcher("crash-test", "--nodes", "1", "--workload", "./t.sh",
+                          "--check", "true", cwd=self.folder)
+        self.assertEnded(result, 3, "./t.sh is on the host")
+
     def test_the_device_refuses_bad_options_before_any_guest_boots(self):
         for option, value, message in (
                 ("--device-option", "colour=red", "unknown property 'colour'"),
