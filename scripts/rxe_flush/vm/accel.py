@@ -11,7 +11,10 @@ from ..build.artifacts import Artifacts
 from ..errors import Error
 from ..progress import say
 
-_TRIAL_SECONDS = 8
+# Broken KVM tends to hang, so a trial ends when its console falls silent. One
+# that is only slow, as when nested, goes on. Asking for KVM buys more time.
+_SILENT_SECONDS = {"auto": 8, "kvm": 30}
+_TRIAL_SECONDS = 300
 
 
 def choose(wanted: str, artifacts: Artifacts) -> str:
@@ -20,7 +23,7 @@ def choose(wanted: str, artifacts: Artifacts) -> str:
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         problem = "/dev/kvm is missing, or not open to this user"
     else:
-        log = _trial(artifacts, retry=wanted == "kvm") / "log"
+        log = _trial(artifacts, wanted)
         if _booted(log):
             return "kvm"
         problem = f"a trial guest did not boot; see {log}"
@@ -33,27 +36,37 @@ def _booted(log: Path) -> bool:
     return b"Unable to mount root" in log.read_bytes()
 
 
-def _trial(artifacts: Artifacts, retry: bool) -> Path:
-    """Boot a kernel with no root, once for each kind of host."""
+def _trial(artifacts: Artifacts, wanted: str) -> Path:
+    """Return a trial's log. A failure stands, unless KVM is asked for."""
     def make(out: Path) -> None:
         say("trying whether KVM works here...")
-        with (out / "log").open("wb") as log:
-            guest = process.spawn(
-                [artifacts.emulator, "-accel", "kvm", "-cpu", "max", "-m",
-                 "512", "-machine", "q35", "-nodefaults", "-display", "none",
-                 "-no-reboot", "-serial", "stdio", "-kernel",
-                 artifacts.image.kernel, "-append",
-                 "console=ttyS0 quiet panic=-1"], log, orphan_signal="KILL")
-        try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                guest.wait(_TRIAL_SECONDS)
-        finally:
-            process.stop(guest)
+        _boot_with_no_root(artifacts, out / "log", _SILENT_SECONDS[wanted])
         say("it does" if _booted(out / "log") else "it does not")
+        tried.append(out)
 
-    key = cache.digest(tuple(os.uname()))
-    folder = cache.artifact("kvm", key, make)
-    if retry and not _booted(folder / "log"):
+    tried: list[Path] = []
+    folder = cache.artifact("kvm", cache.digest(tuple(os.uname())), make)
+    if wanted == "kvm" and not (tried or _booted(folder / "log")):
         with cache.lock("kvm"):
             make(folder)
-    return folder
+    return folder / "log"
+
+
+def _boot_with_no_root(artifacts: Artifacts, log: Path, silence: int) -> None:
+    with log.open("wb") as output:
+        guest = process.spawn(
+            [artifacts.emulator, "-accel", "kvm", "-cpu", "max", "-m", "512",
+             "-machine", "q35", "-nodefaults", "-display", "none",
+             "-no-reboot", "-serial", "stdio", "-kernel",
+             artifacts.image.kernel, "-append",
+             "console=ttyS0 earlyprintk=ttyS0 panic=-1"],
+            output, orphan_signal="KILL")
+    try:
+        for _ in range(_TRIAL_SECONDS // silence):
+            size = log.stat().st_size
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                guest.wait(silence)
+            if log.stat().st_size == size:
+                break
+    finally:
+        process.stop(guest)
