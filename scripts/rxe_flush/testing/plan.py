@@ -9,7 +9,7 @@ from .. import host
 from ..build import qemu, upstream
 from ..errors import Error
 from ..vm.config import BACKPORTS, STABLE
-from . import fuzz, lint, pyunit, subject, tiers
+from . import fuzz, kasan, lint, pyunit, subject, tiers
 from .report import Report
 from .subject import Subject
 
@@ -20,6 +20,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "lint": [lint.run],
     "guest": [tiers.guest],
     "install": [partial(pyunit.run, tier="install", package="install")],
+    "nested": [partial(pyunit.run, tier="nested", package="nested")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
     "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
 }
@@ -55,6 +56,8 @@ def run_slow(report: Report) -> None:
          partial(choose, backports_qemu=True)),
         ("backports-kernel", ["lint-driver", "guest"],
          partial(choose, kernel=BACKPORTS)),
+        ("kasan", ["guest"], lambda: Subject(image=kasan.guest_image())),
+        ("kvm", ["nested"], choose),
     ]
     # Listing a run's cases takes a long build, so skip those not asked for.
     named = [entry for entry in runs if report.names(entry[0])]

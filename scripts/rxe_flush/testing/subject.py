@@ -2,10 +2,13 @@
 """Which QEMU and which kernel are being tested."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from unittest import mock
 
 from ..build import qemu
+from ..build.image import OVERRIDE, Image
 from ..vm.config import STABLE
 
 
@@ -13,6 +16,7 @@ from ..vm.config import STABLE
 class Subject:
     variant: qemu.Variant = field(default_factory=qemu.Variant)
     kernel: str = STABLE
+    image: Image | None = None  # in place of that kernel's
 
 
 _current = Subject()
@@ -26,7 +30,10 @@ def current() -> Subject:
 def chosen(subject: Subject) -> Iterator[None]:
     global _current
     previous, _current = _current, subject
+    # By the environment, it also reaches the launchers that tests start.
+    settings = {OVERRIDE: str(subject.image.folder)} if subject.image else {}
     try:
-        yield
+        with mock.patch.dict(os.environ, settings):
+            yield
     finally:
         _current = previous

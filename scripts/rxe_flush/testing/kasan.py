@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A guest image whose kernel has lockdep and KASAN, as none of Debian's do."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from .. import cache, host
+from ..build import debian, image
+from ..errors import Error
+from ..paths import ROOT
+from ..step import Step
+
+_SOURCE = "linux-source-6.12"
+_OPTIONS = ROOT / "tests/kernel/kasan.config"
+_PACK = ROOT / "tests/kernel/pack.sh"
+
+
+def guest_image() -> image.Image:
+    def make(out: Path) -> None:
+        host.require([*host.BUILD_PACKAGES, "bc", "libelf-dev"])
+        tar = out / "kernel.tar"
+        with cache.work_tree("kasan", _SOURCE, keep=1) as tree:
+            if not (tree / "linux").exists():
+                _fetch(tree / "linux")
+            _compile(tree / "linux", tar)
+        image.install("kasan-image", image.WITHOUT_KERNEL, out,
+                      f"tar-in {shlex.quote(str(tar))} /")
+        tar.unlink()
+
+    inputs = [image.WITHOUT_KERNEL, _SOURCE, _settings(_OPTIONS),
+              _PACK.read_bytes()]
+    return image.cached("kasan-image", inputs, make)
+
+
+def _settings(config: Path) -> list[str]:
+    return sorted(line for line in config.read_text().splitlines()
+                  if line.startswith("CONFIG_"))
+
+
+def _fetch(linux: Path) -> None:
+    scratch = linux.with_name("fetching")
+    shutil.rmtree(scratch, ignore_errors=True)
+    with Step(f"fetching {_SOURCE}", "fetch") as step:
+        debian.Archive(step, scratch / "apt").unpack([_SOURCE], scratch)
+        step.run("tar", "-xf", f"usr/src/{_SOURCE}.tar.xz", cwd=scratch)
+    (scratch / _SOURCE).rename(linux)
+    shutil.rmtree(scratch)
+
+
+def _compile(linux: Path, tar: Path) -> None:
+    with Step("building Linux with KASAN (about 20 minutes)", "kasan") as step:
+        step.run("make", f"KCONFIG_ALLCONFIG={_OPTIONS}", "allnoconfig",
+                 cwd=linux)
+        # Kconfig silently drops an option that lacks what it depends on.
+        if lost := {*_settings(_OPTIONS)} - {*_settings(linux / ".config")}:
+            raise Error(f"{_SOURCE} did not take {', '.join(sorted(lost))}")
+        step.run("make", f"-j{len(os.sched_getaffinity(0))}", "bzImage",
+                 "modules", cwd=linux)
+        step.run("sh", _PACK, tar, cwd=linux)

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""An emulated CPU has AMD's virtualization, so a guest can be a KVM host.
+
+That guest runs the launcher of the Debian package.
+"""
+
+import re
+import subprocess
+import unittest
+
+from rxe_flush import cache, host, packages
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import GIB, Config
+from rxe_flush.vm.options import shared_folder
+
+_LIBRARIES = ("libfdt1", "libglib2.0-0t64", "libisal2", "libpmem1",
+              "libpmem2", "libslirp0")
+_TIMEOUT = 1200
+
+# The guest has no mirror. It borrows what its own boot had the host build.
+_BECOME_HOST = """
+modprobe kvm_amd
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 store /mnt
+cp -a /share/usr /
+mkdir -p ~/.cache/rxe-flush/store
+touch ~/.cache/rxe-flush/rxe-flush-cache
+find /mnt -mindepth 1 -maxdepth 1 ! -name 'kvm-*' ! -name '*-unfinished' \
+    -exec ln -st ~/.cache/rxe-flush/store {} +
+"""
+
+_RPING = """
+dmesg | grep 'Hypervisor detected'
+rping -s -C 3 -V &
+until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done
+rping -c -a node0 -C 3 -S 64 -vV
+wait $!
+"""
+
+
+class Kvm(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        share = cache.new_run_folder()
+        cls.addClassCleanup(cache.remove_if_unused, share)
+        cls.addClassCleanup(cache.release, share)
+        subprocess.run(["dpkg-deb", "--extract", packages.launcher(share),
+                        share], check=True)
+        cls.cluster = cls.enterClassContext(Cluster(Config(
+            accel="tcg", memory=3 * GIB, share=share,
+            packages=(*host.GUEST_PACKAGES, *_LIBRARIES),
+            qemu_args=tuple(shared_folder("store", cache.area("store"))))))
+        cls.cluster[0].run(["sh", "-ec", _BECOME_HOST], timeout=_TIMEOUT)
+
+    def launcher(self, *arguments, **options):
+        result = self.cluster[0].run(["rxe-flush", *arguments], cwd="/root",
+                                     timeout=_TIMEOUT, **options)
+        self.cluster.check()
+        return result
+
+    def test_rping(self):
+        output = self.launcher("run", "--accel", "kvm", "--", "sh", "-ec",
+                               _RPING).stdout
+        self.assertIn("Hypervisor detected: KVM", output)
+        self.assertIn("rdma-ping-2", output)
+
+    def refusals(self, device, *names):
+        """Set properties under KVM, and return the monitor's errors."""
+        commands = "".join(f"qom-set rxf0 {name}\n" for name in names)
+        output = self.launcher(
+            "qemu", "-accel", "kvm", "-S", "-machine", "q35", "-nodefaults",
+            "-display", "none", "-monitor", "stdio", "-device",
+            f"rxe-flush-pci,id=rxf0{device}",
+            input=f"{commands}info kvm\nquit\n".encode()).stdout
+        self.assertIn("kvm support: enabled", output)
+        return re.findall("Error: (.*)", output)
+
+    def test_power_failures_are_refused(self):
+        errors = self.refusals("", "power-fail true", "power-fail-at-write 1",
+                               "power-fail-at-flush 1")
+        self.assertEqual(len(errors), 3, errors)
+        for error in errors:
+            self.assertIn("KVM does not report CLWB", error)
+
+    def test_power_fails_if_write_backs_do_not_matter(self):
+        for device in (",only-flush-persists=on", ",platform=eadr"):
+            self.assertEqual(self.refusals(device, "power-fail true"), [])
