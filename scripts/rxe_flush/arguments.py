@@ -134,7 +134,8 @@ def add_kernel(parser: argparse.ArgumentParser) -> None:
         "--kernel", type=str.lower, choices=config.KERNELS,
         default=config.STABLE,
         help="the guests' kernel: stable (default) is Debian 13's Linux 6.12, "
-        "and backports is the newest in trixie-backports")
+        "and backports is Linux 7.3 from trixie-backports, or its newest once "
+        "it has no 7.3")
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

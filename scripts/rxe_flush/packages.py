@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import VERSION, cache, host
+from . import VERSION, arch, cache, host
 from .build import module, qemu, switch, upstream
 from .paths import ROOT, files_under, snapshot, write_snapshot
 from .step import Step
@@ -28,7 +28,7 @@ def launcher(output: Path) -> Path:
         _add_qemu(step, emulator, root)
         shutil.copy(switch_program, root / _HOME / "prebuilt")
 
-    return _build("rxe-flush", "amd64", fill, output)
+    return _build("rxe-flush", arch.DEBIAN_NAME, fill, output)
 
 
 def driver(output: Path) -> Path:

@@ -5,23 +5,22 @@ import os
 import re
 import shlex
 import shutil
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from .. import cache
+from .. import arch, cache
 from ..errors import UsageError
 from ..paths import GUEST_FILES
 from ..step import Step
 from ..vm.config import BACKPORTS, STABLE
 from . import debian
 
-PACKAGES = """
+PACKAGES = f"""
     ethtool gcc ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod
-    libc6-dev libibverbs-dev librdmacm-dev linux-headers-amd64
-    linux-image-amd64 make ndctl netbase pciutils perftest procps
+    libc6-dev libibverbs-dev librdmacm-dev linux-headers-{arch.DEBIAN_NAME}
+    linux-image-{arch.DEBIAN_NAME} make ndctl netbase pciutils perftest procps
     python3-pyverbs rdma-core rdmacm-utils sparse tiny-initramfs xz-utils
 """.split()
 WITHOUT_KERNEL = [name for name in PACKAGES if not name.startswith("linux-")]
@@ -109,10 +108,10 @@ def backports_flavour(packages: Iterable[str]) -> str:
     the driver. So the newest of all is only the last resort.
     """
     pattern = re.compile(rf"linux-image-({re.escape(BACKPORTS_SERIES)}"
-                         r"(?:\.(\d+))?\+deb\d+-amd64)")
+                         rf"(?:\.(\d+))?\+deb\d+-{arch.DEBIAN_NAME})")
     found = [(int(match[2] or 0), match[1])
              for match in map(pattern.fullmatch, packages) if match]
-    return max(found)[1] if found else "amd64"
+    return max(found)[1] if found else arch.DEBIAN_NAME
 
 
 def _make_backports(out: Path) -> None:
@@ -173,7 +172,7 @@ def _mmdebstrap(step: Step, target: Path, *options: str,
     sources = [debian.source_line(suite=suite)
                for suite in (debian.SUITE, *extra_suites)]
     # INITRD: guests boot from an initramfs of ours.
-    step.run("mmdebstrap", "--verbose", "--architectures=amd64",
+    step.run("mmdebstrap", "--verbose", f"--architectures={arch.DEBIAN_NAME}",
              '--aptopt=Acquire::Retries "3"', *options, debian.SUITE, target,
              *sources, env={"INITRD": "No"})
 
@@ -184,12 +183,8 @@ def _squash(step: Step, tar: Path, disk: Path) -> None:
 
 
 def _extract_kernel(step: Step, image: Image) -> None:
-    """Unpack the bzImage once, rather than have each boot do it slowly."""
+    """Unpack the kernel once, rather than have each boot do it slowly."""
     packed = (image.root / "boot" / f"vmlinuz-{image.release}").read_bytes()
-    # The fields are setup_sects, payload_offset and payload_length of the
-    # x86 boot protocol. The payload's last four bytes give its full size.
-    offset, length = struct.unpack_from("<II", packed, 0x248)
-    start = (packed[0x1f1] + 1) * 512 + offset
     payload = image.folder / "payload"
-    payload.write_bytes(packed[start:start + length - 4])
+    payload.write_bytes(arch.compressed_kernel(packed))
     step.run("zstd", "--decompress", "--rm", payload, "-o", image.kernel)

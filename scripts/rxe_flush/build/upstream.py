@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import cache
+from .. import arch, cache
 from ..errors import Error
 from ..step import Step
 from . import debian
@@ -13,9 +13,7 @@ from . import debian
 QEMU_SERIES = "10.0"
 
 # Debian's QEMU source has no firmware, and Debian 12's meson is too old.
-_PACKAGES = ["meson", "seabios", "ipxe-qemu", "qemu-system-data"]
-_FIRMWARE = ["seabios/*.bin", "qemu/kvmvapic.bin", "qemu/linuxboot*.bin",
-             "qemu/multiboot*.bin", "qemu/pvh.bin", "qemu/efi-*.rom"]
+_PACKAGES = ["meson", *arch.FIRMWARE_PACKAGES]
 _PYTHON_PACKAGES = "usr/lib/python3/dist-packages"
 
 
@@ -41,7 +39,7 @@ class Upstream:
 
 
 def fetch() -> Upstream:
-    key = cache.digest(debian.SUITE, QEMU_SERIES, _PACKAGES, _FIRMWARE)
+    key = cache.digest(debian.SUITE, QEMU_SERIES, _PACKAGES, arch.FIRMWARE)
     return Upstream(cache.artifact("upstream", key, _make, keep=2))
 
 
@@ -104,7 +102,7 @@ def _make(out: Path) -> None:
         raise Error(f"the mirror's Debian {debian.SUITE} has QEMU {version}, "
                     f"not {QEMU_SERIES}")
     upstream.firmware.mkdir()
-    for pattern in _FIRMWARE:
+    for pattern in arch.FIRMWARE:
         for path in (unpacked / "usr/share").glob(pattern):
             shutil.copy(path, upstream.firmware)
     (unpacked / _PYTHON_PACKAGES).rename(out / "python")

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from .. import cache, process
+from .. import arch, cache, process
 from ..build.artifacts import Artifacts
 from ..errors import Error
 from ..progress import say
@@ -55,11 +55,11 @@ def _trial(artifacts: Artifacts, wanted: str) -> Path:
 def _boot_with_no_root(artifacts: Artifacts, log: Path, silence: int) -> None:
     with log.open("wb") as output:
         guest = process.spawn(
-            [artifacts.emulator, "-accel", "kvm", "-cpu", "max", "-m", "512",
-             "-machine", "q35", "-nodefaults", "-display", "none",
+            [artifacts.emulator, "-accel", "kvm", "-machine", arch.BOARD,
+             "-cpu", arch.CPU, "-m", "512", "-nodefaults", "-display", "none",
              "-no-reboot", "-serial", "stdio", "-kernel",
              artifacts.image.kernel, "-append",
-             "console=ttyS0 earlyprintk=ttyS0 panic=-1"],
+             f"{arch.KERNEL_CONSOLE} {arch.KERNEL_PRINTS_EARLY} panic=-1"],
             output, orphan_signal="KILL")
     try:
         for _ in range(_TRIAL_SECONDS // silence):
