@@ -54,10 +54,11 @@ class VerbsTest(GuestTest):
     def assert_objects_return(self, node, before):
         """The kernel destroys some a little after their process has gone."""
         deadline = time.monotonic() + DEFAULT_TIMEOUT
-        while any(count > before[name] for name, count in
-                  (after := counters(node, *before)).items()):
+        while more := {name: count for name, count
+                       in counters(node, *before).items()
+                       if count > before[name]}:
             if time.monotonic() > deadline:
-                self.assertEqual(after, before)
+                self.fail(f"{more} are left, and there were {before}")
 
 
 class Suite(VerbsTest):

@@ -47,7 +47,8 @@ BUGS = [
         "pkt->level == RXF_FLUSH_WHOLE_MR;", "false;"),
     Bug("an ATOMIC WRITE overtakes a waiting FLUSH", "responder.c",
         "return pkt->op == ROCE_OP_SEND ||",
-        "return pkt->op == ROCE_OP_ATOMIC_WRITE || pkt->op == ROCE_OP_SEND ||"),
+        "return pkt->op == ROCE_OP_ATOMIC_WRITE ||"
+        " pkt->op == ROCE_OP_SEND ||"),
     Bug("nothing overtakes a READ or a FLUSH", "responder.c",
         "resp->reply.op && !may_overtake(pkt)", "resp->reply.op"),
     Bug("a fence does not wait for a FLUSH", "requester.c",
@@ -61,8 +62,7 @@ BUGS = [
         "    if (!signaled) {\n", "if (!signaled) { qp->req.unreported = 0;"
         "roce_ring_consume(qp->obj.dev, &qp->sq, 1);"),
     Bug("a completion frees only its own slot", "send.c",
-        "    if (!roce_ring_consume(qp->obj.dev, &qp->sq, qp->req.unreported))",
-        "if (!roce_ring_consume(qp->obj.dev, &qp->sq, 1))"),
+        "&qp->sq, qp->req.unreported))", "&qp->sq, 1))"),
     Bug("an error completion keeps its opcode", "cq.c",
         "        keep_promised_fields(cqe);", "(void)keep_promised_fields;"),
     Bug("a paused peer is taken to have had its chance", "probe.c",
