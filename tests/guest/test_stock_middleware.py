@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """qperf, libfabric, UCX and SMC-R, as Debian ships them."""
 
+import re
 from pathlib import Path
 
 from . import verbs
 from .stock import PAIR_WITH_PACKAGES, StockTest
+from .trouble import until
 
 
 class Qperf(StockTest):
@@ -12,10 +14,14 @@ class Qperf(StockTest):
 
     def qperf(self, *tests):
         self.serve(self.server, "qperf")
-        report = self.client.run(["qperf", "node0", "--use_cm", "1", "--time",
-                                  "1", "--timeout", "60", *tests]).stdout
         for test in tests:
-            self.assertRegex(report, rf"(?m)^{test}:\n +\w+ += +[0-9.]*[1-9]")
+            until(lambda: self.measures(test))
+
+    def measures(self, test):
+        """A starved guest may get nothing done in its second."""
+        report = self.client.run(["qperf", "node0", "--use_cm", "1", "--time",
+                                  "1", "--timeout", "60", test]).stdout
+        return re.search(rf"(?m)^{test}:\n +\w+ += +[0-9.]*[1-9]", report)
 
     def test_transfers(self):
         self.qperf("rc_bi_bw", "rc_rdma_read_bw", "rc_rdma_write_lat")

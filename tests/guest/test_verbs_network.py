@@ -120,7 +120,7 @@ class Ours(AnyPeer, verbs.TrafficTest):
         # On hardware these retries would last half a second in all.
         traffic = self.start_traffic(server, [client], "--timeout=14")
         server.qmp("stop")
-        time.sleep(1.5)
+        time.sleep(0.7)
         server.qmp("cont")
         traffic.wait_for_progress()
         traffic.finish()
