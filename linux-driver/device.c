@@ -13,7 +13,6 @@
 #define RXF_NODE_DESC		"QEMU rxe-flush"
 #define RXF_UVERBS_ABI_VERSION	2
 #define RXF_MAX_PD		65536
-#define RXF_GID_TABLE_LEN	256
 /* 4.096 us << 15, or 134 ms: the host may not be running us */
 #define RXF_ACK_DELAY		15
 
@@ -122,7 +121,7 @@ static int rxf_query_port(struct ib_device *ibdev, u32 port,
 	attr->max_msg_sz = dev->max_message;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
 	attr->ip_gids = true;
-	attr->gid_tbl_len = RXF_GID_TABLE_LEN;
+	attr->gid_tbl_len = RXF_MAX_GIDS;
 	attr->pkey_tbl_len = 1;
 	attr->max_vl_num = 1;
 	return 0;
@@ -133,7 +132,7 @@ static int rxf_get_port_immutable(struct ib_device *ibdev, u32 port,
 {
 	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
-	immutable->gid_tbl_len = RXF_GID_TABLE_LEN;
+	immutable->gid_tbl_len = RXF_MAX_GIDS;
 	immutable->pkey_tbl_len = 1;
 	return 0;
 }
@@ -277,6 +276,7 @@ static struct ib_device *rxf_ib_alloc(struct rxf_dev *dev)
 	ib_set_device_ops(ibdev, &rxf_device_ops);
 	ib_set_device_ops(ibdev, &rxf_ah_ops);
 	ib_set_device_ops(ibdev, &rxf_cq_ops);
+	ib_set_device_ops(ibdev, &rxf_gid_ops);
 	ib_set_device_ops(ibdev, &rxf_mr_ops);
 	ib_set_device_ops(ibdev, &rxf_post_ops);
 	ib_set_device_ops(ibdev, &rxf_qp_ops);

@@ -187,6 +187,7 @@ static struct rxf_dev *rxf_alloc(struct pci_dev *pdev)
 	dev->netdev = netdev;
 	dev->module_notifier.notifier_call = rxf_module_event;
 	mutex_init(&dev->state_lock);
+	mutex_init(&dev->gids.lock);
 	INIT_WORK(&dev->recover_work, rxf_recover_work);
 	INIT_WORK(&dev->flush_work, rxf_flush_work);
 	xa_init_flags(&dev->qps, XA_FLAGS_LOCK_IRQ);

@@ -280,9 +280,12 @@ static int rxf_net_set_mac(struct net_device *netdev, void *addr)
 {
 	int err = eth_mac_addr(netdev, addr);
 
-	if (!err)
-		rxf_net_write_mac(netdev_priv(netdev));
-	return err;
+	if (err)
+		return err;
+
+	rxf_net_write_mac(netdev_priv(netdev));
+	rxf_gids_sync(netdev_priv(netdev));
+	return 0;
 }
 
 static void rxf_net_set_rx_mode(struct net_device *netdev)

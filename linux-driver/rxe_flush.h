@@ -55,6 +55,12 @@ struct rxf_net {
 	bool up;			/* under RTNL */
 };
 
+struct rxf_gids {
+	struct mutex lock;		/* the rest */
+	struct rxf_gid_attr table[RXF_MAX_GIDS];
+	DECLARE_BITMAP(in_device, RXF_MAX_GIDS);
+};
+
 /* Lives as long as the driver is bound. The RDMA device comes and goes. */
 struct rxf_dev {
 	struct pci_dev *pdev;
@@ -73,6 +79,7 @@ struct rxf_dev {
 	struct rxf_port_queue async_eq;
 	struct rxf_port_queue completion_eq;
 	struct rxf_net net;
+	struct rxf_gids gids;
 
 	struct ib_device __rcu *ibdev;
 	char ibdev_name[IB_DEVICE_NAME_MAX];
@@ -126,6 +133,9 @@ int rxf_events_start(struct rxf_dev *dev);
 void rxf_events_stop(struct rxf_dev *dev);
 void rxf_port_event(struct rxf_dev *dev, enum ib_event_type type);
 void rxf_report_port_state(struct rxf_dev *dev);
+
+/* gid.c */
+void rxf_gids_sync(struct rxf_dev *dev);
 
 /* netdev.c */
 int rxf_net_init(struct rxf_dev *dev);

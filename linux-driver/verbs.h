@@ -190,6 +190,7 @@ void rxf_qp_event(struct rxf_dev *dev, u32 qpn, enum ib_event_type type);
 
 extern const struct ib_device_ops rxf_ah_ops;
 extern const struct ib_device_ops rxf_cq_ops;
+extern const struct ib_device_ops rxf_gid_ops;
 extern const struct ib_device_ops rxf_mr_ops;
 extern const struct ib_device_ops rxf_post_ops;
 extern const struct ib_device_ops rxf_qp_ops;

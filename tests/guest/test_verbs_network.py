@@ -9,7 +9,7 @@ from rxe_flush.vm.cmdline import DEVICE_ID
 from rxe_flush.vm.config import RXE_FLUSH, SOFT_ROCE
 
 from . import verbs
-from .harness import guests
+from .harness import GuestTest, guests
 
 OPERATIONS = {
     "ud": {"send", "send_imm"},
@@ -135,3 +135,101 @@ class Ours(AnyPeer, verbs.TrafficTest):
             self.assertEqual(jobs[0].wait(check=False).status, 1)
         for node, objects in zip(self.nodes, before):
             self.assert_objects_return(node, objects)
+
+
+class Stacked(GuestTest):
+    """Interfaces above the port's. $N is the node's number, from 1."""
+
+    # The kernel updates GIDs later but in order, so a last one shows the end.
+    SETTLE = """
+        marked() { grep -qs ffff:a9fe:0001 \
+                       /sys/class/infiniband/$RXF_DEV/ports/1/gids/*; }
+        ip address add 169.254.0.1/32 dev $RXF_NETDEV
+        until marked; do sleep 0.02; done
+        ip address del 169.254.0.1/32 dev $RXF_NETDEV
+        while marked; do sleep 0.02; done
+    """
+
+    BRIDGE = """
+        modprobe --all bridge 8021q
+        read -r own < /sys/class/net/$RXF_NETDEV/address
+        ip link add top address $own type bridge
+        ip link set $RXF_NETDEV master top
+        ip link add tagged link top address 02:00:00:00:07:0$N type vlan id 7
+    """
+
+    def configure(self, commands, nodes=None):
+        for job in [node.start(["sh", "-ec", commands + self.SETTLE],
+                               env={"N": str(node.index + 1)})
+                    for node in nodes or self.nodes]:
+            job.wait()
+
+    def exchange(self, host, client=1, prefix=""):
+        """Use RC and UD, both through rdma_cm, with a server on node 0."""
+        for server_command, client_command in (
+                (f"rping -s -C 2 -V -a {host}", f"rping -c -C 2 -V -a {host}"),
+                (f"udaddy -C 2 -b {host}", f"udaddy -C 2 -s {host}")):
+            self.client_server(self.nodes[0], server_command,
+                               self.nodes[client], prefix + client_command)
+
+    def between_nodes(self, create, change):
+        """`create` makes `top` and `tagged`, and `change` a new address."""
+        self.configure(f"""
+            {create}
+            ip link set top up
+            ip link set tagged up
+            ip address add 192.0.2.$N/24 dev top
+            ip address add 198.51.100.$N/24 dev tagged""")
+        self.exchange("192.0.2.1")
+        self.configure(f"ip link set {change}:0$N")
+        # Only now, as a node could teach the other its old address again.
+        for node in self.nodes:
+            node.run("ip neighbour flush all")
+        self.exchange("192.0.2.1")
+        self.exchange("198.51.100.1")
+
+    def within_node(self, kind):
+        """Linux routes to its own address only from another namespace."""
+        self.configure(f"""
+            ip netns add other
+            ip link add twin link $RXF_NETDEV netns other type {kind}
+            ip -n other link set twin up
+            ip -n other address add 192.0.2.9/24 dev twin""", self.nodes[:1])
+        self.exchange("192.0.2.1", client=0, prefix="ip netns exec other ")
+        self.nodes[0].run("ip -n other link del twin && ip netns del other")
+
+    def test_macvlan(self):
+        self.between_nodes("""
+            modprobe --all macvlan 8021q
+            ip link add top link $RXF_NETDEV type macvlan mode bridge
+            ip link add tagged link top type vlan id 7""",
+                           "top address 02:00:00:00:01")
+        self.within_node("macvlan mode bridge")
+        self.configure("ip link del top")
+
+    def test_bridge(self):
+        self.between_nodes(self.BRIDGE, "top address 02:00:00:00:01")
+        self.configure("ip link del top")
+
+    def test_port_changes_its_own_address(self):
+        """That can move its GIDs, whose indices other tests rely on."""
+        self.discard_guests()
+        # The bridge keeps the address that the port leaves.
+        self.between_nodes(self.BRIDGE, "$RXF_NETDEV address 02:00:00:00:01")
+        self.between_nodes("""
+            ip link del top
+            modprobe ipvlan
+            ip link add top link $RXF_NETDEV type ipvlan mode l2
+            ip link add lower link $RXF_NETDEV up type vlan id 7
+            ip link add tagged link lower type ipvlan mode l2""",
+                           "$RXF_NETDEV address 02:00:00:00:02")
+        self.within_node("ipvlan mode l2")
+        self.between_nodes("""
+            ip link del top
+            ip link del lower
+            modprobe bonding
+            ip link add top type bond mode active-backup
+            ip link set $RXF_NETDEV down
+            ip link set $RXF_NETDEV master top
+            ip link add tagged link top type vlan id 7""",
+                           "top address 02:00:00:00:03")
