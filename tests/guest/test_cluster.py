@@ -5,6 +5,7 @@ import os
 import signal
 
 from rxe_flush.errors import GuestError, Timeout
+from rxe_flush.vm import network
 from rxe_flush.vm.agent import CommandFailed
 from rxe_flush.vm.config import SOFT_ROCE
 from rxe_flush.vm.monitor import QmpError
@@ -13,6 +14,14 @@ from . import harness
 from .harness import GuestTest, guests
 
 DAX_WORD = "tests/guest/dax-word.c"
+
+UDP_FLOOD = """
+import socket
+sender = socket.socket(type=socket.SOCK_DGRAM)
+address = socket.gethostbyname("node0"), 9
+for _ in range(2500):
+    sender.sendto(bytes(4000), address)
+"""
 
 
 class SoftRocePair(GuestTest):
@@ -82,8 +91,9 @@ class Environment(SoftRocePair):
                          r"active_mtu:\s+4096")
 
     def test_ipv6_link_local(self):
-        reply = self.nodes[0].run("ping -c1 fe80::5054:ff:fe77:2%$RXF_NETDEV")
-        self.assertIn("1 received", reply.stdout)
+        reply = self.nodes[0].run(
+            "ping -c1 -w100 fe80::5054:ff:fe77:2%$RXF_NETDEV")
+        self.assertIn("bytes from fe80::5054:ff:fe77:2", reply.stdout)
 
     def test_no_route_out(self):
         routes = self.nodes[0].run("ip -4 route").stdout.splitlines()
@@ -141,13 +151,15 @@ class Failures(SoftRocePair):
                                self.cluster.check)
 
 
-class Hub(GuestTest):
+class Switch(GuestTest):
     config = guests(*[SOFT_ROCE] * 3, share=None, pmem=None, pcap=harness.PCAP)
 
     def flood(self):
-        """Send far more than the sockets to any one node can hold."""
-        reply = self.nodes[1].run("ping -qf -c 1000 -s 4000 node2")
-        self.assertIn("1000 received", reply.stdout)
+        """Send node 0 more than can wait for it, and then reach node 2."""
+        self.nodes[1].run(f"ip neighbour replace {self.nodes[0].address} "
+                          f"lladdr {network.mac(0)} dev $RXF_NETDEV")
+        self.nodes[1].run(["python3", "-c", UDP_FLOOD])
+        self.nodes[1].run("ping -c1 -w100 node2")
 
     def test_paused_node_holds_up_nobody(self):
         self.nodes[0].qemu.send_signal(signal.SIGSTOP)

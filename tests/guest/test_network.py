@@ -4,6 +4,7 @@
 import dataclasses
 import itertools
 import os
+import signal
 import subprocess
 import tempfile
 from functools import partial
@@ -15,16 +16,20 @@ from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.cmdline import Machine
 from rxe_flush.vm.config import RXE_FLUSH, Config
 
-from . import harness
+from . import harness, trouble
 from .stock import StockTest
+from .trouble import Growth, until
 
 # The opcodes of the base transport header
 SEND_ONLY, WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST = 0x04, 0x06, 0x07, 0x08
 READ, READ_FIRST, READ_MIDDLE, READ_LAST = 0x0c, 0x0d, 0x0e, 0x0f
 ACK, ATOMIC_ACK, FETCH_ADD, UD_SEND_ONLY = 0x11, 0x12, 0x14, 0x64
 
+# Each message is 256 small frames, which is a QP's whole window.
+BURST = "ib_write_bw -F -x $RXF_GID -m 256 -s 65536 -t 2 --noPeak"
 
-class Hub(StockTest):
+
+class Switch(StockTest):
     config = harness.guests(*[RXE_FLUSH] * 3, share=None, pmem=None,
                             pcap=harness.PCAP)
 
@@ -49,6 +54,75 @@ class Hub(StockTest):
             SEND_ONLY, WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, READ, READ_FIRST,
             READ_MIDDLE, READ_LAST, ACK, ATOMIC_ACK, FETCH_ADD, UD_SEND_ONLY})
         self.assertEqual(harness.tshark(capture, "_ws.malformed"), [])
+
+    def test_capture_misses_no_loopback_frame(self):
+        node, switch = self.nodes[2], self.cluster._network._switch
+        capture = self.enterContext(self.cluster.config.pcap.open("rb"))
+        start, growth = capture.seek(0, os.SEEK_END), Growth(node)
+        counts = [0]
+
+        def has_stopped_sending():
+            counts.append(growth["tx_packets"])
+            return 0 < counts[-1] == counts[-2] or not client.running
+
+        def captured():
+            """Only a frame from the node to itself has its address twice."""
+            capture.seek(start)
+            return capture.read().count(
+                bytes.fromhex(network.mac(2).replace(":", "")) * 2)
+
+        self.serve(node, f"{BURST} -q 32 -n 5")
+        # As if the disk were slow
+        switch.send_signal(signal.SIGSTOP)
+        try:
+            client = node.start(f"{BURST} -q 32 -n 5 node2")
+            until(has_stopped_sending)
+        finally:
+            switch.send_signal(signal.SIGCONT)
+        client.wait()
+        self.assertGreaterEqual(growth["tx_packets"], 32 * 5 * 256)
+        until(lambda: captured() == growth["tx_packets"])
+
+
+class Congestion(trouble.TroubleTest):
+    config = trouble.SMALL_TRIO
+
+    def burst(self, sender, messages):
+        """Start sending to node 0."""
+        port = 18700 + sender.index
+        command = f"{BURST} -q 64 -n {messages} -p {port}"
+        self.serve(self.nodes[0], command, port)
+        return sender.start(f"{command} node0")
+
+    def slow_down(self, node):
+        """Each filter costs its QEMU a system call for each frame."""
+        for name in (f"slow{number}" for number in range(30)):
+            node.qmp("object-add", id=name, netdev="net0", file=os.devnull,
+                     **{"qom-type": "filter-dump"})
+            self.addCleanup(node.qmp, "object-del", id=name)
+
+    def test_incast_on_a_slow_receiver_loses_no_frame(self):
+        self.slow_down(self.nodes[0])
+        growths = [Growth(node) for node in self.nodes]
+        for job in [self.burst(node, 5) for node in self.nodes[1:]]:
+            job.wait()
+        self.assertGreaterEqual(growths[0]["rx_packets"], 2 * 64 * 5 * 256)
+        until(lambda: sum(it["tx_packets"] for it in growths)
+              == sum(it["rx_packets"] for it in growths))
+
+    def test_stopped_receiver_fails_only_its_own_connections(self):
+        stopped, sender, bystander = self.nodes
+        both_ways = [self.start_traffic(sender, [bystander], "--timeout=14"),
+                     self.start_traffic(bystander, [sender], "--timeout=14")]
+        growth = Growth(stopped)
+        burst = self.burst(sender, 1000000)
+        until(lambda: growth["rx_packets"] or not burst.running)
+        stopped.qemu.send_signal(signal.SIGSTOP)
+        self.addCleanup(stopped.kill)
+        self.assertIn("Failed status 12", burst.wait(check=False).stderr)
+        for traffic in both_ways:
+            traffic.wait_for_progress()
+            traffic.finish()
 
 
 documented = partial(manual.block, "networking.md")
