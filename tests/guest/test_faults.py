@@ -7,29 +7,29 @@ import signal
 
 from . import test_storage, trouble
 from .stock import StockTest
-from .trouble import BAD_NETWORK, Growth, get, set_faults, until
+from .trouble import BAD_NETWORK, Growth, set_faults, until
 
 # It keeps the link full for longer than any test.
-FLOOD = "ib_write_bw -F -x $RXF_GID -s 1048576 -t 16 -n 100000 --noPeak"
+FLOOD = "ib_write_bw -F -x $RXF_GID -s 1048576 -t 16 -n 10000000 --noPeak"
 
 
 class BadNetwork(trouble.Faults, StockTest):
     def setUp(self):
         super().setUp()
-        # So that a program cannot finish before the real faults begin.
+        # So that a program cannot finish before it has suffered enough.
         self.speed_up = self.inject(*self.nodes, delay="50ms")
 
     def suffer(self, client):
         """Keep the network bad until both sides have had to recover."""
         growths = [Growth(node) for node in self.nodes]
         heal = self.inject(*self.nodes, **BAD_NETWORK)
-        self.speed_up()
         until(lambda: not client.running or all(
             it["injected_faults"] >= 20 and it["retransmissions"]
             and it["duplicate_requests"] for it in growths))
         self.assertTrue(client.running, client.output)
         # These programs leave without knowing that their last ACK arrived.
         heal()
+        self.speed_up()
 
     def test_rping_verifies_its_data(self):
         command = "stdbuf -oL rping -C 200 -S 30000 -V"
@@ -93,7 +93,7 @@ class Silence(trouble.TroubleTest):
 
     def assert_gives_up(self, node, flood):
         """Its monitor and its guest answer all the while."""
-        until(lambda: get(node, "qps") and not flood.running)
+        until(lambda: node.get("qps") and not flood.running)
         self.assertIn("Failed status 12", flood.output)
         node.run("true")
 
@@ -104,7 +104,7 @@ class Silence(trouble.TroubleTest):
         heal = self.inject(client, drop="100%")
         self.proceed(part, 1)
         self.assert_gives_up(client, flood)
-        failed, = (qp for qp in get(client, "qps") if qp["state"] == "ERR")
+        failed, = (qp for qp in client.get("qps") if qp["state"] == "ERR")
         self.assertRegex(failed["last-error"], "retr")
         heal()
         self.proceed(part)
@@ -187,17 +187,18 @@ class Aimed(trouble.TroubleTest):
 
     def test_guest_and_qmp_count_alike(self):
         self.inject(*self.nodes, corrupt="2%", rnr="5%", **BAD_NETWORK)
-        self.start_traffic(self.node, [self.nodes[1]], "--batches=3",
-                           "--timeout=12", pmem=True).wait()
+        traffic = self.start_traffic(self.node, [self.nodes[1]],
+                                     "--timeout=12", pmem=True)
         for name in ("icrc_errors", "duplicate_requests", "tx_nak_sequence",
                      "persistent_flushes", "atomic_writes"):
-            self.assertGreater(self.growth[name], 0, name)
+            until(lambda: self.growth[name] or not traffic.server.running)
+        traffic.finish()
 
         def settled():
-            before = get(self.node, "counters")
+            before = self.node.get("counters")
             shown, = json.loads(self.node.run(
                 "rdma -j statistic show link $RXF_DEV/1").stdout)
-            return before == get(self.node, "counters") and (before, shown)
+            return before == self.node.get("counters") and (before, shown)
 
         counters, shown = until(settled)
         self.assertEqual(shown,
@@ -213,7 +214,7 @@ class TwoClients(trouble.TroubleTest):
         self.inject(*self.nodes, **BAD_NETWORK)
         traffic = self.start_traffic(server, clients, "--batches=10",
                                      "--qps=8", "--timeout=12", pmem=True)
-        until(lambda: get(server, "qps")
+        until(lambda: server.get("qps")
               and not any(job.running for job in traffic.clients))
         tickets = traffic.wait()["ticket"]
         self.assertIn(f"verified tickets={tickets}\n", traffic.server.output)

@@ -41,12 +41,14 @@ class LifeCycle(trouble.TroubleTest):
                     cpus=2, qemu_args=("-device", "intel-iommu"),
                     kernel_args=("intel_iommu=on", "iommu.strict=1",
                                  "slab_debug=FZP,kmalloc-*"))
+    at_rest = None
 
     def setUp(self):
         super().setUp()
         self.node, self.peer = self.nodes
         self.slot = self.node.run(f"cd {DRIVER}; echo 0000:*").stdout.strip()
-        self.at_rest = [objects(node) for node in self.nodes]
+        # Only once, as the last test's objects may still be on their way out.
+        LifeCycle.at_rest = self.at_rest or list(map(objects, self.nodes))
         self.holder = self.start_part(self.node, "hold_everything", "holding")
         self.traffic = [
             self.start_traffic(self.node, [self.peer], pmem=True),

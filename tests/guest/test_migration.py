@@ -9,7 +9,7 @@ from rxe_flush.vm.config import GIB
 from rxe_flush.vm.node import Node
 
 from . import trouble
-from .trouble import get, put, until
+from .trouble import until
 
 PAGE = 4096
 
@@ -22,7 +22,7 @@ def is_complete(node):
 
 
 class Migration(trouble.TroubleTest):
-    """Node 0 moves between its own hub port and pmem file, and node 2's."""
+    """Node 0 moves between its own switch port and pmem file, and node 2's."""
 
     config = trouble.SMALL_TRIO
 
@@ -58,31 +58,33 @@ class Migration(trouble.TroubleTest):
         return source
 
     def test_ten_times_during_verified_traffic(self):
-        both_ways = [
-            self.start_traffic(self.node, [self.peer], "--timeout=14",
-                               pmem=True),
-            self.start_traffic(self.peer, [self.node], "--timeout=14", seed=2)]
-        in_flight = 0
-        for _ in range(10):
+        both_ways = [self.start_traffic(self.node, [self.peer], pmem=True),
+                     self.start_traffic(self.peer, [self.node], seed=2)]
+
+        def move():
+            """Return whether that caught requests in flight."""
             source = self.migrate()
-            in_flight += sum(qp["in-flight"] for qp in get(source, "qps"))
+            caught = any(qp["in-flight"] for qp in source.get("qps"))
             source.kill()
             for traffic in both_ways:
                 traffic.wait_for_progress()
+            return caught
+
+        if not any([move() for _ in range(10)]):
+            until(move)
         for traffic in both_ways:
             traffic.finish()
-        self.assertGreater(in_flight, 0)
 
     def test_power_failure_loses_the_same_bytes_as_before(self):
         # Earlier tests in these guests have left unflushed writes.
-        put(self.node, "power-fail", True)
+        self.node.set("power-fail", True)
         self.node.qmp("cont")
         self.start_part(self.node, "unflushed_page", "passed").wait()
         source, outcomes = self.migrate(), []
         source.qmp("cont")
         for node in (source, self.node):
-            put(node, "power-fail", True)
-            report = get(node, "power-fail-report")
+            node.set("power-fail", True)
+            report = node.get("power-fail-report")
             with node.machine.pmem.path.open("rb") as pmem:
                 pmem.seek(report["ranges"][0]["offset"] - PAGE)
                 outcomes.append((report, [pmem.read(PAGE) for _ in range(3)]))

@@ -37,7 +37,8 @@ class RdmaCore(StockTest):
             RdmaCore.suite = self.server.start(
                 ["python3", "-c", runner, "--dev", self.server.device,
                  "--gid", str(self.server.gid_index)], cwd="/tmp")
-        self.outcomes = json.loads(RdmaCore.suite.wait(600).stdout)
+        # The runner has a limit for each test.
+        self.outcomes = json.loads(RdmaCore.suite.wait(3600).stdout)
 
     def test_list_is_complete(self):
         self.assertCountEqual(self.outcomes, EXPECTED)

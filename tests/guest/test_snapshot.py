@@ -5,7 +5,7 @@ import dataclasses
 
 from . import trouble
 from .harness import PAIR
-from .trouble import get, until
+from .trouble import until
 
 
 def run_job(node, command, **arguments):
@@ -42,7 +42,7 @@ class Snapshot(trouble.TroubleTest):
             node.qmp("stop")
         for node in nodes:
             snapshot(node, action)
-        qps = [sorted(get(node, "qps"), key=lambda qp: qp["qp"])
+        qps = [sorted(node.get("qps"), key=lambda qp: qp["qp"])
                for node in nodes]
         for node in nodes:
             node.qmp("cont")
@@ -53,8 +53,7 @@ class Snapshot(trouble.TroubleTest):
         server, client = pair = self.nodes
         for node in pair:
             self.add_state_disk(node)
-        traffic = self.start_traffic(server, [client], "--timeout=14",
-                                     pmem=True)
+        traffic = self.start_traffic(server, [client], pmem=True)
         traffic.wait_for_progress()
         saved = self.while_paused(pair, "save")
         for _ in range(10):

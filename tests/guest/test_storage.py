@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The kernel's own RDMA users: NVMe over Fabrics and NFS."""
 
+import itertools
 import json
 
 from .stock import PAIR_WITH_PACKAGES, StockTest
+from .trouble import until
 
 SIZE = 16 << 20
 
@@ -31,17 +33,21 @@ rmdir ports/1 subsystems/disk/namespaces/1 subsystems/disk
 losetup --detach /dev/loop0
 """
 
+# A loaded host can miss the usual keep-alive, of 5 s.
 NVME_CONNECT = """
 modprobe nvme-rdma
-nvme connect --transport rdma --traddr "$ADDRESS" --trsvcid 4420 --nqn disk
+nvme connect --transport rdma --traddr "$ADDRESS" --trsvcid 4420 --nqn disk \
+    --keep-alive-tmo 120
 until [ -e /dev/nvme0n1 ]; do sleep 0.02; done
 """
 
+RESETS = 10
+
 # Each reset waits until there are commands in flight.
-NVME_RESETS = """
+NVME_RESETS = f"""
 cd /sys/class/nvme/nvme0
-for _ in $(seq 10); do
-    until sleep 0.05; read -r reads writes < nvme0c0n1/inflight
+for _ in $(seq {RESETS}); do
+    until sleep 0.02; read -r reads writes < nvme0c0n1/inflight
           [ $((reads + writes)) -gt 0 ]; do :; done
     echo 1 > reset_controller
     echo reset
@@ -55,7 +61,10 @@ mount -t tmpfs none /srv
 exportfs -o rw,no_root_squash,insecure,fsid=0 node1:/srv
 """
 
+# The kernel refuses a client while mountd is not there to be asked.
 NFS_START = """
+until ls -l /proc/$(pidof rpc.mountd)/fd | grep -q nfsd.fh/channel
+do sleep 0.02; done
 rpc.nfsd --no-nfs-version 3 --rdma=20049 --grace-time=10 2
 # Newer kernels may refuse this, and then the short grace period runs out.
 echo Y > /proc/fs/nfsd/v4_end_grace || true
@@ -110,11 +119,17 @@ class Nvme(StorageTest):
 
     def test_resets_during_verified_io(self):
         resets = self.client.start(["sh", "-ec", NVME_RESETS])
-        for seed in range(1, 20):
-            self.assert_verified(self.start_fio("/dev/nvme0n1", seed))
-            if not resets.running:
-                break
-        self.assertEqual(resets.wait().stdout.count("reset"), 10)
+        seeds = itertools.count(1)
+
+        def has_reset(count):
+            """If it has not, give it more I/O to interrupt."""
+            if resets.output.count("reset") >= count or not resets.running:
+                return True
+            self.assert_verified(self.start_fio("/dev/nvme0n1", next(seeds)))
+
+        for count in range(1, RESETS + 1):
+            until(lambda: has_reset(count))
+        self.assertEqual(resets.wait().stdout.count("reset"), RESETS)
         self.assert_same_data("/dev/nvme0n1", "/tmp/disk")
 
 

@@ -10,7 +10,7 @@
 
 static End *pmem_pair(void)
 {
-    End *a = PAIR(.rights = REMOTE_RIGHTS | FLUSH_RIGHTS, .timeout = 14);
+    End *a = PAIR(.rights = REMOTE_RIGHTS | FLUSH_RIGHTS);
     uint8_t *pmem = map_file(DAX, 0, HUGE_PAGE);
 
     a->peer->buf = pmem;
@@ -66,7 +66,7 @@ PART(three_commits)
     SAME(a->peer->buf, noise(), PAGE);
 }
 
-/* Nothing overtakes a slow FLUSH on its QP, and other QPs do not wait for it */
+/* An ATOMIC WRITE waits for a slow FLUSH on its QP, and other QPs carry on */
 PART(slow_commit)
 {
     End *a = pmem_pair(), *other = PAIR();

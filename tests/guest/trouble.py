@@ -4,7 +4,6 @@
 import time
 
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT
-from rxe_flush.vm.cmdline import DEVICE_ID
 from rxe_flush.vm.config import MIB, RXE_FLUSH
 
 from . import verbs
@@ -26,21 +25,13 @@ _HARMLESS = {"opcode": "any", "delay": "0ms", "persist_delay": "0ms",
              "link_down": False}
 
 
-def get(node, name):
-    return node.qmp("qom-get", path=DEVICE_ID, property=name)
-
-
-def put(node, name, value):
-    node.qmp("qom-set", path=DEVICE_ID, property=name, value=value)
-
-
 def set_faults(node, **faults):
     for name, value in faults.items():
-        put(node, f"fault-{name.replace('_', '-')}", value)
+        node.set(f"fault-{name.replace('_', '-')}", value)
 
 
 def objects(node):
-    counters = get(node, "counters")
+    counters = node.get("counters")
     return {name: counters[name] for name in verbs.OBJECTS}
 
 
@@ -58,10 +49,10 @@ class Growth:
 
     def __init__(self, node):
         self._node = node
-        self._start = get(node, "counters")
+        self._start = node.get("counters")
 
     def __getitem__(self, name):
-        return get(self._node, "counters")[name] - self._start[name]
+        return self._node.get("counters")[name] - self._start[name]
 
 
 class Faults:
