@@ -25,10 +25,10 @@ from rxe_flush import cache
 from rxe_flush.build import sysroot
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT, files_under
-from rxe_flush.testing import subject, tiers
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT
 from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import RXE_FLUSH, Config
+from rxe_flush_dev.testing import subject, tiers
 
 # In a config, these stand for new paths of the cluster's own. The real ones
 # are in `self.cluster.config`.

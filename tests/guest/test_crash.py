@@ -15,8 +15,8 @@ from rxe_flush import arguments
 from rxe_flush.commands import crash_test
 from rxe_flush.crash import junit, rig
 from rxe_flush.errors import Timeout
-from rxe_flush.testing import tiers
 from rxe_flush.vm.config import MIB, RXE_FLUSH, Config
+from rxe_flush_dev.testing import tiers
 
 from . import test_launcher
 from .crash_support import install_logs, log_workload

@@ -10,11 +10,11 @@ import tempfile
 from functools import partial
 
 from rxe_flush import host, process
-from rxe_flush.testing import manual, tiers
 from rxe_flush.vm import network
 from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.cmdline import Machine
 from rxe_flush.vm.config import RXE_FLUSH, Config
+from rxe_flush_dev.testing import manual, tiers
 
 from . import harness, trouble
 from .stock import StockTest

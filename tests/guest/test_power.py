@@ -11,9 +11,9 @@ import unittest
 from rxe_flush.build import image, qemu, sysroot
 from rxe_flush.crash.power import Range
 from rxe_flush.paths import ROOT
-from rxe_flush.testing import tiers
 from rxe_flush.vm.config import RXE_FLUSH, DeviceOption
 from rxe_flush.vm.pmem import PmemFile
+from rxe_flush_dev.testing import tiers
 
 from . import test_launcher
 from .crash_support import blink, erase_dax, read_dax

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rxe_flush import cache, process
 from rxe_flush.paths import ROOT
-from rxe_flush.testing import manual
+from rxe_flush_dev.testing import manual
 
 documented = functools.partial(manual.block, "installing.md")
 

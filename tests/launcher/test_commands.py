@@ -3,6 +3,7 @@
 
 import argparse
 import contextlib
+import importlib
 import io
 import os
 import pwd
@@ -10,17 +11,20 @@ import re
 from unittest import mock
 
 from rxe_flush import VERSION, host
-from rxe_flush.__main__ import main, make_parser
+from rxe_flush.cli import TOOLS, main, make_parser
 from rxe_flush.commands import doctor
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT
+from rxe_flush_dev.testing import lint
 
 from .support import LauncherTest, launcher
 
 
 class Help(LauncherTest):
     def test_every_command_and_option_is_described(self):
-        parser = make_parser()
+        parser = make_parser({
+            name: importlib.import_module(f"rxe_flush_dev.commands.{name}")
+            for name in TOOLS})
         commands, = (action.choices for action in parser._actions
                      if isinstance(action, argparse._SubParsersAction))
         self.assertIn("crash-test", commands)
@@ -50,7 +54,7 @@ class Help(LauncherTest):
                          return_value="/qemu"),
               mock.patch("os.execv", side_effect=SystemExit) as execv,
               self.assertRaises(SystemExit)):
-            main()
+            main(load_tool=None)
         execv.assert_called_once_with("/qemu", ["/qemu", *words])
 
 
@@ -101,6 +105,16 @@ class Doctor(LauncherTest):
             self.namespaces("nobody:100000:65536\n", status=1)
         with self.assertRaisesRegex(Error, "--add-subuids 165536-231071 "):
             self.namespaces("other:100000:65536\n")
+
+
+class Parts(LauncherTest):
+    def test_lint_keeps_tools_and_the_architecture_apart(self):
+        (self.folder / "arch.py").write_text("NAME = 'x86_64'")
+        lint.launcher_parts(self.folder)
+        for line in ("    from rxe_flush_dev import x", "NAME = 'amd64'"):
+            (self.folder / "a.py").write_text(f"\n{line}")
+            self.assertRaisesRegex(Error, f"a.py:2: {line}",
+                                   lint.launcher_parts, self.folder)
 
 
 class Workflow(LauncherTest):

@@ -6,10 +6,10 @@ import io
 import unittest
 
 from rxe_flush.streams import Output
-from rxe_flush.testing import programs, pyunit
-from rxe_flush.testing.report import Report
 from rxe_flush.vm import standing
 from rxe_flush.vm.console import Console
+from rxe_flush_dev.testing import programs, pyunit
+from rxe_flush_dev.testing.report import Report
 
 from .support import LauncherTest
 

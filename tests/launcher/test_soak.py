@@ -5,7 +5,7 @@ import mmap
 import unittest
 from pathlib import Path
 
-from rxe_flush.soak import memory
+from rxe_flush_dev.soak import memory
 
 MEMINFO = """\
 MemTotal:        1000000 kB

@@ -6,9 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import host
-from ..build import engine, qemu, sanitized
-from ..errors import Error
+from rxe_flush import host
+from rxe_flush.build import qemu
+from rxe_flush.errors import Error
+
+from ..build import engine, sanitized
 from . import programs, pyunit, subject
 from .report import Report
 

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Run the project's tests."""
+"""`rxe-flush test`."""
 
 import argparse
 
-from .. import arguments
-from ..errors import UsageError
-from ..vm.config import BACKPORTS, STABLE, Config
+from rxe_flush import arguments
+from rxe_flush.errors import UsageError
+from rxe_flush.vm.config import BACKPORTS, STABLE, Config
+
+from ..testing import plan
+from ..testing.report import Report
 
 TIERS = ("unit", "fuzz", "qtest", "lint", "guest")
 SLOW = "slow"
@@ -27,10 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    # Imported here, so that other commands start faster.
-    from ..testing import plan
-    from ..testing.report import Report
-
     Config(qemu_src=args.qemu_src).validate()
     if args.qemu and args.qemu_src:
         raise UsageError("give either --qemu or --qemu-src")

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..build import sysroot
-from ..errors import Error
-from ..paths import GUEST_FILES
-from ..vm.agent import Job
-from ..vm.cluster import Cluster
-from ..vm.node import Node
+from rxe_flush.build import sysroot
+from rxe_flush.errors import Error
+from rxe_flush.paths import GUEST_FILES
+from rxe_flush.vm.agent import Job
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.node import Node
 
 _TIMEOUT = 600
 _COMMIT_SECONDS = 2

@@ -6,9 +6,10 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 
-from ..vm.cluster import Cluster
-from ..vm.config import MIB
-from ..vm.node import Node
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import MIB
+from rxe_flush.vm.node import Node
+
 from . import host, workloads
 from .results import Row, Series, interleave
 from .workloads import MIB_PER_SECOND, Perftest

@@ -5,7 +5,8 @@ import unittest
 from collections.abc import Iterator
 from typing import Any
 
-from ..paths import ROOT
+from rxe_flush.paths import ROOT
+
 from .report import Report
 
 

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import qemu
+from rxe_flush.build import qemu
 
 _FOLDER = "sanitized"
 _FLAGS = ["-fsanitize=address,undefined", "-fno-omit-frame-pointer", "-Og"]

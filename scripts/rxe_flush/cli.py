@@ -4,22 +4,37 @@
 import argparse
 import signal
 import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
 
 from . import VERSION, arguments
-from .commands import (bench, build, clean, crash_test, demo, doctor, fuzz,
-                       package, qemu, run, shell, simulate, soak, test)
+from .commands import (build, clean, crash_test, demo, doctor, package, qemu,
+                       run, shell)
 from .errors import Error, UsageError
 from .paths import PACKAGED
 from .progress import say
 
+Loader = Callable[[str], ModuleType]
+
 _COMMANDS = {"demo": demo, "run": run, "shell": shell,
              "crash-test": crash_test, "qemu": qemu, "doctor": doctor,
-             "build": build, "clean": clean}
-_CHECKOUT_COMMANDS = {"test": test, "bench": bench, "simulate": simulate,
-                      "fuzz": fuzz, "soak": soak, "package": package}
+             "build": build, "clean": clean, "package": package}
+# Contributors' commands, which the entry point loads only to run one.
+TOOLS = {
+    "test": "Run the project's tests.",
+    "bench":
+        "Measure the device beside Soft-RoCE, and beside this host's limits.",
+    "simulate":
+        "Run the engine in its deterministic simulator, with no guest.",
+    "fuzz":
+        "Fuzz the engine's parsers, or replay an input that made one fail.",
+    "soak": "Run traffic, faults and connection churn, and check that "
+            "nothing leaks.",
+}
+_NEED_CHECKOUT = ("package", *TOOLS)
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(tools: Mapping[str, ModuleType]) -> argparse.ArgumentParser:
     parser = arguments.Parser(
         prog="rxe-flush",
         description="Build and run guests that have an emulated RDMA NIC.",
@@ -31,25 +46,31 @@ def make_parser() -> argparse.ArgumentParser:
                         version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(title="commands", required=True,
                                      metavar="COMMAND")
-    for name, module in (_COMMANDS | _CHECKOUT_COMMANDS).items():
-        summary = str(module.__doc__).splitlines()[0]
-        if PACKAGED and name in _CHECKOUT_COMMANDS:
+    modules = {**_COMMANDS, **tools}
+    for name in (*_COMMANDS, *TOOLS):
+        summary = TOOLS.get(name) or str(modules[name].__doc__).splitlines()[0]
+        if PACKAGED and name in _NEED_CHECKOUT:
             summary += " Needs a checkout."
         command = commands.add_parser(name, help=summary, description=summary)
-        command.set_defaults(main=module.main, parser=command)
-        module.add_arguments(command)
+        if module := modules.get(name):
+            command.set_defaults(main=module.main, parser=command)
+            module.add_arguments(command)
     return parser
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _parse(argv: list[str], load_tool: Loader) -> argparse.Namespace:
     if argv in ([], ["qemu"]):
         argv = [*argv, "--help"]
+    name = argv[0]
     # argparse would take QEMU's options, such as -hda, for ours.
-    if argv[0] == "qemu" and argv[1:] != ["--help"]:
+    if name == "qemu" and argv[1:] != ["--help"]:
         return argparse.Namespace(main=qemu.main, arguments=argv[1:])
-    if argv[0] in _CHECKOUT_COMMANDS and "--help" not in argv:
-        _need_checkout(argv[0])
-    args, rest = make_parser().parse_known_args(argv)
+    if name in _NEED_CHECKOUT and "--help" not in argv:
+        _need_checkout(name)
+    tools = {name: load_tool(name)} if name in TOOLS and not PACKAGED else {}
+    args, rest = make_parser(tools).parse_known_args(argv)
+    if "main" not in args:
+        raise UsageError(f"the command must come first, not {name}")
     if rest and args.main is run.main:
         args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     elif rest:
@@ -70,12 +91,12 @@ def _unwind(number: int, frame: object) -> None:
     raise KeyboardInterrupt(number)
 
 
-def main() -> int:
+def main(load_tool: Loader) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)
     try:
-        args = _parse(sys.argv[1:])
+        args = _parse(sys.argv[1:], load_tool)
         return int(args.main(args))
     except Error as error:
         say(str(error))

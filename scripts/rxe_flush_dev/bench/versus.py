@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..progress import say
-from ..vm.cluster import Cluster
-from ..vm.config import SOFT_ROCE
+from rxe_flush.progress import say
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import SOFT_ROCE
+
 from . import workloads
 from .results import Row, Series, interleave
 from .workloads import Perftest, Style

@@ -14,10 +14,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from .. import cache, host, process
+from rxe_flush import cache, host, process
+from rxe_flush.errors import Error, UsageError
+from rxe_flush.paths import ROOT
+
 from ..build import engine
-from ..errors import Error, UsageError
-from ..paths import ROOT
 from .report import Report
 
 # How many inputs the test tier tries on each target.

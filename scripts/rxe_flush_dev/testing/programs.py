@@ -11,9 +11,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from .. import process
-from ..errors import Error
-from ..paths import ROOT
+from rxe_flush import process
+from rxe_flush.errors import Error
+from rxe_flush.paths import ROOT
+
 from .report import Report, Skipped
 
 TIMEOUT = 300

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Fuzz the engine's parsers, or replay an input that made one fail."""
+"""`rxe-flush fuzz`."""
 
 import argparse
 import contextlib
 import math
 from pathlib import Path
 
-from .. import arguments, cache
-from ..errors import Error, UsageError
-from ..progress import say
+from rxe_flush import arguments, cache
+from rxe_flush.errors import Error, UsageError
+from rxe_flush.progress import say
+
 from ..testing import fuzz
 from ..testing.report import Report
 

@@ -7,13 +7,13 @@ import re
 import signal
 import time
 
-from ..build import sysroot
-from ..errors import Error
-from ..paths import ROOT
-from ..vm.agent import DEFAULT_TIMEOUT, Job
-from ..vm.cluster import Cluster
-from ..vm.config import FAULT_PREFIX
-from ..vm.node import Node
+from rxe_flush.build import sysroot
+from rxe_flush.errors import Error
+from rxe_flush.paths import ROOT
+from rxe_flush.vm.agent import DEFAULT_TIMEOUT, Job
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import FAULT_PREFIX
+from rxe_flush.vm.node import Node
 
 _SOURCES = ("traffic.c", "traffic-client.c", "traffic-server.c", "traffic.h",
             "lib.c", "lib.h")

@@ -6,11 +6,11 @@ import shlex
 import shutil
 from pathlib import Path
 
-from .. import cache, host
-from ..build import debian, image
-from ..errors import Error
-from ..paths import ROOT
-from ..step import Step
+from rxe_flush import cache, host
+from rxe_flush.build import debian, image
+from rxe_flush.errors import Error
+from rxe_flush.paths import ROOT
+from rxe_flush.step import Step
 
 _SOURCE = "linux-source-6.12"
 _OPTIONS = ROOT / "tests/kernel/kasan.config"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Measure the device beside Soft-RoCE, and beside this host's limits."""
+"""`rxe-flush bench`."""
 
 import argparse
 import contextlib
@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from .. import arguments, cache
+from rxe_flush import arguments, cache
+from rxe_flush.errors import UsageError
+from rxe_flush.paths import ROOT
+from rxe_flush.progress import say
+from rxe_flush.vm import config
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
+
 from ..bench import chart, host, results, scaling, versus, workloads
 from ..bench.results import Row, Series
-from ..errors import UsageError
-from ..paths import ROOT
-from ..progress import say
-from ..vm import config
-from ..vm.cluster import Cluster
-from ..vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 _START_UP = "Start-up: run -- true"
 _TMPFS = Path("/dev/shm")

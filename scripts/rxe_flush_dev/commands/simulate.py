@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Run the engine in its deterministic simulator, with no guest."""
+"""`rxe-flush simulate`."""
 
 import argparse
 import subprocess
 from pathlib import Path
 
+from rxe_flush.paths import ROOT
+
 from ..build import engine
-from ..paths import ROOT
 
 _OPTIONS = {
     "seeds": "how many seeds to run (default: 10000)",

@@ -1,17 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Run traffic, faults and connection churn, and check that nothing leaks."""
+"""`rxe-flush soak`."""
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
 
-from .. import arguments, cache
-from ..progress import say
+from rxe_flush import arguments, cache
+from rxe_flush.progress import say
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import MIB, RXE_FLUSH, Config
+
 from ..soak import memory
 from ..soak.load import Load
-from ..vm.cluster import Cluster
-from ..vm.config import MIB, RXE_FLUSH, Config
 
 _REPORT_SECONDS = 60
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from unittest import mock
 
-from ..build import qemu
-from ..build.image import OVERRIDE, Image
-from ..vm.config import STABLE
+from rxe_flush.build import qemu
+from rxe_flush.build.image import OVERRIDE, Image
+from rxe_flush.vm.config import STABLE
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from .. import host
-from ..build import qemu, upstream
-from ..errors import Error
-from ..vm.config import BACKPORTS, STABLE
+from rxe_flush import host
+from rxe_flush.build import qemu, upstream
+from rxe_flush.errors import Error
+from rxe_flush.vm.config import BACKPORTS, STABLE
+
 from . import fuzz, kasan, lint, pyunit, subject, tiers
 from .report import Report
 from .subject import Subject

@@ -4,8 +4,8 @@
 import time
 from collections.abc import Callable, Sequence
 
-from ..errors import Error
-from ..progress import indent
+from rxe_flush.errors import Error
+from rxe_flush.progress import indent
 
 _DETAIL_LINES = 200
 

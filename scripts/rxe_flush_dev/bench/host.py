@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ..vm.config import MIB
+from rxe_flush.vm.config import MIB
 
 _SECONDS = 0.5
 _BATCH = 32 * 1024  # what the stream netdev writes at once

@@ -3,7 +3,7 @@
 
 import re
 
-from ..paths import ROOT
+from rxe_flush.paths import ROOT
 
 
 def block(page: str, *texts: str) -> str:

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..vm.node import Node
+from rxe_flush.vm.node import Node
 
 MIN_SAMPLES = 8
 

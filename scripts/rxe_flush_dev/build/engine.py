@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import cache
-from ..paths import ROOT
-from ..step import Step
-from . import upstream
+from rxe_flush import cache
+from rxe_flush.build import upstream
+from rxe_flush.paths import ROOT
+from rxe_flush.step import Step
 
 
 @contextlib.contextmanager

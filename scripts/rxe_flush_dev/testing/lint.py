@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .. import cache, host
-from ..build import engine, image, module, qemu, switch, sysroot, upstream
-from ..errors import Error
-from ..paths import GUEST_FILES, ROOT, files_under, snapshot
-from ..step import Step
+from rxe_flush import cache, host
+from rxe_flush.build import image, module, qemu, switch, sysroot, upstream
+from rxe_flush.errors import Error
+from rxe_flush.paths import GUEST_FILES, ROOT, files_under, snapshot
+from rxe_flush.step import Step
+
+from ..build import engine
 from . import subject
 from .programs import capture
 from .report import Report
@@ -108,7 +110,7 @@ def flake8() -> None:
 def mypy() -> None:
     with cache.work_tree("mypy", cache.digest(ROOT)) as folder:
         capture(["mypy", "--strict", "--follow-imports=silent", "--cache-dir",
-                 folder, "scripts/rxe_flush"],
+                 folder, "scripts/rxe_flush", "scripts/rxe_flush_dev"],
                 {"MYPYPATH": str(upstream.fetch().qemu_source / "python")})
 
 
@@ -117,6 +119,24 @@ def shellcheck() -> None:
     capture(["shellcheck", *(path for path in _sources()
                              if path.suffix == ".sh"
                              or path.read_bytes().startswith(shells))])
+
+
+def _refuse(pattern: str, files: Sequence[Path], rule: str) -> None:
+    found = [f"{os.path.relpath(path, ROOT)}:{number}: {line}"
+             for path in files for number, line
+             in enumerate(path.read_text().splitlines(), 1)
+             if re.search(pattern, line)]
+    if found:
+        raise Error("\n".join([*found, rule]))
+
+
+def launcher_parts(folder: Path = ROOT / "scripts/rxe_flush") -> None:
+    files = files_under(folder)
+    _refuse("rxe_flush_dev", files,
+            "what users run must not import contributors' tools")
+    _refuse(r"(?i)x86|amd64|i386|q35|ttyS\d|bios",
+            [path for path in files if path.name != "arch.py"],
+            "what depends on the architecture belongs in arch.py")
 
 
 def _has_licence(path: Path) -> bool:
@@ -132,8 +152,10 @@ def spdx() -> None:
         raise Error("\n".join([f"no '{_SPDX.decode()}' in:", *lacking]))
 
 
-_CHECKS = [spdx, flake8, mypy, shellcheck, qemu_checkpatch, kernel_checkpatch,
-           driver_warnings, engine_warnings, device_warnings, example_warnings]
+_CHECKS: list[Callable[[], None]] = [
+    spdx, launcher_parts, flake8, mypy, shellcheck, qemu_checkpatch,
+    kernel_checkpatch, driver_warnings, engine_warnings, device_warnings,
+    example_warnings]
 
 
 def run(report: Report,
