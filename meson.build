@@ -9,12 +9,12 @@ project('rxe-flush', 'c',
 add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter',
                       '-Wmissing-prototypes', '-Wshadow', language: 'c')
 
-subdir('hw/rdma/roce')
+subdir('hw/rdma')
 
 roce_includes = include_directories('.', 'include')
 roce_needs = [dependency('glib-2.0'), dependency('libisal')]
 roce = declare_dependency(
-  link_with: static_library('roce', roce_sources,
+  link_with: static_library('roce', rxf_core_sources,
                             include_directories: roce_includes,
                             dependencies: roce_needs),
   include_directories: roce_includes,

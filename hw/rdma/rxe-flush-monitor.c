@@ -9,11 +9,12 @@
 #include "qobject/qdict.h"
 #include "qobject/qlist.h"
 
-#include "rxe-flush.h"
+#include "hw/rdma/rxe-flush-monitor.h"
+#include "hw/rdma/rxe-flush-net.h"
 
 bool rxf_check_realized(Object *obj, Error **errp)
 {
-    if (!RXE_FLUSH_PCI(obj)->roce) {
+    if (!RXE_FLUSH_PCI(obj)->nic) {
         error_setg(errp, "this property needs a device that is running; "
                    "use qom-set");
         return false;
@@ -21,7 +22,6 @@ bool rxf_check_realized(Object *obj, Error **errp)
     return true;
 }
 
-/* Takes the reference to @result */
 void rxf_visit_result(Visitor *v, const char *name, QObject *result,
                       Error **errp)
 {
@@ -45,28 +45,33 @@ static void rxf_get_counters(Object *obj, Visitor *v, const char *name,
         enum rxf_counter index;
         const char *name;
     } counters[RXF_NUM_COUNTERS] = { RXF_COUNTERS(COUNTER) };
-    RoceDevice *roce = RXE_FLUSH_PCI(obj)->roce;
+    RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
     QDict *dict = qdict_new();
 
-    for (int i = 0; roce && i < RXF_NUM_COUNTERS; i++) {
+    for (int i = 0; nic && i < RXF_NUM_COUNTERS; i++) {
         qdict_put_int(dict, counters[i].name,
-                      roce_counter(roce, counters[i].index));
+                      rxf_nic_counter(nic, counters[i].index));
     }
     rxf_visit_result(v, name, QOBJECT(dict), errp);
 }
 
-static QDict *rxf_describe_qp(const RoceQpInfo *qp)
+static QDict *rxf_describe_qp(const RoceConn *conn)
 {
+    static const char *const types[] = {
+        [RXF_QPT_GSI] = "GSI", [RXF_QPT_RC] = "RC", [RXF_QPT_UC] = "UC",
+        [RXF_QPT_UD] = "UD",
+    };
+    const RoceQp *qp = &conn->qp;
     QDict *dict = qdict_new();
 
-    qdict_put_int(dict, "qp", qp->qpn);
-    qdict_put_str(dict, "type", qp->type);
-    qdict_put_str(dict, "state", qp->state);
-    qdict_put_int(dict, "dest-qp", qp->dest_qpn);
-    qdict_put_int(dict, "send-psn", qp->send_psn);
-    qdict_put_int(dict, "unacked-psn", qp->unacked_psn);
-    qdict_put_int(dict, "expected-psn", qp->expected_psn);
-    qdict_put_int(dict, "in-flight", qp->in_flight);
+    qdict_put_int(dict, "qp", qp->obj.handle);
+    qdict_put_str(dict, "type", types[qp->type]);
+    qdict_put_str(dict, "state", roce_qp_state_name(qp->state));
+    qdict_put_int(dict, "dest-qp", qp->attr.dest_qpn);
+    qdict_put_int(dict, "send-psn", conn->window.end_psn);
+    qdict_put_int(dict, "unacked-psn", conn->window.oldest_psn);
+    qdict_put_int(dict, "expected-psn", conn->responder.psn);
+    qdict_put_int(dict, "in-flight", qp->sq.sends.length);
     if (qp->last_error) {
         qdict_put_str(dict, "last-error", qp->last_error);
     }
@@ -76,12 +81,13 @@ static QDict *rxf_describe_qp(const RoceQpInfo *qp)
 static void rxf_get_qps(Object *obj, Visitor *v, const char *name, void *opaque,
                         Error **errp)
 {
-    RoceDevice *roce = RXE_FLUSH_PCI(obj)->roce;
-    g_autoptr(GArray) qps = roce ? roce_list_qps(roce) : NULL;
+    RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
+    g_autoptr(GList) qps = !nic ? NULL :
+                           roce_objects(&nic->transport.verbs, ROCE_KIND_QP);
     QList *list = qlist_new();
 
-    for (unsigned i = 0; qps && i < qps->len; i++) {
-        qlist_append(list, rxf_describe_qp(&g_array_index(qps, RoceQpInfo, i)));
+    for (GList *link = qps; link; link = link->next) {
+        qlist_append(list, rxf_describe_qp(link->data));
     }
     rxf_visit_result(v, name, QOBJECT(list), errp);
 }
@@ -89,8 +95,8 @@ static void rxf_get_qps(Object *obj, Visitor *v, const char *name, void *opaque,
 static void rxf_get_fault(Object *obj, Visitor *v, const char *name,
                           void *opaque, Error **errp)
 {
-    g_autofree char *text = roce_fault_format(&RXE_FLUSH_PCI(obj)->faults,
-                                              opaque);
+    g_autofree char *text = rxf_fault_format(&RXE_FLUSH_PCI(obj)->faults,
+                                             opaque);
 
     visit_type_str(v, name, &text, errp);
 }
@@ -105,11 +111,11 @@ static void rxf_set_fault(Object *obj, Visitor *v, const char *name,
     if (!visit_type_str(v, name, &text, errp)) {
         return;
     }
-    expected = roce_fault_parse(&s->faults, opaque, text);
+    expected = rxf_fault_parse(&s->faults, opaque, text);
     if (expected) {
         error_setg(errp, "%s is '%s', and must be %s", name, text, expected);
-    } else if (s->roce) {
-        roce_set_faults(s->roce, &s->faults);
+    } else if (s->nic) {
+        rxf_nic_set_faults(s->nic, &s->faults);
     }
 }
 
@@ -123,8 +129,8 @@ static void rxf_set_link_down(Object *obj, bool down, Error **errp)
     RxfState *s = RXE_FLUSH_PCI(obj);
 
     s->fault_link_down = down;
-    if (s->roce) {
-        rxf_net_update_port(s);
+    if (s->nic) {
+        rxf_net_update(s);
     }
 }
 
@@ -135,7 +141,7 @@ static void rxf_set_fatal_qp(Object *obj, Visitor *v, const char *name,
 
     if (rxf_check_realized(obj, errp) &&
         visit_type_uint32(v, name, &qpn, errp) &&
-        !roce_inject_qp_fatal(RXE_FLUSH_PCI(obj)->roce, qpn)) {
+        !rxf_nic_inject_qp_fatal(RXE_FLUSH_PCI(obj)->nic, qpn)) {
         error_setg(errp, "QP %u does not exist", qpn);
     }
 }
@@ -143,7 +149,7 @@ static void rxf_set_fatal_qp(Object *obj, Visitor *v, const char *name,
 static void rxf_set_fatal_device(Object *obj, bool fatal, Error **errp)
 {
     if (fatal && rxf_check_realized(obj, errp)) {
-        roce_inject_device_fatal(RXE_FLUSH_PCI(obj)->roce);
+        rxf_nic_inject_device_fatal(RXE_FLUSH_PCI(obj)->nic);
     }
 }
 
@@ -154,7 +160,7 @@ void rxf_monitor_class_init(ObjectClass *klass)
     rxf_add_result(klass, "qps", rxf_get_qps,
                    "Each QP, with its state, PSNs and last error");
 
-    for (const RoceFaultSetting *it = roce_fault_settings; it->name; it++) {
+    for (const RxfFaultSetting *it = rxf_fault_settings; it->name; it++) {
         g_autofree char *name = g_strconcat("fault-", it->name, NULL);
 
         object_class_property_add(klass, name, "str", rxf_get_fault,

@@ -7,47 +7,125 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
 #include "qapi/error.h"
+#include "qemu/defer-call.h"
+#include "qemu/log.h"
 #include "qemu/module.h"
+#include "qemu/timer.h"
 #include "qemu/units.h"
+#include "system/runstate.h"
 
-#include "rxe-flush.h"
-#include "rxe-flush-compat.h"
-#include "rxe-flush-pmem.h"
+#include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-dma.h"
+#include "hw/rdma/rxe-flush-loop.h"
+#include "hw/rdma/rxe-flush-migrate.h"
+#include "hw/rdma/rxe-flush-monitor.h"
+#include "hw/rdma/rxe-flush-net.h"
+#include "hw/rdma/rxe-flush-pmem.h"
+#include "hw/rdma/rxe-flush-power.h"
 #include "trace.h"
 
 #define MAX_MIN_TIMEOUT_MS (60 * 60 * 1000)
 
-/* Frames that the backend still holds, and what is in pmem, are not ours */
-void rxf_reset(RxfState *s)
+static void rxf_log_line(void *opaque, const char *line)
 {
-    trace_rxf_reset(s);
-    roce_reset(s->roce);
-    s->mac = s->conf.macaddr;
-    s->mtu = RXF_DEFAULT_MTU;
-    s->rx_mode = 0;
-    memset(s->rings, 0, sizeof(s->rings));
-    s->net_armed = false;
-    s->tx_waiting = false;
-    s->irqs = 0;
-    rxf_net_update_port(s);
+    trace_rxf_err_guest(opaque, line);
+    qemu_log_mask(LOG_GUEST_ERROR, "%s: %s\n",
+                  DEVICE(opaque)->id ?: TYPE_RXE_FLUSH_PCI, line);
 }
+
+static void rxf_command_done(void *opaque, const struct rxf_command *cmd)
+{
+    trace_rxf_command(opaque, cmd->opcode, le32_to_cpu(cmd->handle),
+                      le16_to_cpu(cmd->status));
+}
+
+static const RxfHostOps rxf_host_ops = {
+    .dma_read = rxf_dma_read,
+    .dma_write = rxf_dma_write,
+    .dma_atomic = rxf_dma_atomic,
+    .find_pmem = rxf_find_pmem,
+    .send = rxf_net_send,
+    .now_ns = rxf_now_ns,
+    .set_timer = rxf_set_timer,
+    .schedule = rxf_schedule,
+    .interrupt = rxf_interrupt,
+    .log = rxf_log_line,
+    .command_done = rxf_command_done,
+};
+
+static uint64_t rxf_reg_read(void *opaque, hwaddr offset, unsigned size)
+{
+    RxfState *s = opaque;
+    uint32_t value = rxf_nic_read_reg(s->nic, offset);
+
+    trace_rxf_reg_read(s, offset, value);
+    return value;
+}
+
+static void rxf_reg_write(void *opaque, hwaddr offset, uint64_t value,
+                          unsigned size)
+{
+    RxfState *s = opaque;
+
+    trace_rxf_reg_write(s, offset, value);
+    rxf_nic_write_reg(s->nic, offset, value);
+    rxf_net_update(s);
+}
+
+static uint64_t rxf_doorbell_read(void *opaque, hwaddr offset, unsigned size)
+{
+    rxf_log_line(opaque, "doorbells cannot be read");
+    return 0;
+}
+
+/* The work starts right here, which saves waking the main loop */
+static void rxf_doorbell_write(void *opaque, hwaddr offset, uint64_t value,
+                               unsigned size)
+{
+    RxfState *s = opaque;
+
+    trace_rxf_doorbell(s, offset, value);
+    /* The netdev may write the frames of one doorbell together */
+    defer_call_begin();
+    rxf_nic_doorbell(s->nic, offset, value);
+    defer_call_end();
+}
+
+static const MemoryRegionOps rxf_reg_ops = {
+    .read = rxf_reg_read,
+    .write = rxf_reg_write,
+    .endianness = DEVICE_LITTLE_ENDIAN,
+    .valid = { .min_access_size = 4, .max_access_size = 4 },
+};
+
+static const MemoryRegionOps rxf_doorbell_ops = {
+    .read = rxf_doorbell_read,
+    .write = rxf_doorbell_write,
+    .endianness = DEVICE_LITTLE_ENDIAN,
+    .valid = { .min_access_size = 4, .max_access_size = 4 },
+};
 
 static void rxf_reset_hold(Object *obj, ResetType type)
 {
-    rxf_reset(RXE_FLUSH_PCI(obj));
+    RxfState *s = RXE_FLUSH_PCI(obj);
+
+    trace_rxf_reset(s);
+    rxf_nic_reset(s->nic);
+    rxf_net_update(s);
 }
 
 static bool rxf_parse_platform(RxfState *s, Error **errp)
 {
-    static const char *const names[RXF_NUM_PLATFORMS] = {
-        [RXF_PLATFORM_STRICT] = "strict",
-        [RXF_PLATFORM_DDIO_OFF] = "ddio-off",
-        [RXF_PLATFORM_EADR] = "eadr",
+    static const char *const names[PMEM_NUM_PLATFORMS] = {
+        [PMEM_STRICT] = "strict",
+        [PMEM_DDIO_OFF] = "ddio-off",
+        [PMEM_EADR] = "eadr",
     };
 
-    for (s->platform = 0; s->platform < RXF_NUM_PLATFORMS; s->platform++) {
+    for (int i = 0; i < PMEM_NUM_PLATFORMS; i++) {
         if (!s->platform_name ||
-            !g_ascii_strcasecmp(s->platform_name, names[s->platform])) {
+            !g_ascii_strcasecmp(s->platform_name, names[i])) {
+            s->config.platform = i;
             return true;
         }
     }
@@ -71,8 +149,8 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
                    MAX_MIN_TIMEOUT_MS);
         return false;
     }
-    if (s->unflushed_limit < 4 * KiB ||
-        s->unflushed_limit > ROCE_TRACKER_MAX_LIMIT) {
+    if (s->config.unflushed_limit < 4 * KiB ||
+        s->config.unflushed_limit > PMEM_TRACKER_MAX_LIMIT) {
         error_setg(errp, "unflushed-limit must be from 4K to 4G");
         return false;
     }
@@ -115,20 +193,23 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     if (!rxf_check_properties(s, errp) || !rxf_init_pci(s, errp)) {
         return;
     }
-    rxf_pmem_init();
     rxf_net_init(s);
-    rxf_engine_init(s);
-    rxf_power_init(s);
-    rxf_reset(s);
+    rxf_loop_init(s);
+    memcpy(s->config.mac, s->conf.macaddr.a, sizeof(s->config.mac));
+    s->config.patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS;
+    s->nic = rxf_nic_new(&s->config, rxf_pmem_domain(), &rxf_host_ops, s);
+    rxf_nic_set_faults(s->nic, &s->faults);
+    rxf_nic_set_paused(s->nic, !runstate_is_running());
+    rxf_net_update(s);
 }
 
 static void rxf_exit(PCIDevice *pdev)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
 
-    rxf_power_cleanup(s);
     rxf_net_cleanup(s);
-    rxf_engine_cleanup(s);
+    g_clear_pointer(&s->nic, rxf_nic_free);
+    rxf_loop_cleanup(s);
     msix_uninit_exclusive_bar(pdev);
     pcie_cap_exit(pdev);
 }
@@ -142,13 +223,15 @@ static void rxf_write_config(PCIDevice *pdev, uint32_t addr, uint32_t value,
 
 static const Property rxf_properties[] = {
     DEFINE_NIC_PROPERTIES(RxfState, conf),
-    DEFINE_PROP_BOOL("flush", RxfState, flush, true),
+    DEFINE_PROP_BOOL("flush", RxfState, config.flush, true),
     DEFINE_PROP_UINT32("min-timeout-ms", RxfState, min_timeout_ms, 4000),
     DEFINE_PROP_STRING("platform", RxfState, platform_name),
-    DEFINE_PROP_SIZE("unflushed-limit", RxfState, unflushed_limit, 128 * MiB),
+    DEFINE_PROP_SIZE("unflushed-limit", RxfState, config.unflushed_limit,
+                     128 * MiB),
     DEFINE_PROP_BOOL("only-flush-persists", RxfState, only_flush_persists,
                      false),
-    DEFINE_PROP_BOOL("mirror-loopback", RxfState, mirror_loopback, false),
+    DEFINE_PROP_BOOL("mirror-loopback", RxfState, config.mirror_loopback,
+                     false),
 };
 
 static void rxf_describe_properties(ObjectClass *klass)
@@ -156,7 +239,7 @@ static void rxf_describe_properties(ObjectClass *klass)
     object_class_property_set_description(klass, "flush",
         "Offer and execute RDMA FLUSH");
     object_class_property_set_description(klass, "min-timeout-ms",
-        "The least time for which a QP waits for a silent peer");
+        "How long a QP waits for a peer that may not be running");
     object_class_property_set_description(klass, "platform",
         "What makes a write durable: strict (the default), ddio-off or eadr");
     object_class_property_set_description(klass, "unflushed-limit",

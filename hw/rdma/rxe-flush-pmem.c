@@ -1,10 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * rxe-flush: finding NVDIMMs, and making ranges of them durable
- *
- * One batch is being synced by a worker thread while the next one gathers, so
- * that flushes which arrive together share a sync. A batch that cannot block
- * is spared the way to the thread and back.
+ * rxe-flush: the VM's persistence domain, on QEMU's NVDIMMs and threads
  */
 
 #include "qemu/osdep.h"
@@ -13,113 +9,46 @@
 #include "block/thread-pool.h"
 #include "qemu/error-report.h"
 #include "qemu/madvise.h"
+#include "qemu/main-loop.h"
 #include "qemu/mmap-alloc.h"
-#include "qemu/range.h"
 #include "qemu/timer.h"
+#include "system/cache-writeback.h"
+#include "system/runstate.h"
 
-#include "rxe-flush-compat.h"
-#include "rxe-flush-pmem.h"
+#include "hw/rdma/pmem/commit.h"
+#include "hw/rdma/pmem/power.h"
+#include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-pmem.h"
 #include "trace.h"
 
-/* Past this many in a batch, a range is widened instead */
-#define MAX_RANGES 1024
+#define TYPE_RXF_PMEM "rxe-flush-pmem"
+OBJECT_DECLARE_SIMPLE_TYPE(RxfPmem, RXF_PMEM)
 
-typedef struct RxfExtent {
-    RxfBackend *backend;
-    Range range;
-} RxfExtent;
+struct RxfPmem {
+    Object parent_obj;
 
-typedef struct RxfWaiter {
-    RoceDevice *roce;
-    uint64_t ticket;
-} RxfWaiter;
+    PmemDomain domain;
+    MemoryListener listener;
+    Notifier write_backs;
+    QEMUTimer *delay_timer;
+    bool may_block;             /* the sync that the timer is for */
+};
 
-typedef struct RxfBatch {
-    GArray *extents;
-    GArray *waiters;
-    bool may_block;
-    int64_t delay_ns;           /* an injected fault */
-} RxfBatch;
+/* PmemRegion.opaque */
+typedef struct RxfBackend {
+    MemoryRegion *mr;
+    AddressSpace as;            /* made for the first power failure */
+    struct pmem2_map *map;      /* of a DAX device, only to persist through */
+} RxfBackend;
 
-static RxfBackend *backends;
-static RxfBatch *gathering;
-static RxfBatch *syncing;
-static QEMUTimer *delay_timer;
-
-RxfBackend *rxf_pmem_first(void)
+PmemRegion *rxf_pmem_find(PmemDomain *domain, MemoryRegion *mr)
 {
-    return backends;
-}
-
-RxfBackend *rxf_pmem_find(MemoryRegion *mr)
-{
-    RXF_FOREACH_BACKEND(backend) {
-        if (backend->mr == mr) {
-            return backend;
+    PMEM_FOREACH_REGION(region, domain) {
+        if (((RxfBackend *)region->opaque)->mr == mr) {
+            return region;
         }
     }
     return NULL;
-}
-
-/*
- * QEMU asks for huge pages. In a disk's page cache one byte dirties all of
- * one, and a FLUSH of 4 KiB would then write 2 MiB.
- */
-static void rxf_pmem_use_small_pages(RxfBackend *backend)
-{
-    RAMBlock *block = backend->mr->ram_block;
-
-    if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
-        !(block->flags & RAM_PMEM) && !backend->on_tmpfs) {
-        qemu_madvise(block->host, block->max_length, QEMU_MADV_NOHUGEPAGE);
-    }
-}
-
-/* Only the section is marked nonvolatile: the mark is on an alias */
-static void rxf_pmem_region_add(MemoryListener *listener,
-                                MemoryRegionSection *section)
-{
-    RxfBackend *backend;
-
-    if (section->nonvolatile && memory_region_is_ram(section->mr) &&
-        !rxf_pmem_find(section->mr)) {
-        backend = g_new0(RxfBackend, 1);
-        backend->mr = section->mr;
-        memory_region_ref(backend->mr);
-        backend->host = memory_region_get_ram_ptr(backend->mr);
-        backend->tracker = roce_tracker_new(backend->host,
-                                            memory_region_size(backend->mr));
-        backend->on_tmpfs = qemu_fd_getfs(memory_region_get_fd(backend->mr)) ==
-                            QEMU_FS_TYPE_TMPFS;
-        rxf_pmem_use_small_pages(backend);
-        backend->next = backends;
-        backends = backend;
-    }
-}
-
-static RxfBatch *rxf_batch_new(void)
-{
-    RxfBatch *batch = g_new0(RxfBatch, 1);
-
-    batch->extents = g_array_new(false, false, sizeof(RxfExtent));
-    batch->waiters = g_array_new(false, false, sizeof(RxfWaiter));
-    return batch;
-}
-
-static void rxf_batch_submit(void *unused);
-
-void rxf_pmem_init(void)
-{
-    static MemoryListener listener = {
-        .name = "rxe-flush-pmem",
-        .region_add = rxf_pmem_region_add,
-    };
-
-    if (!gathering) {
-        gathering = rxf_batch_new();
-        delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_batch_submit, NULL);
-        memory_listener_register(&listener, &address_space_memory);
-    }
 }
 
 /* A second mapping lets libpmem2 find out how a device is made durable */
@@ -144,219 +73,196 @@ static struct pmem2_map *rxf_pmem_map(MemoryRegion *mr)
     return map;
 }
 
-/* Syncing a private mapping saves nothing, and an unnamed file is lost */
-static bool rxf_pmem_has_medium(RxfBackend *backend)
+/*
+ * Syncing a private mapping saves nothing, and an unnamed file is lost. A file
+ * needs msync() even on real pmem, as QEMU's mapping may lack MAP_SYNC.
+ */
+static PmemMedium rxf_pmem_examine(RxfBackend *backend)
 {
     RAMBlock *block = backend->mr->ram_block;
     struct stat st;
 
-    if (!backend->examined) {
-        backend->examined = true;
-        if (qemu_ram_is_shared(block) && qemu_ram_is_named_file(block) &&
-            !fstat(block->fd, &st) && st.st_nlink) {
-            backend->is_file = S_ISREG(st.st_mode);
-            backend->map = backend->is_file ? NULL : rxf_pmem_map(backend->mr);
+    if (!qemu_ram_is_shared(block) || !qemu_ram_is_named_file(block) ||
+        fstat(block->fd, &st) || !st.st_nlink) {
+        return PMEM_NO_MEDIUM;
+    }
+    if (!S_ISREG(st.st_mode)) {
+        backend->map = rxf_pmem_map(backend->mr);
+        return backend->map ? PMEM_DEVICE : PMEM_NO_MEDIUM;
+    }
+    if (qemu_fd_getfs(block->fd) == QEMU_FS_TYPE_TMPFS) {
+        return PMEM_TMPFS;
+    }
+    /* In a page cache one byte dirties a whole huge page, all to be written */
+    if (!(block->flags & RAM_PMEM)) {
+        qemu_madvise(block->host, block->max_length, QEMU_MADV_NOHUGEPAGE);
+    }
+    return PMEM_FILE;
+}
+
+/* Only the section is marked nonvolatile: the mark is on an alias */
+static void rxf_pmem_region_add(MemoryListener *listener,
+                                MemoryRegionSection *section)
+{
+    RxfPmem *pmem = container_of(listener, RxfPmem, listener);
+    MemoryRegion *mr = section->mr;
+    RxfBackend *backend;
+
+    if (section->nonvolatile && memory_region_is_ram(mr) &&
+        !rxf_pmem_find(&pmem->domain, mr)) {
+        backend = g_new0(RxfBackend, 1);
+        backend->mr = mr;
+        memory_region_ref(mr);
+        pmem_add_region(&pmem->domain, memory_region_name(mr),
+                        memory_region_get_ram_ptr(mr), memory_region_size(mr),
+                        rxf_pmem_examine(backend), backend);
+    }
+}
+
+static void rxf_pmem_written_back(Notifier *notifier, void *data)
+{
+    RxfPmem *pmem = container_of(notifier, RxfPmem, write_backs);
+    CacheWriteback *line = data;
+
+    PMEM_FOREACH_REGION(region, &pmem->domain) {
+        uint64_t offset = (uintptr_t)line->host - (uintptr_t)region->memory;
+
+        if (offset < region->size) {
+            pmem_tracker_write_back(region->tracker, offset, line->len);
         }
     }
-    return backend->is_file || backend->map;
 }
 
-bool rxf_pmem_is_durable(RxfBackend *backend)
+static int rxf_pmem_persist(void *opaque, const PmemExtent *extent)
 {
-    return rxf_pmem_has_medium(backend) &&
-           !qatomic_read(&backend->sync_failed);
-}
-
-/* Even on real pmem: without MAP_SYNC, QEMU's stores leave metadata to write */
-static bool rxf_pmem_needs_sync(RxfBackend *backend)
-{
-    return backend->is_file;
-}
-
-/* One wide msync() is cheaper than several, since it skips clean pages */
-static void rxf_batch_add(RxfBackend *backend, uint64_t offset, uint64_t len)
-{
-    GArray *extents = gathering->extents;
-    RxfExtent extent = { .backend = backend };
-
-    trace_rxf_persist_range(memory_region_name(backend->mr), offset, len);
-    range_init_nofail(&extent.range, offset, len);
-    /* On tmpfs, msync() has nothing to write */
-    gathering->may_block |= !backend->on_tmpfs || !rxf_pmem_needs_sync(backend);
-    if (rxf_pmem_needs_sync(backend) || extents->len >= MAX_RANGES) {
-        for (unsigned i = extents->len; i--;) {
-            RxfExtent *other = &g_array_index(extents, RxfExtent, i);
-
-            if (other->backend == backend) {
-                range_extend(&other->range, &extent.range);
-                return;
-            }
-        }
-    }
-    g_array_append_val(extents, extent);
-}
-
-void rxf_pmem_add_range(RxfBackend *backend, uint64_t offset, uint64_t len)
-{
-    roce_tracker_flush(backend->tracker, offset, len);
-    rxf_batch_add(backend, offset, len);
-}
-
-/* Memory that is not meant to outlive QEMU is durable in the model alone */
-bool rxf_pmem_add_writes_of(uint32_t qpn)
-{
-    RXF_FOREACH_BACKEND(backend) {
-        uint64_t offset, len;
-
-        if (qatomic_read(&backend->sync_failed)) {
-            if (roce_tracker_has_writes_of(backend->tracker, qpn)) {
-                return false;
-            }
-        } else if (roce_tracker_flush_qp(backend->tracker, qpn, &offset,
-                                         &len) &&
-                   rxf_pmem_has_medium(backend)) {
-            rxf_batch_add(backend, offset, len);
-        }
-    }
-    return true;
-}
-
-static int rxf_pmem_persist(RxfBackend *backend, Range *range)
-{
-    uint8_t *start = backend->map ? pmem2_map_get_address(backend->map)
-                                  : backend->host;
-
-    start += range_lob(range);
-    if (!rxf_pmem_needs_sync(backend)) {
-        pmem2_get_persist_fn(backend->map)(start, range_size(range));
-        return 0;
-    }
-    if (qemu_msync(start, range_size(range), -1)) {
-        int ret = -errno;
-
-        /* The kernel now counts the pages as clean: a retry would lie */
-        qatomic_set(&backend->sync_failed, true);
-        return ret;
-    }
-    return 0;
-}
-
-static int rxf_batch_work(void *opaque)
-{
-    RxfBatch *batch = opaque;
+    const PmemRegion *region = extent->region;
+    struct pmem2_map *map = ((RxfBackend *)region->opaque)->map;
+    size_t len = extent->end - extent->start;
     int ret = 0;
 
-    for (unsigned i = 0; i < batch->extents->len && !ret; i++) {
-        RxfExtent *extent = &g_array_index(batch->extents, RxfExtent, i);
-
-        ret = rxf_pmem_persist(extent->backend, &extent->range);
+    trace_rxf_persist_range(region->name, extent->start, len);
+    if (map) {
+        pmem2_get_persist_fn(map)(pmem2_map_get_address(map) + extent->start,
+                                  len);
+    } else if (qemu_msync((void *)region->memory + extent->start, len, -1)) {
+        ret = -errno;
+        error_report("rxe-flush: cannot sync persistent memory: %s",
+                     strerror(-ret));
     }
     return ret;
 }
 
-static void rxf_batch_finish(RxfBatch *batch, int ret)
+static int rxf_pmem_work(void *domain)
 {
-    trace_rxf_persist_done(batch->waiters->len, ret);
-    for (unsigned i = 0; i < batch->waiters->len; i++) {
-        RxfWaiter *waiter = &g_array_index(batch->waiters, RxfWaiter, i);
-
-        if (waiter->roce) {
-            roce_persist_done(waiter->roce, waiter->ticket, !ret);
-        }
-    }
-    g_array_unref(batch->extents);
-    g_array_unref(batch->waiters);
-    g_free(batch);
+    return pmem_commit_work(domain);
 }
 
-static bool rxf_pmem_check(int ret)
+/* This may come while the VM is stopped: a paused NIC only takes a note */
+static void rxf_pmem_done(void *domain, int ret)
 {
-    if (ret) {
-        error_report("rxe-flush: cannot sync persistent memory: %s",
-                     strerror(-ret));
-    }
-    return !ret;
+    trace_rxf_persist_done(ret);
+    pmem_commit_done(domain, ret);
 }
 
-void rxf_pmem_start(void)
+static void rxf_pmem_sync(void *opaque)
 {
-    if (syncing || !gathering->waiters->len) {
-        return;
-    }
-    syncing = gathering;
-    gathering = rxf_batch_new();
-    RXF_FOREACH_BACKEND(backend) {
-        roce_tracker_sync_start(backend->tracker);
-    }
-    if (syncing->delay_ns) {
-        timer_mod_ns(delay_timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
-                                  syncing->delay_ns);
+    RxfPmem *pmem = opaque;
+    PmemDomain *domain = &pmem->domain;
+
+    trace_rxf_persist_start(pmem->may_block);
+    if (pmem->may_block) {
+        thread_pool_submit_aio(rxf_pmem_work, domain, rxf_pmem_done, domain);
     } else {
-        rxf_batch_submit(NULL);
+        rxf_pmem_done(domain, rxf_pmem_work(domain));
     }
 }
 
-/* This may come while the VM is stopped: a paused engine only takes a note */
-static void rxf_batch_done(void *unused, int ret)
+static void rxf_pmem_submit(void *opaque, bool may_block, int64_t delay_ns)
 {
-    RXF_FOREACH_BACKEND(backend) {
-        roce_tracker_sync_done(backend->tracker, !ret);
-    }
-    rxf_batch_finish(g_steal_pointer(&syncing), ret);
-    if (!rxf_pmem_check(ret)) {
-        /* The next batch may count on pages that this one has just lost */
-        rxf_batch_finish(gathering, ret);
-        gathering = rxf_batch_new();
-    }
-    rxf_pmem_start();
-}
+    RxfPmem *pmem = opaque;
 
-static void rxf_batch_submit(void *unused)
-{
-    trace_rxf_persist_start(syncing->waiters->len);
-    if (syncing->may_block) {
-        thread_pool_submit_aio(rxf_batch_work, syncing, rxf_batch_done, NULL);
+    pmem->may_block = may_block;
+    if (delay_ns) {
+        timer_mod_ns(pmem->delay_timer,
+                     qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + delay_ns);
     } else {
-        rxf_batch_done(NULL, rxf_batch_work(syncing));
+        rxf_pmem_sync(pmem);
     }
 }
 
-void rxf_pmem_commit(RoceDevice *roce, uint64_t ticket, int64_t delay_ns)
+static void rxf_pmem_cut(void *opaque)
 {
-    RxfWaiter waiter = { roce, ticket };
+    PmemDomain *domain = opaque;
 
-    g_array_append_val(gathering->waiters, waiter);
-    gathering->delay_ns = MAX(gathering->delay_ns, delay_ns);
-}
-
-static void rxf_batch_forget(RxfBatch *batch, RoceDevice *roce)
-{
-    for (unsigned i = 0; batch && i < batch->waiters->len; i++) {
-        RxfWaiter *waiter = &g_array_index(batch->waiters, RxfWaiter, i);
-
-        if (waiter->roce == roce) {
-            waiter->roce = NULL;
-        }
+    if (domain->power->halted) {
+        vm_stop(RUN_STATE_PAUSED);
+        pmem_power_cut(domain);
+        trace_rxf_power_fail(domain->power->cause, domain->power->seed,
+                             domain->power->report.bytes);
     }
 }
 
-void rxf_pmem_forget(RoceDevice *roce)
+void rxf_pmem_fail(PmemDomain *domain)
 {
-    rxf_batch_forget(gathering, roce);
-    rxf_batch_forget(syncing, roce);
+    pmem_power_halt(domain, PMEM_ON_REQUEST);
+    rxf_pmem_cut(domain);
 }
 
-bool rxf_pmem_sync_all(void)
+/* A NIC is on the stack, perhaps in a vCPU, so the VM stops a bit later */
+static void rxf_pmem_halt(void *opaque)
 {
-    bool ok = true;
+    aio_bh_schedule_oneshot(qemu_get_aio_context(), rxf_pmem_cut,
+                            &RXF_PMEM(opaque)->domain);
+}
 
-    RXF_FOREACH_BACKEND(backend) {
-        Range all;
+/* Through an address space, so that migration and TCG notice the change */
+static void rxf_pmem_restore(void *opaque, PmemRegion *region, uint64_t offset,
+                             const void *buf, size_t len)
+{
+    RxfBackend *backend = region->opaque;
 
-        range_init_nofail(&all, 0, memory_region_size(backend->mr));
-        if (rxf_pmem_is_durable(backend)) {
-            ok &= rxf_pmem_check(rxf_pmem_persist(backend, &all));
-        }
+    if (!backend->as.root) {
+        address_space_init(&backend->as, backend->mr, TYPE_RXF_PMEM);
     }
-    return ok;
+    address_space_write(&backend->as, offset, MEMTXATTRS_UNSPECIFIED, buf, len);
 }
+
+static void rxf_pmem_start(RxfPmem *pmem)
+{
+    static const PmemHostOps ops = {
+        rxf_pmem_persist, rxf_pmem_submit, rxf_pmem_halt, rxf_pmem_restore,
+    };
+
+    pmem->domain = (PmemDomain) { .ops = &ops, .opaque = pmem };
+    pmem_power_init(&pmem->domain);
+    pmem->delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_pmem_sync, pmem);
+    pmem->listener.name = TYPE_RXF_PMEM;
+    pmem->listener.region_add = rxf_pmem_region_add;
+    memory_listener_register(&pmem->listener, &address_space_memory);
+    pmem->write_backs.notify = rxf_pmem_written_back;
+    cache_writeback_add_notifier(&pmem->write_backs);
+}
+
+PmemDomain *rxf_pmem_domain(void)
+{
+    Object *machine = qdev_get_machine();
+    Object *obj = object_resolve_path_component(machine, TYPE_RXF_PMEM);
+
+    if (!obj) {
+        obj = object_new(TYPE_RXF_PMEM);
+        object_property_add_child(machine, TYPE_RXF_PMEM, obj);
+        object_unref(obj);
+        rxf_pmem_start(RXF_PMEM(obj));
+    }
+    return &RXF_PMEM(obj)->domain;
+}
+
+static const TypeInfo rxf_pmem_types[] = {
+    {
+        .name = TYPE_RXF_PMEM,
+        .parent = TYPE_OBJECT,
+        .instance_size = sizeof(RxfPmem),
+    },
+};
+
+DEFINE_TYPES(rxf_pmem_types)

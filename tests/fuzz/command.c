@@ -19,14 +19,14 @@ typedef struct Command {
 
 static void submit(Rig *rig, const struct rxf_command *cmd)
 {
-    const RoceRing *ring = &rig->dev->rings[RXF_RING_ADMIN];
+    const RoceRing *ring = &rig->nic->rings[RXF_RING_ADMIN];
     DrvRing view;
 
     if (rig_ring(rig, ring, &view)) {
         view.index = ring->index;
         drv_ring_push(&view, cmd, sizeof(*cmd));
     }
-    roce_ring_port(rig->dev, RXF_RING_ADMIN);
+    rxf_nic_doorbell(rig->nic, RXF_DB_PORT_RING, RXF_RING_ADMIN);
 }
 
 /* Spare pages are used in turn, so objects come to share them */
@@ -181,6 +181,10 @@ static RoceKind describe(Rig *rig, const Step *step, Command *c)
     case RXF_CMD_ATTACH_MCAST ... RXF_CMD_DETACH_MCAST:
         memcpy(c->cmd.mgid, rig_group, ROCE_GID_LEN);
         c->cmd.mgid[ROCE_GID_LEN - 1] += step->extra;
+        return ROCE_KIND_QP;
+    case RXF_CMD_SET_GID:
+        memcpy(c->cmd.gid.gid, drv->gid, ROCE_GID_LEN);
+        c->cmd.gid.mac[ROCE_MAC_LEN - 1] = step->extra;
         return ROCE_KIND_QP;
     default:
         return ROCE_KIND_QP;

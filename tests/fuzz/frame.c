@@ -72,17 +72,19 @@ static unsigned packet_flags(RoceOp op, unsigned wanted)
 
 static RocePacket describe(Rig *rig, const RoceQp *qp, const Step *step)
 {
+    const RoceConn *conn = (const RoceConn *)qp;
     RoceOp op = step->opcode % ROCE_NUM_OPS ?: ROCE_OP_SEND;
     DrvSge target = rig_locate(rig, step->rkey, step->offset, step->length);
     RocePacket pkt = {
-        .transport = roce_qp_transport(qp),
+        .service = roce_qp_service(qp),
         .op = op,
         .flags = packet_flags(op, step->flags),
         .solicited = step->extra & 1,
+        .soft_roce = step->lkey & 0x80,
         .ack_request = !(step->flags & STEP_OTHER),
         .dest_qpn = qp->obj.handle,
-        .psn = roce_psn_add(roce_op_is_response(op) ? qp->req.oldest_psn
-                                                    : qp->resp.psn,
+        .psn = roce_psn_add(roce_op_is_response(op) ? conn->window.oldest_psn
+                                                    : conn->responder.psn,
                             step->delta),
         .qkey = qp->attr.qkey,
         .placement = step->extra & 0xf,
@@ -99,7 +101,7 @@ static RocePacket describe(Rig *rig, const RoceQp *qp, const Step *step)
         op == ROCE_OP_READ_RESPONSE) {
         pkt.payload_len = pkt.flags & ROCE_LAST
                           ? MIN(step->length, ROCE_MAX_PAYLOAD)
-                          : roce_qp_mtu(qp);
+                          : roce_conn_mtu(conn);
     }
     return pkt;
 }
@@ -116,7 +118,7 @@ void step_frame(Rig *rig, const Step *step)
         return;
     }
     pkt = describe(rig, qp, step);
-    if (pkt.transport != ROCE_UD) {
+    if (pkt.service != ROCE_UD) {
         memcpy(av.sgid, qp->attr.av.dgid, ROCE_GID_LEN);
         memcpy(av.dgid, qp->attr.av.sgid, ROCE_GID_LEN);
         av.vlan = qp->attr.av.vlan;
@@ -134,5 +136,27 @@ void step_frame(Rig *rig, const Step *step)
     }
     /* So that ASan sees a read of one byte too many */
     exact = g_memdup2(frame.start, frame.len);
-    roce_receive(rig->dev, exact, frame.len);
+    rxf_nic_receive(rig->nic, exact, frame.len);
+}
+
+/* opcode is the kind, and delta is added to the serial that the QP expects */
+void step_probe(Rig *rig, const Step *step)
+{
+    const RoceConn *conn = rig_pick(rig, ROCE_KIND_QP, step->object);
+    RoceProbe probe = { .vlan = RXF_NO_VLAN, .kind = step->opcode % 4,
+                        .timeout = step->extra };
+    bool asks = probe.kind == ROCE_PROBE_ASK;
+    uint8_t frame[ROCE_PROBE_LEN];
+
+    if (!conn) {
+        return;
+    }
+    memcpy(probe.dmac, rig->host->drv.mac, ROCE_MAC_LEN);
+    memcpy(probe.smac, rig->peer.mac, ROCE_MAC_LEN);
+    probe.requester_qpn = conn->qp.obj.handle;
+    probe.responder_qpn = asks ? conn->qp.obj.handle : conn->qp.attr.dest_qpn;
+    probe.serial = conn->completer.serial + step->delta;
+    roce_probe_build(frame, &probe);
+    step_patch(step, frame, sizeof(frame));
+    rxf_nic_receive(rig->nic, frame, sizeof(frame));
 }

@@ -10,7 +10,6 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "hw/rdma/roce/qp.h"
 #include "tests/unit/harness/host.h"
 
 #define RIG_PMEM_SIZE   (2 * DRV_PAGE_SIZE)
@@ -32,6 +31,9 @@ typedef enum Action {
     DO_MIGRATE,
     DO_PORT_RING,
     DO_ACCIDENT,
+    DO_REGISTER,
+    DO_ETHERNET,
+    DO_PROBE,
     NUM_ACTIONS,
 } Action;
 
@@ -106,7 +108,8 @@ enum {
 typedef struct Rig {
     World *world;
     Host *host;
-    RoceDevice *dev;
+    RxfNic *nic;
+    RoceVerbs *verbs;
     Drv peer;                   /* only its addresses */
     uint64_t buffer;
     uint64_t spare;             /* pages for what the steps create */
@@ -116,8 +119,8 @@ typedef struct Rig {
     DrvMr bystander_mr;
 
     /* For watch.c */
-    const RoceOps *host_ops;
-    RoceOps ops;
+    const RxfHostOps *host_ops;
+    RxfHostOps ops;
     unsigned dmas, frames;      /* in this call into the engine */
     uint64_t gauges[NUM_GAUGES];
     bool kernel_wrote;          /* with a key that can reach any memory */
@@ -147,8 +150,6 @@ DrvSge rig_locate(Rig *rig, unsigned n, uint32_t offset, uint32_t length);
 /* The guest's view, for adding entries. False: the ring is not in its RAM. */
 bool rig_ring(Rig *rig, const RoceRing *ring, DrvRing *view);
 void rig_poke(Rig *rig, uint64_t addr, const void *buf, size_t len);
-/* The engine and then the tracker */
-MigrateFunc migrate_rig;
 void rig_migrate(Rig *rig);
 
 /* watch.c */
@@ -164,6 +165,7 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
 
 /* frame.c, command.c */
 void step_frame(Rig *rig, const Step *step);
+void step_probe(Rig *rig, const Step *step);
 void step_command(Rig *rig, const Step *step);
 
 /* mutate.c. Each returns the new length. */

@@ -8,12 +8,13 @@
 #include <stdlib.h>
 
 #include "fuzz.h"
+#include "hw/rdma/roce/transport/control.h"
 
 #define BIT(action) (1u << DO_##action)
 #define ALL_ACTIONS (~0u)
 #define BACKGROUND  (BIT(FRAME) | BIT(SEND) | BIT(RECV) | BIT(POLL) | \
                      BIT(WAIT) | BIT(SYNC) | BIT(WIRE) | BIT(UNMAP) | \
-                     BIT(FAULTS) | BIT(MIGRATE))
+                     BIT(FAULTS) | BIT(MIGRATE) | BIT(PROBE))
 
 typedef struct Target {
     const char *name;
@@ -76,10 +77,10 @@ static void run_migration(const uint8_t *data, size_t len)
     rig = rig_new(steps);
     rig->world->verbose = logging;
     watch_start(rig);
-    error = stream_load(migrate_rig, rig, data + STREAM_START,
+    error = stream_load(migrate_nic, rig->nic, data + STREAM_START,
                         len - STREAM_START);
     if (error) {
-        g_assert_cmpuint(roce_tracker_unflushed(rig->host->tracker), ==, 0);
+        watch_audit_empty(rig);
         return;
     }
     watch_audit(rig);
@@ -92,13 +93,13 @@ static void run_settings(const uint8_t *data, size_t len)
 {
     g_autofree char *text = g_strndup((const char *)data, len);
 
-    for (const RoceFaultSetting *it = roce_fault_settings; it->name; it++) {
-        RoceFaults first = { 0 }, second = { 0 };
-        g_autofree char *refusal = roce_fault_parse(&first, it, text);
-        g_autofree char *shown = roce_fault_format(&first, it);
+    for (const RxfFaultSetting *it = rxf_fault_settings; it->name; it++) {
+        RxfFaults first = { 0 }, second = { 0 };
+        g_autofree char *refusal = rxf_fault_parse(&first, it, text);
+        g_autofree char *shown = rxf_fault_format(&first, it);
 
         if (!refusal) {
-            g_assert_null(roce_fault_parse(&second, it, shown));
+            g_assert_null(rxf_fault_parse(&second, it, shown));
         }
         g_assert_cmpmem(&first, sizeof(first), &second, sizeof(second));
     }
@@ -119,13 +120,13 @@ static void write_seed(const void *data, size_t len)
 /* A small stream gives each of its bytes more of the mutations */
 static void keep_one_qp(Rig *rig, const RoceQp *kept)
 {
-    g_autoptr(GList) qps = roce_objects(rig->dev, ROCE_KIND_QP);
+    g_autoptr(GList) qps = roce_objects(rig->verbs, ROCE_KIND_QP);
 
     for (GList *link = qps; link; link = link->next) {
         RoceObject *qp = link->data;
 
         if (qp != &kept->obj && !qp->users) {
-            roce_qp_destroy(qp);
+            roce_conn_destroy(qp);
         }
     }
 }
@@ -146,7 +147,7 @@ static void write_stream_seed(const void *data, size_t len)
         rest[i].object = 0;
     }
     keep_one_qp(rig, rig_pick(rig, ROCE_KIND_QP, steps[played - 1].object));
-    input = stream_save(migrate_rig, rig);
+    input = stream_save(migrate_nic, rig->nic);
     g_byte_array_prepend(input, (void *)rest, sizeof(rest));
     write_seed(input->data, input->len);
 }

@@ -106,7 +106,7 @@ static void mutate_field(uint8_t *data, size_t len, GRand *rand)
                   data + STREAM_START, 1 };
     g_autoptr(Rig) rig = rig_new((const Step *)data);
 
-    migrate_rig(rig, &(RoceStream) { true, sample_field, &s, NULL });
+    migrate_nic(rig->nic, &(RxfStream) { true, sample_field, &s, NULL, 0 });
     if (below(rand, 2)) {
         mutate_in_place(s.field, s.field_len, rand);
     } else {

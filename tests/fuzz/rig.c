@@ -18,16 +18,18 @@ Rig *rig_new(const Step *setup)
 
     rig->world = world_new();
     rig->host = host = host_new(rig->world, (HostConfig) {
-        .engine.flush = !(setup->flags & SETUP_NO_FLUSH),
-        .engine.read_persists = setup->flags & SETUP_READ_PERSISTS,
-        .engine.mirror_loopback = setup->flags & SETUP_MIRRORS,
-        .engine.patience_ns = setup->flags & SETUP_PATIENT ? SECOND : 0,
+        .nic.flush = !(setup->flags & SETUP_NO_FLUSH),
+        .nic.platform = setup->flags & SETUP_READ_PERSISTS
+                        ? PMEM_DDIO_OFF : PMEM_STRICT,
+        .nic.mirror_loopback = setup->flags & SETUP_MIRRORS,
+        .nic.patience_ns = setup->flags & SETUP_PATIENT ? SECOND : 0,
         .ram_size = RAM_SIZE,
         .pmem_size = RIG_PMEM_SIZE,
     });
     /* Or a finding could depend on what malloc() returned */
     memset(host->ram, 0, RAM_SIZE);
-    rig->dev = host->dev;
+    rig->nic = host->nic;
+    rig->verbs = &rig->nic->transport.verbs;
     rig->buffer = host_alloc(host, RIG_BUFFER_SIZE, DRV_PAGE_SIZE);
     rig->spare = host_alloc(host, RIG_SPARE_PAGES * DRV_PAGE_SIZE,
                             DRV_PAGE_SIZE);
@@ -46,7 +48,7 @@ static void add_keys(Rig *rig)
 {
     const uint64_t scattered[] = { rig->buffer + 2 * DRV_PAGE_SIZE,
                                    rig->buffer };
-    uint32_t flush = rig->dev->config.flush ? DRV_ACCESS_FLUSH : 0;
+    uint32_t flush = rig->verbs->flush ? DRV_ACCESS_FLUSH : 0;
     uint32_t rights = DRV_ACCESS_RW | RXF_ACCESS_MW_BIND |
                       (flush & RXF_ACCESS_FLUSH_GLOBAL);
     Drv *drv = &rig->host->drv;
@@ -77,7 +79,7 @@ static void add_keys(Rig *rig)
 static DrvQp *add_qp(Rig *rig, const Step *setup, DrvQpInit init,
                      struct rxf_av av)
 {
-    bool loops = roce_port_is_local(rig->dev, av.dmac);
+    bool loops = roce_port_is_local(&rig->nic->transport.port, av.dmac);
     struct rxf_qp_attr attr;
     DrvQp *qp;
 
@@ -144,7 +146,7 @@ void rig_check_bystander(Rig *rig)
         return;
     }
     rig->host->hole = 0;
-    host_set_faults(rig->host, (RoceFaults) { 0 });
+    host_set_faults(rig->host, (RxfFaults) { 0 });
     drv_post_send(rig->bystander, (DrvWr) {
         .id = 1,
         .opcode = RXF_WR_WRITE,
@@ -157,26 +159,26 @@ void rig_check_bystander(Rig *rig)
 
 void rig_free(Rig *rig)
 {
-    roce_reset(rig->dev);
+    rxf_nic_reset(rig->nic);
     watch_audit_empty(rig);
     host_cut_power(rig->host, 0);
-    g_assert_cmpuint(roce_tracker_unflushed(rig->host->tracker), ==, 0);
+    g_assert_cmpuint(pmem_tracker_unflushed(rig->host->region->tracker), ==, 0);
     world_free(rig->world);
     g_free(rig);
 }
 
 void *rig_pick(Rig *rig, RoceKind kind, unsigned n)
 {
-    g_autoptr(GList) list = roce_objects(rig->dev, kind);
+    g_autoptr(GList) list = roce_objects(rig->verbs, kind);
     const DrvQp *hidden = rig->bystander;
 
     if (kind == ROCE_KIND_MR) {
-        list = g_list_concat(list, roce_objects(rig->dev, ROCE_KIND_MW));
+        list = g_list_concat(list, roce_objects(rig->verbs, ROCE_KIND_MW));
     } else if (hidden && kind <= ROCE_KIND_CQ) {
         uint32_t handle = kind == ROCE_KIND_QP ? hidden->qpn
                                                : hidden->send_cq->handle;
 
-        list = g_list_remove(list, roce_object_find(rig->dev, kind, handle));
+        list = g_list_remove(list, roce_object_find(rig->verbs, kind, handle));
     }
     return list ? g_list_nth_data(list, n % g_list_length(list)) : NULL;
 }
@@ -227,27 +229,24 @@ void rig_poke(Rig *rig, uint64_t addr, const void *buf, size_t len)
     }
 }
 
-bool migrate_rig(void *opaque, RoceStream *stream)
-{
-    Rig *rig = opaque;
-
-    return roce_migrate(rig->dev, stream) &&
-           roce_tracker_migrate(rig->host->tracker, stream);
-}
-
 /* Whatever state the engine is in, what it saves must load, and save alike */
 void rig_migrate(Rig *rig)
 {
-    bool was_paused = rig->dev->paused;
-    g_autoptr(GByteArray) before = host_save(rig->host);
+    bool was_paused = rig->nic->host.paused;
+    bool flushing = host_is_flushing(rig->host, HOST_PMEM, RIG_PMEM_SIZE);
+    g_autoptr(GByteArray) before = NULL;
     g_autoptr(GByteArray) after = NULL;
     const char *error;
 
-    roce_set_paused(rig->dev, true);
-    host_pmem_migrate(rig->host);
+    rxf_nic_set_paused(rig->nic, true);
+    before = host_save(rig->host);
+    host_pmem_replace(rig->host);
     error = host_load(rig->host, before->data, before->len);
     g_assert_cmpstr(error, ==, NULL);
     after = host_save(rig->host);
-    g_assert_cmpmem(after->data, after->len, before->data, before->len);
-    roce_set_paused(rig->dev, was_paused);
+    /* Loading makes durable what a FLUSH had claimed */
+    if (!flushing) {
+        g_assert_cmpmem(after->data, after->len, before->data, before->len);
+    }
+    rxf_nic_set_paused(rig->nic, was_paused);
 }

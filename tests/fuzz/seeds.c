@@ -133,6 +133,15 @@ static void refusals(SeedFunc *emit)
          JUST(UNMAP, .flags = STEP_OTHER),
          FRAME(QP_RC, WRITE, .flags = ROCE_ONLY, .length = 8));
     /* With the event queue stopped, an object goes before its event */
+    SEED(JUST(PORT_RING, .opcode = RXF_RING_NET_TX, .extra = 2),
+         JUST(PORT_RING, .opcode = RXF_RING_NET_RX, .extra = 2, .offset = 4096),
+         JUST(REGISTER, .offset = RXF_DB_NET_ARM, .flags = STEP_OTHER),
+         JUST(ETHERNET, .length = 60),
+         JUST(ETHERNET, .length = 1500, .extra = 60, .flags = STEP_OTHER),
+         JUST(REGISTER, .offset = RXF_REG_MTU, .length = 1500),
+         JUST(REGISTER, .offset = RXF_REG_RING(1) + RXF_RING_LOG_SLOTS));
+    SEED(COMMAND(QP_RC, SET_GID), STEP(DO_SEND, QP_RC), STEP(DO_PROBE, QP_RC),
+         STEP(DO_PROBE, QP_RC, .opcode = ROCE_PROBE_SILENT));
     SEED(JUST(ACCIDENT, .opcode = 4, .flags = STEP_OTHER), JUST(PORT_RING),
          STEP(DO_ACCIDENT, QP_UC), STEP(DO_ACCIDENT, QP_RC),
          COMMAND(QP_RC, DESTROY_QP), JUST(PORT_RING, .extra = 2));

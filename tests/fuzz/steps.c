@@ -4,6 +4,7 @@
  */
 
 #include "fuzz.h"
+#include "hw/rdma/pmem/power.h"
 
 /* After a step. Longer work goes on behind the following steps. */
 #define MAX_RUNS 2
@@ -89,7 +90,7 @@ static void step_send(Rig *rig, const Step *step)
     if (!qp) {
         return;
     }
-    if (roce_qp_transport(qp) == ROCE_UD) {
+    if (roce_qp_service(qp) == ROCE_UD) {
         wr.ah = rig_handle(rig, ROCE_KIND_AH, step->extra);
         wr.qpn = step->flags & STEP_ODD ? ROCE_MULTICAST_QPN : qp->obj.handle;
         wr.qkey = DRV_QKEY;
@@ -100,11 +101,11 @@ static void step_send(Rig *rig, const Step *step)
         wr.data = data;
         wr.length = MIN(wr.length, sizeof(data));
     }
-    if (rig_ring(rig, &qp->sq, &view.sq) && drv_queue_send(&view, &wr)) {
+    if (rig_ring(rig, &qp->sq.ring, &view.sq) && drv_queue_send(&view, &wr)) {
         patch_slot(rig, step, &view.sq, view.sq.index - 1);
     }
     if (!(step->flags & STEP_OTHER)) {
-        roce_ring_qp(rig->dev, qp->obj.handle);
+        rxf_nic_doorbell(rig->nic, RXF_DB_QP, qp->obj.handle);
     }
 }
 
@@ -115,7 +116,8 @@ static void step_recv(Rig *rig, const Step *step)
     DrvWr wr = { .sgl = sgl, .num_sge = scatter(rig, step, sgl) };
     DrvRing ring;
 
-    if (qp && rig_ring(rig, qp->srq ? &qp->srq->ring : &qp->rq, &ring) &&
+    if (qp &&
+        rig_ring(rig, qp->srq ? &qp->srq->ring : &qp->rq.ring, &ring) &&
         drv_queue_recv(&ring, &wr)) {
         patch_slot(rig, step, &ring, ring.index - 1);
     }
@@ -125,8 +127,8 @@ static void step_recv(Rig *rig, const Step *step)
 static const RoceRing *ring_of(const RoceQp *qp, unsigned n)
 {
     const RoceRing *rings[] = {
-        &qp->sq, qp->srq ? &qp->srq->ring : &qp->rq, &qp->send_cq->ring,
-        &qp->recv_cq->ring,
+        &qp->sq.ring, qp->srq ? &qp->srq->ring : &qp->rq.ring,
+        &qp->send_cq->ring, &qp->recv_cq->ring,
     };
 
     return rings[n % G_N_ELEMENTS(rings)];
@@ -152,7 +154,7 @@ static void step_scribble(Rig *rig, const Step *step)
         patch_slot(rig, step, &ring, step->offset);
         set_index(rig, &ring, step->flags & STEP_OTHER,
                   ring.index + step->delta + ((uint32_t)step->length << 16));
-        roce_ring_qp(rig->dev, qp->obj.handle);
+        rxf_nic_doorbell(rig->nic, RXF_DB_QP, qp->obj.handle);
     }
 }
 
@@ -173,10 +175,12 @@ static void step_poll(Rig *rig, const Step *step)
     if (cq) {
         drain(rig, &cq->ring);
     }
-    roce_arm_cq(rig->dev, cq ? cq->obj.handle : 0, step->flags & STEP_OTHER);
+    rxf_nic_doorbell(rig->nic, step->flags & STEP_OTHER
+                     ? RXF_DB_CQ_ARM_SOLICITED : RXF_DB_CQ_ARM,
+                     cq ? cq->obj.handle : 0);
     for (int eq = 0; eq < ROCE_NUM_EQS; eq++) {
-        drain(rig, &rig->dev->rings[eq]);
-        roce_ring_port(rig->dev, eq);
+        drain(rig, &rig->nic->rings[eq]);
+        rxf_nic_doorbell(rig->nic, RXF_DB_PORT_RING, eq);
     }
 }
 
@@ -184,7 +188,7 @@ static void step_poll(Rig *rig, const Step *step)
 static void step_wait(Rig *rig, const Step *step)
 {
     for (int i = 0; i <= step->extra % 16; i++) {
-        if (rig->host->timer != ROCE_NEVER) {
+        if (rig->host->timer != RXF_NEVER) {
             rig->world->now = MAX(rig->world->now, rig->host->timer);
         }
         host_run(rig->host);
@@ -196,7 +200,7 @@ static void step_sync(Rig *rig, const Step *step)
 {
     uint64_t offset = step->offset % RIG_PMEM_SIZE;
 
-    roce_tracker_write_back(rig->host->tracker, offset,
+    pmem_tracker_write_back(rig->host->region->tracker, offset,
                             MIN(step->length, RIG_PMEM_SIZE - offset));
     if (host_is_syncing(rig->host)) {
         host_finish_sync(rig->host, !(step->flags & STEP_OTHER));
@@ -226,8 +230,8 @@ static void step_unmap(Rig *rig, const Step *step)
 /* Each bit of extra turns one fault on */
 static void step_faults(Rig *rig, const Step *step)
 {
-    RoceFaults faults = {
-        .opcode = step->opcode % ROCE_NUM_AIMS,
+    RxfFaults faults = {
+        .opcode = step->opcode % RXF_NUM_AIMS,
         .qp = step->object ? rig_handle(rig, ROCE_KIND_QP, step->object) : 0,
         .nth = step->lkey,
         .seed = step->offset,
@@ -239,7 +243,7 @@ static void step_faults(Rig *rig, const Step *step)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(chances); i++) {
-        *chances[i] = step->extra >> i & 1 ? ROCE_CERTAIN / 2 : 0;
+        *chances[i] = step->extra >> i & 1 ? RXF_CERTAIN / 2 : 0;
     }
     rig->corrupts |= faults.corrupt;
     host_set_faults(rig->host, faults);
@@ -255,51 +259,76 @@ static void step_port_ring(Rig *rig, const Step *step)
 {
     enum rxf_port_ring index = step->opcode % RXF_NUM_PORT_RINGS;
     uint64_t base = rig->spare + step->offset;
-    struct rxf_net_desc desc;
     DrvRing ring;
 
     step_patch(step, &base, sizeof(base));
-    roce_setup_port_ring(rig->dev, index, base, step->extra % 12);
-    if (rig_ring(rig, &rig->dev->rings[index], &ring)) {
+    rxf_start_port_ring(rig->nic, index, base, step->extra % 12);
+    if (rig_ring(rig, &rig->nic->rings[index], &ring)) {
         set_index(rig, &ring, false, step->delta);
     }
-    roce_ring_port(rig->dev, index);
-    if (index >= RXF_RING_NET_TX && roce_net_peek(rig->dev, index, &desc)) {
-        roce_net_done(rig->dev, index, step->length);
-    }
+    rxf_nic_doorbell(rig->nic, RXF_DB_PORT_RING, index);
 }
 
 static void step_accident(Rig *rig, const Step *step)
 {
-    RocePort port = rig->host->port;
-
     switch (step->opcode % 7) {
     case 0:
-        roce_inject_qp_fatal(rig->dev,
-                             rig_handle(rig, ROCE_KIND_QP, step->object));
+        rxf_nic_inject_qp_fatal(rig->nic,
+                                rig_handle(rig, ROCE_KIND_QP, step->object));
         break;
     case 1:
-        roce_inject_device_fatal(rig->dev);
+        rxf_nic_inject_device_fatal(rig->nic);
         break;
     case 2:
         host_cut_power(rig->host, step->offset);
         break;
     case 3:
-        roce_set_paused(rig->dev, !rig->dev->paused);
+        rxf_nic_set_paused(rig->nic, !rig->nic->host.paused);
         break;
     case 4:
-        port.link_up = !(step->flags & STEP_OTHER);
-        port.mtu = CLAMP(step->length, RXF_MIN_MTU, RXF_MAX_MTU);
-        port.mac[ROCE_MAC_LEN - 1] += step->delta;
-        roce_set_port(rig->dev, &port);
+        rxf_nic_set_link(rig->nic, !(step->flags & STEP_OTHER));
         break;
     case 5:
-        g_array_unref(roce_list_qps(rig->dev));
+        rig->host->domain.power->left[step->extra % PMEM_NUM_POINTS] =
+            step->lkey;
         break;
     default:
-        roce_reset(rig->dev);
+        rxf_nic_reset(rig->nic);
         watch_audit_empty(rig);
     }
+}
+
+/* Reads and writes the register at offset, or with STEP_OTHER rings there */
+static void step_register(Rig *rig, const Step *step)
+{
+    uint32_t offset = step->offset % RXF_BAR_SIZE & ~3, value = step->length;
+
+    step_patch(step, &value, sizeof(value));
+    if (step->flags & STEP_OTHER) {
+        rxf_nic_doorbell(rig->nic, offset, value);
+    } else {
+        rxf_nic_read_reg(rig->nic, offset);
+        rxf_nic_write_reg(rig->nic, offset, value);
+    }
+}
+
+/* Offers length bytes of the buffer to be sent, or with STEP_OTHER filled */
+static void step_ethernet(Rig *rig, const Step *step)
+{
+    enum rxf_port_ring index = step->flags & STEP_OTHER ? RXF_RING_NET_RX
+                                                        : RXF_RING_NET_TX;
+    struct rxf_net_desc desc = { htole64(rig->buffer + step->offset),
+                                 htole32(step->length), 0 };
+    size_t len = step->extra << step->lkey % 8;
+    g_autofree uint8_t *frame = memset(g_malloc(len + 1), 0xff, len);
+    DrvRing ring;
+
+    step_patch(step, &desc, sizeof(desc));
+    if (rig_ring(rig, &rig->nic->rings[index], &ring)) {
+        drv_ring_push(&ring, &desc, sizeof(desc));
+    }
+    rxf_nic_doorbell(rig->nic, RXF_DB_PORT_RING, index);
+    rxf_nic_receive(rig->nic, frame, len);
 }
 
 void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
@@ -320,6 +349,9 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
         [DO_MIGRATE] = step_migrate,
         [DO_PORT_RING] = step_port_ring,
         [DO_ACCIDENT] = step_accident,
+        [DO_REGISTER] = step_register,
+        [DO_ETHERNET] = step_ethernet,
+        [DO_PROBE] = step_probe,
     };
 
     for (const Step *step = steps; step < steps + count; step++) {
@@ -329,6 +361,10 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
             (rig, step);
         for (int i = 0; !(step->flags & STEP_HOLD) && i < MAX_RUNS; i++) {
             host_run(rig->host);
+        }
+        if (rig->host->domain.power->halted) {
+            host_cut_power(rig->host, step->offset);
+            rxf_nic_set_paused(rig->nic, false);
         }
         watch_audit(rig);
     }

@@ -6,12 +6,16 @@
  * field lies in the stream.
  */
 
-#include "hw/rdma/roce/qp.h"
 #include "tests/unit/harness/pair.h"
 
-static RoceQp *engine_qp(End *end)
+static RoceConn *engine_qp(End *end)
 {
-    return roce_object_find(end->host->dev, ROCE_KIND_QP, end->qp->qpn);
+    return roce_conn_find(&end->host->nic->transport, end->qp->qpn);
+}
+
+static RoceVerbs *verbs_of(End *end)
+{
+    return &end->host->nic->transport.verbs;
 }
 
 static void assert_refused(End *end, const char *why)
@@ -33,7 +37,7 @@ static RoceKey *activate(Pair *p, enum rxf_key_type type, DrvWr wr)
     wr.access = DRV_ACCESS_RW;
     pair_do(p, wr, RXF_WC_SUCCESS);
     host_migrate(p->a.host);
-    return roce_key_find(p->a.host->dev, wr.rkey);
+    return roce_key_find(verbs_of(&p->a), wr.rkey);
 }
 
 static RoceKey *fast_region(Pair *p)
@@ -78,7 +82,7 @@ static void test_unused_page(void)
 
     key->pages.addr[1] = 4;
     host_migrate(p->a.host);
-    g_assert_true(roce_key_find(p->a.host->dev, value)->valid);
+    g_assert_true(roce_key_find(verbs_of(&p->a), value)->valid);
 }
 
 /* By one byte, at either end, and still inside the region's page */
@@ -103,7 +107,7 @@ static void test_no_path_mtu(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
 
-    engine_qp(&p->a)->attr.path_mtu = 0;
+    engine_qp(&p->a)->qp.attr.path_mtu = 0;
     assert_refused(&p->a, "a QP's attributes are invalid");
 }
 
@@ -114,7 +118,7 @@ static void test_requests_before_rts(void)
 
     drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, 8));
     drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_WRITE, 8));
-    engine_qp(&p->a)->state = RXF_QPS_RTR;
+    engine_qp(&p->a)->qp.state = RXF_QPS_RTR;
     assert_refused(&p->a, "a QP's count of requests is invalid");
 }
 
@@ -123,7 +127,7 @@ static void test_unreliable_reply(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_UD);
 
-    engine_qp(&p->a)->resp.reply.op = ROCE_OP_READ_RESPONSE;
+    engine_qp(&p->a)->reply.op = ROCE_OP_READ_RESPONSE;
     assert_refused(&p->a, "a QP's reply is invalid");
 }
 
@@ -131,7 +135,7 @@ static void test_unreliable_ack(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_UC);
 
-    engine_qp(&p->a)->resp.ack.pending = true;
+    engine_qp(&p->a)->ack.pending = true;
     assert_refused(&p->a, "a QP's reply is invalid");
 }
 
@@ -139,7 +143,7 @@ static void test_error_text(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
 
-    engine_qp(&p->a)->last_error = g_strdup("\xff");
+    engine_qp(&p->a)->qp.last_error = g_strdup("\xff");
     assert_refused(&p->a, "a QP's last error is not text");
 }
 

@@ -12,18 +12,19 @@
 #define MAX_DMAS    20000
 #define MAX_FRAMES  512
 
-#define FOR_EACH(obj, dev, kind) \
-    for (GHashTableIter iter, *it = iterate(&iter, dev, kind); \
+#define FOR_EACH(obj, nic, kind) \
+    for (GHashTableIter iter, *it = iterate(&iter, nic, kind); \
          g_hash_table_iter_next(it, NULL, (void **)&(obj));)
 
 typedef struct Range {
     uint64_t addr, len;
 } Range;
 
-static GHashTableIter *iterate(GHashTableIter *iter, RoceDevice *dev,
+static GHashTableIter *iterate(GHashTableIter *iter, RxfNic *nic,
                                RoceKind kind)
 {
-    g_hash_table_iter_init(iter, roce_handle_table(dev, kind)->objects);
+    g_hash_table_iter_init(iter, roce_handle_table(&nic->transport.verbs,
+                                                   kind)->objects);
     return iter;
 }
 
@@ -70,7 +71,7 @@ static bool ring_covers(const RoceRing *ring, Range dma)
 /* The command that is being executed, if it has this opcode */
 static bool is_executing(Rig *rig, unsigned opcode, struct rxf_command *cmd)
 {
-    const RoceRing *ring = &rig->dev->rings[RXF_RING_ADMIN];
+    const RoceRing *ring = &rig->nic->rings[RXF_RING_ADMIN];
     const uint8_t *slot = host_memory(rig->host, ring->base +
                                       sizeof(struct rxf_ring_header) +
                                       ring->index * sizeof(*cmd), sizeof(*cmd));
@@ -83,27 +84,27 @@ static bool is_executing(Rig *rig, unsigned opcode, struct rxf_command *cmd)
 
 static bool is_in_ring(Rig *rig, Range dma)
 {
-    RoceDevice *dev = rig->dev;
+    RxfNic *nic = rig->nic;
     RoceSrq *srq;
     RoceCq *cq;
     RoceQp *qp;
 
     for (int i = 0; i < RXF_NUM_PORT_RINGS; i++) {
-        if (ring_covers(&dev->rings[i], dma)) {
+        if (ring_covers(&nic->rings[i], dma)) {
             return true;
         }
     }
-    FOR_EACH(qp, dev, ROCE_KIND_QP) {
-        if (ring_covers(&qp->sq, dma) || ring_covers(&qp->rq, dma)) {
+    FOR_EACH(qp, nic, ROCE_KIND_QP) {
+        if (ring_covers(&qp->sq.ring, dma) || ring_covers(&qp->rq.ring, dma)) {
             return true;
         }
     }
-    FOR_EACH(cq, dev, ROCE_KIND_CQ) {
+    FOR_EACH(cq, nic, ROCE_KIND_CQ) {
         if (ring_covers(&cq->ring, dma)) {
             return true;
         }
     }
-    FOR_EACH(srq, dev, ROCE_KIND_SRQ) {
+    FOR_EACH(srq, nic, ROCE_KIND_SRQ) {
         if (ring_covers(&srq->ring, dma)) {
             return true;
         }
@@ -111,10 +112,26 @@ static bool is_in_ring(Rig *rig, Range dma)
     return false;
 }
 
+/* In the buffer of an Ethernet ring's oldest descriptor */
+static bool is_offered(Rig *rig, enum rxf_port_ring index, Range dma)
+{
+    const RoceRing *ring = &rig->nic->rings[index];
+    struct rxf_net_desc desc;
+    const uint8_t *slot = host_memory(rig->host, ring->base +
+                                      sizeof(struct rxf_ring_header) +
+                                      ring->index * sizeof(desc), sizeof(desc));
+
+    if (!ring->log_slots || !slot) {
+        return false;
+    }
+    memcpy(&desc, slot, sizeof(desc));
+    return contains((Range) { le64toh(desc.addr), le32toh(desc.length) }, dma);
+}
+
 /* Where a resize moves a ring to */
 static bool is_staged(Rig *rig, Range dma)
 {
-    GArray *staged = rig->dev->staged;
+    GArray *staged = rig->verbs->staged;
 
     return staged && pages_cover(&(RocePages) { (void *)staged->data,
                                                 staged->len, RXF_PAGE_SHIFT },
@@ -126,8 +143,8 @@ static bool is_page_list(Rig *rig, Range dma)
     struct rxf_command cmd;
     RoceQp *qp;
 
-    FOR_EACH(qp, rig->dev, ROCE_KIND_QP) {
-        const RoceSend *send = roce_send_oldest(qp);
+    FOR_EACH(qp, rig->nic, ROCE_KIND_QP) {
+        const RoceSend *send = roce_sq_oldest(qp);
 
         if (qp->obj.privileged && send &&
             le32toh(send->wqe.opcode) == RXF_WR_FAST_REG &&
@@ -169,11 +186,12 @@ static bool key_covers(const RoceKey *key, const RoceQp *qp, Range dma)
 static bool may_send(Rig *rig, GQueue *queue, Range dma)
 {
     const RoceTask *task = g_queue_peek_head(queue);
+    const RoceConn *conn = task ? task->opaque : NULL;
     RoceKey *key;
 
-    FOR_EACH(key, rig->dev, ROCE_KIND_MR) {
-        if (task && key_covers(key, task->qp, dma) &&
-            (task == &task->qp->req.task ? !roce_key_is_window(key)
+    FOR_EACH(key, rig->nic, ROCE_KIND_MR) {
+        if (task && key_covers(key, &conn->qp, dma) &&
+            (task == &conn->request_task ? !roce_key_is_window(key)
              : key->access & RXF_ACCESS_REMOTE_READ)) {
             return true;
         }
@@ -181,11 +199,11 @@ static bool may_send(Rig *rig, GQueue *queue, Range dma)
     return false;
 }
 
-static bool may_write(Rig *rig, const RoceOrigin *origin, uint32_t any_of,
+static bool may_write(Rig *rig, const RxfOrigin *origin, uint32_t any_of,
                       Range dma)
 {
-    RoceQp *qp = roce_object_find(rig->dev, ROCE_KIND_QP, origin->qpn);
-    RoceKey *key = roce_key_find(rig->dev, origin->key);
+    RoceQp *qp = roce_object_find(rig->verbs, ROCE_KIND_QP, origin->qpn);
+    RoceKey *key = roce_key_find(rig->verbs, origin->key);
 
     rig->kernel_wrote |= key && is_kernel_key(key);
     return qp && key && roce_key_value(key) == origin->key &&
@@ -205,15 +223,20 @@ static void check_dma(Rig *rig, bool allowed, const char *what, Range dma)
 static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
 {
     Rig *rig = rig_of(host);
-    RoceDevice *dev = rig->dev;
+    RxfNic *nic = rig->nic;
     Range dma = { addr, len };
-    Range payload = { (uintptr_t)dev->tx.payload, ROCE_MAX_PAYLOAD };
+    RoceScheduler *sched = &nic->transport.sched;
+    Range payload = { (uintptr_t)sched->port->tx.payload, ROCE_MAX_PAYLOAD };
+    Range plain = { (uintptr_t)nic->tx_frame, sizeof(nic->tx_frame) };
 
     if (contains(payload, (Range) { (uintptr_t)buf, 1 })) {
         /* ASan sees no overflow from one member into the next */
         g_assert_true(contains(payload, (Range) { (uintptr_t)buf, len }));
-        check_dma(rig, may_send(rig, &dev->sched.wire, dma) ||
-                       may_send(rig, &dev->sched.local, dma), "a read", dma);
+        check_dma(rig, may_send(rig, &sched->wire, dma) ||
+                  may_send(rig, &sched->local, dma), "a read", dma);
+    } else if (buf == nic->tx_frame) {
+        g_assert_true(contains(plain, (Range) { (uintptr_t)buf, len }));
+        check_dma(rig, is_offered(rig, RXF_RING_NET_TX, dma), "a frame", dma);
     } else {
         check_dma(rig, is_in_ring(rig, dma) || is_page_list(rig, dma),
                   "a ring read", dma);
@@ -222,7 +245,7 @@ static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
 }
 
 static bool dma_write(void *host, uint64_t addr, const void *buf, size_t len,
-                      const RoceOrigin *origin)
+                      const RxfOrigin *origin)
 {
     const uint32_t rights = RXF_ACCESS_LOCAL_WRITE | RXF_ACCESS_REMOTE_WRITE;
     Rig *rig = rig_of(host);
@@ -231,16 +254,17 @@ static bool dma_write(void *host, uint64_t addr, const void *buf, size_t len,
     if (origin) {
         check_dma(rig, may_write(rig, origin, rights, dma), "a write", dma);
     } else {
-        check_dma(rig, is_in_ring(rig, dma) || is_staged(rig, dma),
+        check_dma(rig, is_in_ring(rig, dma) || is_staged(rig, dma) ||
+                  is_offered(rig, RXF_RING_NET_RX, dma),
                   "a ring write", dma);
     }
     return rig->host_ops->dma_write(host, addr, buf, len, origin);
 }
 
-static bool dma_atomic(void *host, uint64_t addr, RoceAtomic *atomic,
-                       const RoceOrigin *origin)
+static bool dma_atomic(void *host, uint64_t addr, RxfAtomic *atomic,
+                       const RxfOrigin *origin)
 {
-    uint32_t right = atomic->op == ROCE_ATOMIC_STORE ? RXF_ACCESS_REMOTE_WRITE
+    uint32_t right = atomic->op == RXF_ATOMIC_STORE ? RXF_ACCESS_REMOTE_WRITE
                                                      : RXF_ACCESS_REMOTE_ATOMIC;
     Rig *rig = rig_of(host);
     Range dma = { addr, sizeof(uint64_t) };
@@ -258,7 +282,8 @@ static void check_frame(void *host, const uint8_t *frame, size_t len)
 
     rig->frames++;
     g_assert_cmpuint(rig->frames, <=, MAX_FRAMES);
-    g_assert_true(rig->corrupts || roce_probe_parse(frame, len, &probe) ||
+    g_assert_true(rig->corrupts || frame == rig->nic->tx_frame ||
+                  roce_probe_parse(frame, len, &probe) ||
                   roce_packet_parse(frame, len, &route, &pkt) == ROCE_PARSE_OK);
 }
 
@@ -279,7 +304,8 @@ static int64_t now_ns(void *host)
 
 static void note_gauges(Rig *rig)
 {
-    memcpy(rig->gauges, &rig->dev->counters[RXF_CNT_QPS], sizeof(rig->gauges));
+    memcpy(rig->gauges, &rig->nic->host.counters[RXF_CNT_QPS],
+           sizeof(rig->gauges));
 }
 
 /* A command that fails leaves nothing behind, and takes nothing away */
@@ -289,15 +315,15 @@ static void command_done(void *host, const struct rxf_command *cmd)
 
     g_assert_cmpuint(le16toh(cmd->status), <=, RXF_ERR_FATAL);
     if (cmd->status) {
-        g_assert_cmpmem(&rig->dev->counters[RXF_CNT_QPS], sizeof(rig->gauges),
-                        rig->gauges, sizeof(rig->gauges));
+        g_assert_cmpmem(&rig->nic->host.counters[RXF_CNT_QPS],
+                        sizeof(rig->gauges), rig->gauges, sizeof(rig->gauges));
     }
     note_gauges(rig);
 }
 
 void watch_start(Rig *rig)
 {
-    rig->host_ops = rig->dev->ops;
+    rig->host_ops = rig->nic->host.ops;
     rig->ops = *rig->host_ops;
     rig->ops.dma_read = dma_read;
     rig->ops.dma_write = dma_write;
@@ -305,19 +331,20 @@ void watch_start(Rig *rig)
     rig->ops.send = send_frame;
     rig->ops.now_ns = now_ns;
     rig->ops.command_done = command_done;
-    rig->dev->ops = &rig->ops;
+    rig->nic->host.ops = &rig->ops;
     rig->world->opaque = rig;
     note_gauges(rig);
 }
 
-static void audit_requester(const RoceQp *qp)
+static void audit_requester(const RoceConn *conn)
 {
-    const RoceRequester *req = &qp->req;
+    const RoceQp *qp = &conn->qp;
+    const RoceWindow *req = &conn->window;
     uint32_t outstanding = roce_psn_sub(req->end_psn, req->oldest_psn);
     uint32_t awaiting = 0;
     uint64_t unacknowledged = 0;
 
-    for (GList *link = req->sends.head; link; link = link->next) {
+    for (GList *link = qp->sq.sends.head; link; link = link->next) {
         const RoceSend *send = link->data;
 
         g_assert_true(send->num_psns || !link->next);
@@ -331,33 +358,36 @@ static void audit_requester(const RoceQp *qp)
     g_assert_cmpuint(roce_psn_sub(req->psn, req->oldest_psn), <=, outstanding);
     g_assert_cmpuint(outstanding, <=, unacknowledged);
     /* Or a lost packet would leave it waiting for ever */
-    g_assert_true(!outstanding || !qp->attr.timeout || req->task.queue ||
-                  qp->deadline != ROCE_NEVER);
+    g_assert_true(!outstanding || !qp->attr.timeout ||
+                  conn->request_task.queue ||
+                  conn->timer.deadline != RXF_NEVER);
 }
 
 /* Between calls */
 void watch_audit(Rig *rig)
 {
-    RoceDevice *dev = rig->dev;
+    RxfNic *nic = rig->nic;
     uint32_t fetched = 0;
     RoceQp *qp;
 
-    FOR_EACH(qp, dev, ROCE_KIND_QP) {
-        fetched += qp->req.sends.length;
-        g_assert_cmpuint(qp->req.sends.length, <=, roce_ring_mask(&qp->sq));
+    FOR_EACH(qp, nic, ROCE_KIND_QP) {
+        fetched += qp->sq.sends.length;
+        g_assert_cmpuint(qp->sq.sends.length + qp->sq.unreported, <=,
+                         roce_ring_mask(&qp->sq.ring));
         if (roce_qp_can_send(qp)) {
-            audit_requester(qp);
+            audit_requester((RoceConn *)qp);
         }
         /* The host has been asked to come back for all that is pending */
-        g_assert_true(dev->paused || qp->deadline == ROCE_NEVER ||
-                      rig->host->timer != ROCE_NEVER);
+        g_assert_true(nic->host.paused ||
+                      ((RoceConn *)qp)->timer.deadline == RXF_NEVER ||
+                      rig->host->timer != RXF_NEVER);
     }
-    g_assert_true(dev->paused || !dev->sched.local.length ||
+    g_assert_true(nic->host.paused || !nic->transport.sched.local.length ||
                   rig->host->scheduled);
-    g_assert_cmpuint(dev->fetched_sends, ==, fetched);
-    g_assert_cmpuint(dev->depth, ==, 0);
-    g_assert_cmpuint(dev->tx.len, ==, 0);
-    g_assert_cmpuint(roce_tracker_unflushed(rig->host->tracker), <=,
+    g_assert_cmpuint(rig->verbs->fetched_sends, ==, fetched);
+    g_assert_cmpuint(nic->depth, ==, 0);
+    g_assert_cmpuint(nic->transport.port.tx.len, ==, 0);
+    g_assert_cmpuint(pmem_tracker_unflushed(rig->host->region->tracker), <=,
                      3 * RIG_PMEM_SIZE);
     note_gauges(rig);
 }
@@ -365,18 +395,19 @@ void watch_audit(Rig *rig)
 /* After a reset */
 void watch_audit_empty(Rig *rig)
 {
-    const RoceDevice *dev = rig->dev;
+    const RxfNic *nic = rig->nic;
 
     for (int i = RXF_CNT_QPS; i <= RXF_CNT_PAGES; i++) {
-        g_assert_cmpuint(roce_counter(dev, i), ==, 0);
+        g_assert_cmpuint(rxf_nic_counter(nic, i), ==, 0);
     }
-    g_assert_cmpuint(dev->fetched_sends, ==, 0);
-    g_assert_cmpuint(dev->held_bytes, ==, 0);
-    g_assert_cmpuint(dev->injector.delayed_bytes, ==, 0);
-    g_assert_cmpuint(dev->sched.local.length + dev->sched.wire.length, ==, 0);
-    g_assert_cmpuint(dev->sched.timers.length, ==, 0);
+    g_assert_cmpuint(rig->verbs->fetched_sends, ==, 0);
+    g_assert_cmpuint(nic->transport.held_bytes, ==, 0);
+    g_assert_cmpuint(nic->transport.port.injector.delayed_bytes, ==, 0);
+    g_assert_cmpuint(nic->transport.sched.local.length +
+                     nic->transport.sched.wire.length, ==, 0);
+    g_assert_cmpuint(nic->transport.sched.timers.length, ==, 0);
     for (int eq = 0; eq < ROCE_NUM_EQS; eq++) {
-        g_assert_cmpuint(dev->held_events[eq].length, ==, 0);
+        g_assert_cmpuint(rig->verbs->events[eq].length, ==, 0);
     }
-    g_assert_false(roce_is_fatal(dev));
+    g_assert_false(nic->fatal);
 }

@@ -32,3 +32,4 @@ test('simulator', executable('test-simulator', 'test-simulator.c',
            'UBSAN_OPTIONS': 'halt_on_error=1:abort_on_error=1'},
      protocol: 'tap', timeout: 300)
 test('planted-bugs-apply', find_program('sim/plant-bugs.py'))
+test('layers', find_program('check-layers.py'))

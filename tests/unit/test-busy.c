@@ -3,6 +3,8 @@
  * A send ring that says it is busy needs no doorbell
  */
 
+#include <stdatomic.h>
+
 #include "harness/pair.h"
 
 #define BUSY_PACKETS 16
@@ -110,6 +112,78 @@ static void test_migration(void)
     g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
 }
 
+#define RACES 4000
+
+/* The lock stands for the host's, which a guest takes only for a doorbell */
+typedef struct Race {
+    Pair *p;
+    GMutex lock;
+    atomic_int started, posted;
+} Race;
+
+static void wait_for(atomic_int *counter, int value)
+{
+    for (int spins = 0; *counter < value; spins++) {
+        if (spins > 2000) {
+            g_thread_yield();
+        }
+    }
+}
+
+/* It aims at the moment in which the ring stops being busy */
+static void *post_as_a_driver_does(void *opaque)
+{
+    Race *race = opaque;
+    DrvQp *qp = race->p->b.qp;
+    DrvWr wr = write_from_b(race->p, 3, 1);
+    int delay = 0;
+
+    for (int round = 1; round <= RACES; round++) {
+        wait_for(&race->started, round);
+        for (int i = 0; i < delay; i++) {
+            atomic_thread_fence(memory_order_seq_cst);
+        }
+        g_assert_true(drv_queue_send(qp, &wr));
+        atomic_thread_fence(memory_order_seq_cst);
+        if (drv_ring_is_busy(&qp->sq)) {
+            delay += 1 + delay / 64;
+        } else {
+            delay -= MIN(delay, 1 + delay / 64);
+            g_mutex_lock(&race->lock);
+            drv_ring_qp(qp);
+            g_mutex_unlock(&race->lock);
+        }
+        race->posted = round;
+    }
+    return NULL;
+}
+
+static void test_two_threads(void)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
+    Race race = { .p = p };
+    GThread *guest = g_thread_new("guest", post_as_a_driver_does, &race);
+
+    for (int round = 1, psn = 0; round <= RACES; round++, psn++) {
+        drv_post_send(p->b.qp, write_from_b(p, 2, BUSY_PACKETS));
+        g_assert_cmpuint(peer_discard(p), ==, BUSY_PACKETS);
+        psn += BUSY_PACKETS;
+        peer_ack(p, psn - 1, ROCE_ACK_NO_CREDITS);
+
+        race.started = round;
+        g_mutex_lock(&race.lock);
+        host_run(p->b.host);
+        g_mutex_unlock(&race.lock);
+        wait_for(&race.posted, round);
+
+        peer_expect(p, ROCE_OP_WRITE, psn);
+        peer_ack(p, psn, ROCE_ACK_NO_CREDITS);
+        drv_expect(p->b.cq, 2, RXF_WC_SUCCESS);
+        drv_expect(p->b.cq, 3, RXF_WC_SUCCESS);
+    }
+    g_thread_join(guest);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -119,5 +193,6 @@ int main(int argc, char **argv)
     g_test_add_func("/busy/leaving-rts", test_leaving_rts);
     g_test_add_func("/busy/no-retries", test_no_retries);
     g_test_add_func("/busy/migration", test_migration);
+    g_test_add_func("/busy/two-threads", test_two_threads);
     return g_test_run();
 }

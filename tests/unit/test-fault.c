@@ -5,12 +5,12 @@
 
 #include "harness/pair.h"
 
-#define PERCENT (ROCE_CERTAIN / 100)
+#define PERCENT (RXF_CERTAIN / 100)
 #define FRAMES  2000
 
-static const RoceFaultSetting *find_setting(const char *name)
+static const RxfFaultSetting *find_setting(const char *name)
 {
-    const RoceFaultSetting *setting = roce_fault_settings;
+    const RxfFaultSetting *setting = rxf_fault_settings;
 
     while (g_strcmp0(setting->name, name)) {
         g_assert_nonnull(setting++->name);
@@ -38,14 +38,14 @@ static void test_text(void)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        const RoceFaultSetting *setting = find_setting(cases[i][0]);
-        RoceFaults faults = { 0 }, again = { 0 };
-        g_autofree char *error = roce_fault_parse(&faults, setting,
-                                                  cases[i][1]);
-        g_autofree char *text = roce_fault_format(&faults, setting);
+        const RxfFaultSetting *setting = find_setting(cases[i][0]);
+        RxfFaults faults = { 0 }, again = { 0 };
+        g_autofree char *error = rxf_fault_parse(&faults, setting,
+                                                 cases[i][1]);
+        g_autofree char *text = rxf_fault_format(&faults, setting);
 
         g_assert_cmpstr(error ? NULL : text, ==, cases[i][2]);
-        g_assert_null(roce_fault_parse(&again, setting, text));
+        g_assert_null(rxf_fault_parse(&again, setting, text));
         g_assert_cmpmem(&again, sizeof(again), &faults, sizeof(faults));
     }
 }
@@ -57,7 +57,7 @@ static void send_from_b(Pair *p, uint32_t length)
 }
 
 /* The PSNs of UC packets as they reach the wire, with -1 for a bad ICRC */
-static GArray *send_through(RoceFaults faults)
+static GArray *send_through(RxfFaults faults)
 {
     g_autoptr(Pair) p = peer_new(RXF_QPT_UC);
     GArray *psns = g_array_new(false, false, sizeof(int));
@@ -86,12 +86,12 @@ static void assert_a_tenth(int count)
 
 static void test_chances(void)
 {
-    g_autoptr(GArray) lost = send_through((RoceFaults) {
+    g_autoptr(GArray) lost = send_through((RxfFaults) {
         .drop = 10 * PERCENT });
-    g_autoptr(GArray) doubled = send_through((RoceFaults) {
+    g_autoptr(GArray) doubled = send_through((RxfFaults) {
         .duplicate = 10 * PERCENT });
-    g_autoptr(GArray) damaged = send_through((RoceFaults) {
-        .corrupt = ROCE_CERTAIN });
+    g_autoptr(GArray) damaged = send_through((RxfFaults) {
+        .corrupt = RXF_CERTAIN });
 
     assert_a_tenth(FRAMES - lost->len);
     assert_a_tenth(doubled->len - FRAMES);
@@ -103,7 +103,7 @@ static void test_chances(void)
 static void test_reordering_loses_nothing(void)
 {
     for (int delay = 0; delay < 2; delay++) {
-        g_autoptr(GArray) psns = send_through((RoceFaults) {
+        g_autoptr(GArray) psns = send_through((RxfFaults) {
             .reorder = 50 * PERCENT, .delay_ns = delay * 5 * MS });
         bool seen[FRAMES] = { 0 };
         int moved = 0;
@@ -123,7 +123,7 @@ static void test_reordering_loses_nothing(void)
 
 static void test_seeds(void)
 {
-    RoceFaults faults = { .drop = 50 * PERCENT, .seed = 1 };
+    RxfFaults faults = { .drop = 50 * PERCENT, .seed = 1 };
     g_autoptr(GArray) first = send_through(faults);
     g_autoptr(GArray) same = send_through(faults);
     g_autoptr(GArray) other = NULL;
@@ -140,7 +140,7 @@ static void test_delay(void)
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
     int64_t start = p->world->now;
 
-    host_set_faults(p->a.host, (RoceFaults) { .delay_ns = 7 * MS });
+    host_set_faults(p->a.host, (RxfFaults) { .delay_ns = 7 * MS });
     pair_do(p, pair_wr(p, 1, RXF_WR_WRITE, BUF_SIZE), RXF_WC_SUCCESS);
     g_assert_cmpint(p->world->now - start, ==, 7 * MS);
     assert_counter(&p->a, RETRANSMISSIONS, 0);
@@ -152,7 +152,7 @@ static void test_delayed_frames_are_limited(void)
     const unsigned frames = 600 * BUF_SIZE / MTU;
     unsigned sent;
 
-    host_set_faults(p->b.host, (RoceFaults) { .delay_ns = SECOND });
+    host_set_faults(p->b.host, (RxfFaults) { .delay_ns = SECOND });
     for (int i = 0; i < 600; i++) {
         send_from_b(p, BUF_SIZE);
     }
@@ -165,10 +165,10 @@ static void test_delayed_frames_are_limited(void)
 static void test_aim(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
-    RoceFaults faults = { .drop = ROCE_CERTAIN, .nth = 2, .qp = 1 };
+    RxfFaults faults = { .drop = RXF_CERTAIN, .nth = 2, .qp = 1 };
 
-    g_assert_null(roce_fault_parse(&faults, find_setting("opcode"),
-                                   "flush-response"));
+    g_assert_null(rxf_fault_parse(&faults, find_setting("opcode"),
+                                  "flush-response"));
     for (uint64_t hits = 0; hits < 2; hits++) {
         host_set_faults(p->b.host, faults);
         pair_do(p, pair_wr(p, 1, RXF_WR_READ, 0), RXF_WC_SUCCESS);
@@ -187,8 +187,8 @@ static void test_rnr_and_failed_persists(void)
 {
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
 
-    host_set_faults(p->b.host, (RoceFaults) {
-        .rnr = ROCE_CERTAIN, .persist_fail = ROCE_CERTAIN, .nth = 1 });
+    host_set_faults(p->b.host, (RxfFaults) {
+        .rnr = RXF_CERTAIN, .persist_fail = RXF_CERTAIN, .nth = 1 });
     end_recv(&p->b, 7, 8);
     pair_do(p, pair_wr(p, 1, RXF_WR_SEND, 8), RXF_WC_SUCCESS);
     assert_counter(&p->a, RX_NAK_RNR, 1);
@@ -196,7 +196,7 @@ static void test_rnr_and_failed_persists(void)
     pair_do(p, pair_pmem_write(p, 3, 0, 8), RXF_WC_SUCCESS);
     pair_do(p, pair_flush(p, 4, 0, 8), RXF_WC_REM_OP_ERR);
     g_assert_cmpuint(host_cut_power(p->b.host, 0), ==, 8);
-    g_assert_false(roce_inject_qp_fatal(p->b.host->dev, 5));
+    g_assert_false(rxf_nic_inject_qp_fatal(p->b.host->nic, 5));
 }
 
 /* Neither one that is ready to go, nor one that is being delayed */
@@ -204,7 +204,7 @@ static void test_no_answer_outlives_the_power(void)
 {
     g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
 
-    host_set_faults(p->b.host, (RoceFaults) { .delay_ns = MS });
+    host_set_faults(p->b.host, (RxfFaults) { .delay_ns = MS });
     peer_send(p, peer_request(p, ROCE_OP_WRITE, 0, 8));
     world_run(p->world, 0);
     peer_send(p, peer_request(p, ROCE_OP_WRITE, 1, 8));

@@ -294,7 +294,7 @@ static void test_region_size(void)
 }
 
 static void count_bytes(Host *host, uint64_t addr, size_t len,
-                        const RoceOrigin *origin)
+                        const RxfOrigin *origin)
 {
     *(uint64_t *)host->world->opaque += len;
 }

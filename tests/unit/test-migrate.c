@@ -83,7 +83,7 @@ static Host *busy_host(Pair *p)
     other = drv_create_qp(p->b.drv, small);
     assert_ok(drv_mcast(other, RXF_CMD_ATTACH_MCAST, gid));
     drv_start_port_ring(p->b.drv, RXF_RING_ASYNC_EQ, 1);
-    roce_inject_qp_fatal(p->b.host->dev, other->qpn);
+    rxf_nic_inject_qp_fatal(p->b.host->nic, other->qpn);
     assert_ok(drv_create_key(p->b.drv, (struct rxf_key_attr) {
         .type = RXF_KEY_WINDOW_2 }, &bind.rkey));
     bind.mr_key = p->b.pmem.key;
@@ -96,7 +96,7 @@ static Host *busy_host(Pair *p)
     drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_READ, 2 * MTU));
     host_deliver(p->b.host);
     g_queue_clear_full(&p->a.host->inbox, g_free);
-    roce_set_paused(p->a.host->dev, true);
+    rxf_nic_set_paused(p->a.host->nic, true);
     return p->b.host;
 }
 
@@ -109,20 +109,20 @@ static void test_state_is_saved_whole(void)
     uint64_t counters[RXF_NUM_COUNTERS];
 
     for (int i = 0; i < RXF_NUM_COUNTERS; i++) {
-        counters[i] = roce_counter(host->dev, i);
+        counters[i] = rxf_nic_counter(host->nic, i);
     }
     host_migrate(host);
     second = host_save(host);
     g_assert_cmpmem(second->data, second->len, first->data, first->len);
     for (int i = 0; i < RXF_NUM_COUNTERS; i++) {
-        g_assert_cmpuint(roce_counter(host->dev, i), ==, counters[i]);
+        g_assert_cmpuint(rxf_nic_counter(host->nic, i), ==, counters[i]);
     }
 }
 
 static void assert_empty(Host *host)
 {
     for (int i = RXF_CNT_QPS; i <= RXF_CNT_PAGES; i++) {
-        g_assert_cmpuint(roce_counter(host->dev, i), ==, 0);
+        g_assert_cmpuint(rxf_nic_counter(host->nic, i), ==, 0);
     }
 }
 
@@ -156,7 +156,7 @@ static void test_damaged_streams(void)
             assert_empty(host);
             refused++;
         }
-        roce_run(host->dev);
+        rxf_nic_run(host->nic);
         state->data[i / 2] ^= bit;
     }
     g_assert_cmpuint(refused, >, 0);
@@ -169,7 +169,7 @@ static void test_other_versions_and_devices(void)
     g_autoptr(GByteArray) state = NULL;
     g_autoptr(Pair) p = NULL;
 
-    off.engine.flush = false;
+    off.nic.flush = false;
     p = pair_hosts(pair_config(), off);
     state = host_save(p->a.host);
     g_assert_nonnull(strstr(host_load(p->b.host, state->data, state->len),

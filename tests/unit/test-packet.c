@@ -180,7 +180,7 @@ static void test_opcodes(void)
         RoceFrame frame, again;
         RoceRoute route;
 
-        pkt.transport = opcodes[i].code >> 5;
+        pkt.service = opcodes[i].code >> 5;
         pkt.op = opcodes[i].op;
         pkt.flags = opcodes[i].flags;
         build(&frame, av, pkt, 0);
@@ -310,7 +310,7 @@ static void test_reserved_opcode(void)
     peer_build(p, peer_request(p, ROCE_OP_SEND, 0, 8), &frame);
     frame.start[BTH] = 0x15;
     reseal(&frame);
-    g_assert_true(roce_receive(p->b.host->dev, frame.start, frame.len));
+    rxf_nic_receive(p->b.host->nic, frame.start, frame.len);
     peer_expect_ack(p, 0, ROCE_NAK_INVALID);
 }
 

@@ -31,6 +31,7 @@ static void test_gid_with_its_own_mac(void)
 {
     g_autoptr(Pair) p = pair_idle(RXF_QPT_RC);
     g_autofree Frame *frame = NULL;
+    RocePort *port;
     Drv macvlan, none = { 0 };
     DrvQp *qp;
 
@@ -39,6 +40,7 @@ static void test_gid_with_its_own_mac(void)
                     RXF_ERR_INVALID);
     assert_ok(set_gid(&p->b, RXF_MAX_GIDS - 1, &macvlan));
     host_migrate(p->b.host);
+    port = &p->b.host->nic->transport.port;
 
     qp = connect_within_b(p, p->b.drv, &macvlan);
     drv_post_send(qp, peer_wr(p, 1, RXF_WR_WRITE, 8));
@@ -51,9 +53,9 @@ static void test_gid_with_its_own_mac(void)
                     ROCE_MAC_LEN);
 
     memcpy(frame->data, macvlan.mac, ROCE_MAC_LEN);
-    g_assert_true(roce_receive(p->b.host->dev, frame->data, frame->len));
+    g_assert_true(roce_port_receive(port, frame->data, frame->len));
     assert_ok(set_gid(&p->b, RXF_MAX_GIDS - 1, &none));
-    g_assert_false(roce_receive(p->b.host->dev, frame->data, frame->len));
+    g_assert_false(roce_port_receive(port, frame->data, frame->len));
 }
 
 static void count_frame(Host *from, const uint8_t *frame, size_t len)
@@ -69,7 +71,7 @@ static void test_mirrored_loopback_waits_for_the_wire(void)
     DrvWr wr;
     DrvQp *qp;
 
-    config.engine.mirror_loopback = true;
+    config.nic.mirror_loopback = true;
     p = pair_hosts(config, config);
     pair_connect(p, RXF_QPT_RC);
     p->world->on_send = count_frame;
@@ -95,7 +97,7 @@ static bool has_soft_icrc(Pair *p)
     uint32_t icrc;
 
     while (!p->world->strays.length) {
-        g_assert_true(world_step(p->world, ROCE_NEVER - 1));
+        g_assert_true(world_step(p->world, RXF_NEVER - 1));
     }
     frame = g_queue_pop_head(&p->world->strays);
     memcpy(&icrc, frame->data + frame->len - 4, 4);

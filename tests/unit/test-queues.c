@@ -209,7 +209,7 @@ static void test_full_event_queues(void)
     drv_start_port_ring(p->a.drv, RXF_RING_COMPLETION_EQ, 1);
     for (size_t i = 0; i < G_N_ELEMENTS(qps); i++) {
         qps[i] = drv_create_qp(p->a.drv, (DrvQpInit) { 0 });
-        roce_inject_qp_fatal(p->a.host->dev, qps[i]->qpn);
+        rxf_nic_inject_qp_fatal(p->a.host->nic, qps[i]->qpn);
         drv_arm_cq(qps[i]->send_cq, false);
         drv_post_send(qps[i], (DrvWr) { 0 });
     }
@@ -226,46 +226,59 @@ static void test_full_event_queues(void)
     assert_no_event(&p->a, RXF_RING_COMPLETION_EQ);
 }
 
+static const uint8_t broadcast[70] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 2 };
+
 static void test_unreachable_port_rings(void)
 {
     for (int ring = 0; ring < RXF_NUM_PORT_RINGS; ring++) {
         g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
-        RoceDevice *dev = p->a.host->dev;
-        struct rxf_net_desc desc;
+        RxfNic *nic = p->a.host->nic;
 
-        g_assert_false(roce_setup_port_ring(dev, ring, HOST_RAM, 11));
-        g_assert_true(roce_setup_port_ring(dev, ring, HOST_UNMAPPED, 2));
-        g_assert_false(roce_is_fatal(dev));
+        g_assert_false(rxf_start_port_ring(nic, ring, HOST_RAM, 11));
+        g_assert_true(rxf_start_port_ring(nic, ring, HOST_UNMAPPED, 2));
+        g_assert_false(nic->fatal);
         drv_arm_cq(p->a.cq, false);
         end_recv(&p->a, 1, 8);
-        roce_inject_qp_fatal(dev, p->a.qp->qpn);
-        roce_ring_port(dev, RXF_RING_ADMIN);
-        g_assert_false(roce_net_peek(dev, RXF_RING_NET_TX, &desc));
-        g_assert_false(roce_net_peek(dev, RXF_RING_NET_RX, &desc));
-        g_assert_true(roce_is_fatal(dev));
+        rxf_nic_inject_qp_fatal(nic, p->a.qp->qpn);
+        rxf_nic_doorbell(nic, RXF_DB_PORT_RING, RXF_RING_ADMIN);
+        rxf_nic_doorbell(nic, RXF_DB_PORT_RING, RXF_RING_NET_TX);
+        rxf_nic_receive(nic, broadcast, sizeof(broadcast));
+        g_assert_true(nic->fatal);
     }
+}
+
+static void push_buffer(End *end, enum rxf_port_ring ring, uint32_t length)
+{
+    struct rxf_net_desc desc = { htole64(end->mr.addr), htole32(length), 0 };
+
+    g_assert_true(drv_ring_push(&end->drv->rings[ring], &desc, sizeof(desc)));
+    rxf_nic_doorbell(end->host->nic, RXF_DB_PORT_RING, ring);
+    world_run(end->host->world, 0);
 }
 
 static void test_ethernet_ring(void)
 {
     g_autoptr(Pair) p = pair_hosts(pair_config(), pair_config());
-    DrvRing *ring = &p->a.drv->rings[RXF_RING_NET_RX];
-    RoceDevice *dev = p->a.host->dev;
+    DrvRing *ring = &p->b.drv->rings[RXF_RING_NET_RX];
 
-    drv_start_port_ring(p->a.drv, RXF_RING_NET_RX, 2);
-    for (uint32_t i = 0; i < 10; i++) {
-        struct rxf_net_desc in = { htole64(i), htole32(1500), 0 }, out;
+    drv_start_port_ring(p->a.drv, RXF_RING_NET_TX, 2);
+    drv_start_port_ring(p->b.drv, RXF_RING_NET_RX, 2);
+    memcpy(p->a.buf, p->b.drv->mac, ROCE_MAC_LEN);
+    for (uint32_t len = 60; len < 70; len++) {
         const struct rxf_net_desc *slot =
-            (void *)host_memory(p->a.host, drv_ring_slot(ring, ring->index), 1);
+            (void *)host_memory(p->b.host, drv_ring_slot(ring, ring->index), 1);
 
-        g_assert_false(roce_net_peek(dev, RXF_RING_NET_RX, &out));
-        g_assert_true(drv_ring_push(ring, &in, sizeof(in)));
-        g_assert_true(roce_net_peek(dev, RXF_RING_NET_RX, &out));
-        g_assert_cmpmem(&out, sizeof(out), &in, sizeof(in));
-        roce_net_done(dev, RXF_RING_NET_RX, 60 + i);
-        g_assert_cmpuint(le32toh(slot->length), ==, 60 + i);
-        g_assert_cmpuint(drv_ring_consumer(ring), ==, ring->index);
+        push_buffer(&p->b, RXF_RING_NET_RX, 1500);
+        push_buffer(&p->a, RXF_RING_NET_TX, len);
+        g_assert_cmpmem(p->b.buf, le32toh(slot->length), p->a.buf, len);
     }
+
+    /* No buffer, and then no link */
+    push_buffer(&p->a, RXF_RING_NET_TX, 60);
+    end_set_port(&p->a, false, RXF_MAX_MTU);
+    push_buffer(&p->a, RXF_RING_NET_TX, 60);
+    assert_counter(&p->b, NET_RX_DROPPED, 1);
+    assert_counter(&p->a, NET_TX_DROPPED, 1);
 }
 
 static DrvRing *scribble(Pair *p)
@@ -360,9 +373,9 @@ static void test_invalid_commands(void)
         g_assert_cmpint(drv_command(p->a.drv, &cmd), ==, cases[i].status);
         g_assert_cmpuint(p->a.host->logs, ==, i + 1);
     }
-    roce_ring_qp(p->a.host->dev, 5);
+    rxf_nic_doorbell(p->a.host->nic, RXF_DB_QP, 5);
     assert_logged(&p->a, "QP 0x5, which does not exist");
-    roce_arm_cq(p->a.host->dev, 5, false);
+    rxf_nic_doorbell(p->a.host->nic, RXF_DB_CQ_ARM, 5);
     assert_logged(&p->a, "CQ 0x5, which does not exist");
 }
 

@@ -232,15 +232,17 @@ static void test_frames_for_others(void)
 {
     g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
     RocePacket write = peer_request(p, ROCE_OP_WRITE, 0, 8);
-    RoceDevice *dev = p->b.host->dev;
+    RxfNic *dev = p->b.host->nic;
     RoceFrame frame;
 
     peer_build(p, write, &frame);
-    g_assert_false(roce_receive(p->a.host->dev, frame.start, frame.len));
-    g_assert_false(roce_receive(dev, frame.start, 13));
-    g_assert_false(roce_receive(dev, frame.start, 20));
+    rxf_nic_receive(p->a.host->nic, frame.start, frame.len);
+    rxf_nic_receive(dev, frame.start, 13);
+    rxf_nic_receive(dev, frame.start, 20);
+    assert_counter(&p->a, RX_PACKETS, 0);
+    assert_counter(&p->b, RX_PACKETS, 0);
     frame.payload[0] ^= 1;
-    g_assert_true(roce_receive(dev, frame.start, frame.len));
+    rxf_nic_receive(dev, frame.start, frame.len);
     assert_counter(&p->b, ICRC_ERRORS, 1);
 
     p->b.qp->type = RXF_QPT_UC;

@@ -51,18 +51,18 @@ static void test_patience_outlasts_a_pause(void)
     g_autoptr(Pair) p = NULL;
     int64_t start;
 
-    config.engine.patience_ns = 10 * SECOND;
+    config.nic.patience_ns = 10 * SECOND;
     p = pair_hosts(config, config);
     pair_connect(p, RXF_QPT_RC);
-    roce_set_paused(p->b.host->dev, true);
+    rxf_nic_set_paused(p->b.host->nic, true);
     drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, 8));
     world_run(p->world, 4 * SECOND);
     assert_untouched(&p->b);
-    roce_set_paused(p->b.host->dev, false);
+    rxf_nic_set_paused(p->b.host->nic, false);
     drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
 
     start = p->world->now;
-    roce_set_paused(p->b.host->dev, true);
+    rxf_nic_set_paused(p->b.host->nic, true);
     pair_do(p, pair_wr(p, 2, RXF_WR_WRITE, 8), RXF_WC_RETRY_EXC_ERR);
     g_assert_cmpint(p->world->now - start, ==, 10 * SECOND);
 }

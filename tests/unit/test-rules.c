@@ -161,7 +161,7 @@ static void test_5_capabilities_are_true(void)
     g_autoptr(Pair) p = NULL;
     DrvMr mr;
 
-    off.engine.flush = false;
+    off.nic.flush = false;
     p = pair_hosts(pair_config(), off);
     g_assert_cmphex(le32toh(drv_query_device(p->a.drv).caps), ==,
                     RXF_CAP_FLUSH | RXF_CAP_ATOMIC_WRITE);

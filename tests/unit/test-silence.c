@@ -14,7 +14,7 @@ static Pair *patient_pair(void)
     HostConfig config = pair_config();
     Pair *p;
 
-    config.engine.patience_ns = PATIENCE;
+    config.nic.patience_ns = PATIENCE;
     p = pair_hosts(config, config);
     pair_create(p, (DrvQpInit) { 0 }, (DrvQpInit) { 0 });
     p->a.attr.timeout = 10;
@@ -36,8 +36,8 @@ static void assert_write_gives_up(Pair *p, int64_t after)
     assert_gives_up(p, pair_wr(p, 1, RXF_WR_WRITE, 3 * MTU), after);
 }
 
-static const RoceFaults fatal_faults[] = {
-    { .drop = ROCE_CERTAIN }, { .corrupt = ROCE_CERTAIN },
+static const RxfFaults fatal_faults[] = {
+    { .drop = RXF_CERTAIN }, { .corrupt = RXF_CERTAIN },
     { .delay_ns = SECOND },
 };
 
@@ -88,7 +88,7 @@ static void test_peer_that_is_not_running(void)
 {
     g_autoptr(Pair) p = patient_pair();
 
-    roce_set_paused(p->b.host->dev, true);
+    rxf_nic_set_paused(p->b.host->nic, true);
     assert_write_gives_up(p, PATIENCE);
 }
 
@@ -100,7 +100,7 @@ static void test_slow_sync(void)
 
         p->b.host->hold_syncs = true;
         host_set_faults(p->b.host,
-                        (RoceFaults) { .persist_delay_ns = injected * SECOND });
+                        (RxfFaults) { .persist_delay_ns = injected * SECOND });
         pair_start(p);
         assert_gives_up(p, pair_flush(p, 1, 0, 8),
                         injected ? AS_ASKED : PATIENCE);
@@ -113,8 +113,8 @@ static void test_short_delay_of_a_late_peer(void)
 
     p->a.attr.retry_cnt = 0;
     pair_start(p);
-    host_set_faults(p->b.host, (RoceFaults) { .delay_ns = TIMEOUT * 3 / 4 });
-    host_set_faults(p->a.host, (RoceFaults) { .delay_ns = TIMEOUT * 3 / 4 });
+    host_set_faults(p->b.host, (RxfFaults) { .delay_ns = TIMEOUT * 3 / 4 });
+    host_set_faults(p->a.host, (RxfFaults) { .delay_ns = TIMEOUT * 3 / 4 });
     pair_do(p, pair_wr(p, 1, RXF_WR_WRITE, 8), RXF_WC_SUCCESS);
 }
 

@@ -290,8 +290,8 @@ static void test_device_fatal(void)
     g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
 
     end_recv(&p->a, 1, 8);
-    roce_inject_device_fatal(p->a.host->dev);
-    g_assert_true(roce_is_fatal(p->a.host->dev));
+    rxf_nic_inject_device_fatal(p->a.host->nic);
+    g_assert_true(p->a.host->nic->fatal);
     assert_event(&p->a, RXF_EVENT_DEVICE_FATAL, 0);
     drv_expect(p->a.cq, 1, RXF_WC_WR_FLUSH_ERR);
     g_assert_cmpint(drv_command_on(p->a.drv, RXF_CMD_CREATE_AH, 0), ==,
@@ -300,28 +300,10 @@ static void test_device_fatal(void)
     assert_ok(drv_set_state(p->a.qp, RXF_QPS_ERR));
     assert_ok(drv_command_on(p->a.drv, RXF_CMD_DESTROY_QP, p->a.qp->qpn));
 
-    roce_reset(p->a.host->dev);
-    g_assert_false(roce_is_fatal(p->a.host->dev));
+    rxf_nic_reset(p->a.host->nic);
+    g_assert_false(p->a.host->nic->fatal);
     drv_start_port_ring(p->a.drv, RXF_RING_ADMIN, 2);
     assert_ok(drv_command_on(p->a.drv, RXF_CMD_CREATE_AH, 0));
-}
-
-static void test_list_of_qps(void)
-{
-    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
-    g_autoptr(GArray) list = NULL;
-    const RoceQpInfo *info;
-
-    pair_do(p, pair_wr(p, 1, RXF_WR_WRITE, 3 * MTU), RXF_WC_SUCCESS);
-    pair_do(p, pair_wr(p, 2, RXF_WR_FETCH_ADD, 1), RXF_WC_LOC_LEN_ERR);
-    list = roce_list_qps(p->a.host->dev);
-    info = &g_array_index(list, RoceQpInfo, 0);
-    g_assert_cmpuint(list->len, ==, 1);
-    g_assert_cmpuint(info->qpn, ==, p->a.qp->qpn);
-    g_assert_cmpuint(info->send_psn, ==, 3);
-    g_assert_cmpstr(info->type, ==, "RC");
-    g_assert_cmpstr(info->state, ==, "ERR");
-    g_assert_nonnull(strstr(info->last_error, "LOC_LEN_ERR"));
 }
 
 int main(int argc, char **argv)
@@ -346,6 +328,5 @@ int main(int argc, char **argv)
                     test_request_arrives_during_destroy);
     g_test_add_func("/states/unreachable-rings", test_unreachable_rings);
     g_test_add_func("/states/device-fatal", test_device_fatal);
-    g_test_add_func("/states/list-of-qps", test_list_of_qps);
     return g_test_run();
 }

@@ -174,8 +174,7 @@ static void test_loopback_needs_no_link(void)
     DrvQp *other = drv_create_qp(p->a.drv, (DrvQpInit) { 0 });
     DrvWr wr = pair_wr(p, 1, RXF_WR_WRITE, PMEM_SIZE);
 
-    p->a.host->port.link_up = false;
-    roce_set_port(p->a.host->dev, &p->a.host->port);
+    end_set_port(&p->a, false, RXF_MAX_MTU);
     drv_connect(p->a.qp, other);
     wr.addr = HOST_PMEM;
     wr.rkey = p->a.pmem.key;
@@ -243,7 +242,8 @@ static void test_flush_levels_and_placements(void)
     pair_do(p, wr, RXF_WC_SUCCESS);
     pair_do(p, pair_flush(p, 3, 0, 0), RXF_WC_SUCCESS);
     assert_counter(&p->b, GLOBAL_FLUSHES, 1);
-    g_assert_cmpuint(roce_tracker_unflushed(p->b.host->tracker), ==, 10000);
+    g_assert_cmpuint(pmem_tracker_unflushed(p->b.host->region->tracker), ==,
+                     10000);
 
     /* The whole region, whatever the range says */
     wr = pair_flush(p, 4, PMEM_SIZE, UINT32_MAX);
@@ -260,7 +260,7 @@ static void test_read_persists_when_configured(void)
         HostConfig config = pair_config();
         g_autoptr(Pair) p = NULL;
 
-        config.engine.read_persists = persists;
+        config.nic.platform = persists ? PMEM_DDIO_OFF : PMEM_STRICT;
         p = pair_hosts(config, config);
         pair_connect(p, RXF_QPT_RC);
         pair_do(p, pair_pmem_write(p, 1, 512, 8), RXF_WC_SUCCESS);
@@ -314,7 +314,7 @@ static void test_inline_without_its_flag(void)
 }
 
 static void note_write(Host *host, uint64_t addr, size_t len,
-                       const RoceOrigin *origin)
+                       const RxfOrigin *origin)
 {
     g_string_append_printf(host->world->opaque, "%u+%zu%s ",
                            (unsigned)(addr - HOST_PMEM), len,

@@ -75,8 +75,7 @@ static void test_ud_errors(void)
     pair_do(p, wr, RXF_WC_LOC_QP_OP_ERR);
 
     assert_ok(drv_set_state(p->a.qp, RXF_QPS_RTS));
-    p->a.host->port.mtu = 1500;
-    roce_set_port(p->a.host->dev, &p->a.host->port);
+    end_set_port(&p->a, true, 1500);
     pair_do(p, pair_wr(p, 2, RXF_WR_SEND, 1024), RXF_WC_SUCCESS);
     pair_do(p, pair_wr(p, 3, RXF_WR_SEND, 1025), RXF_WC_LOC_LEN_ERR);
 }
@@ -159,7 +158,7 @@ static void test_uc_loses_whole_messages(void)
         g_autoptr(Pair) p = pair_new(RXF_QPT_UC);
 
         host_set_faults(p->a.host,
-                        (RoceFaults) { .drop = ROCE_CERTAIN, .nth = nth });
+                        (RxfFaults) { .drop = RXF_CERTAIN, .nth = nth });
         end_recv(&p->b, 7, 3 * MTU);
         pair_do(p, pair_wr(p, 1, RXF_WR_SEND, 3 * MTU), RXF_WC_SUCCESS);
         assert_no_cqe(p->b.cq);

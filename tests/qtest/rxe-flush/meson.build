@@ -12,15 +12,19 @@ rxf_shim_path = custom_target(
   output: 'msync-shim-path.h', depends: rxf_shim, capture: true,
   command: ['echo', '#define RXF_SHIM_PATH "rxe-flush/msync-shim.so"'])
 
-rxf_stream_v1 = custom_target(
-  input: 'stream-v1.bin', output: 'stream-v1.h', capture: true,
-  command: [python, '-c',
-            'import sys; print(*open(sys.argv[1], "rb").read(), sep=",")',
-            '@INPUT@'])
+rxf_streams = []
+foreach name : ['stream-v1', 'stream-v2']
+  rxf_streams += custom_target(
+    input: name + '.bin', output: name + '.h', capture: true,
+    command: [python, '-c',
+              'import sys; print(*open(sys.argv[1], "rb").read(), sep=",")',
+              '@INPUT@'])
+endforeach
 
 qtests += {'rxe-flush-test': [
   files(
-    '../../../hw/rdma/roce/packet.c',
+    '../../../hw/rdma/roce/wire/packet.c',
+    '../../../hw/rdma/roce/wire/probe-frame.c',
     '../../lib/driver.c',
     '../../lib/post.c',
     '../../lib/verbs.c',
@@ -46,7 +50,7 @@ qtests += {'rxe-flush-test': [
     'test-watch.c',
   ),
   rxf_shim_path,
-  rxf_stream_v1,
+  rxf_streams,
   zlib,
   dependency('libisal', method: 'pkg-config'),
 ]}

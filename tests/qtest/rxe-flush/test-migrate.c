@@ -11,8 +11,8 @@
 #include "wire.h"
 
 #define MAC "mac=52:54:00:ab:cd:ef"
-/* In the stream, from the MAC address to the engine's state */
-#define SHELL_STATE (6 + 4 + 4 + RXF_NUM_PORT_RINGS * 12 + 1 + 4)
+/* In the stream, from the MAC address to the end of the registers */
+#define REGISTERS (6 + 4 + 4 + RXF_NUM_PORT_RINGS * 12 + 1 + 4)
 
 /* The NVDIMM's contents must travel too, so its file is left behind */
 static void migrate(RxfVm *vm)
@@ -200,7 +200,7 @@ static void save_stream(Stream *s, const void *unused)
     memcpy(footer + 1, s->bytes + s->section - strlen(name) -
            strlen("0000:00:04.0") - 5, 4);
     s->mac = find(s, s->section, s->nic->drv.mac, ROCE_MAC_LEN);
-    s->engine = s->mac + SHELL_STATE;
+    s->engine = s->mac + REGISTERS;
     s->end = find(s, s->engine, footer, sizeof(footer));
 }
 
@@ -222,8 +222,9 @@ static bool loads(Stream *s, size_t len, size_t offset, uint8_t flip)
 
 static void test_damaged(Stream *s, const void *unused)
 {
-    /* A later version, after the instance id; and an MTU that is too large */
+    /* Later versions of the section and the NIC; an MTU that is too large */
     g_assert_false(loads(s, s->len, s->section + 7, 0x40));
+    g_assert_false(loads(s, s->len, s->mac - 4, 0x40));
     g_assert_false(loads(s, s->len, s->mac + ROCE_MAC_LEN + 1, 1));
     g_assert_false(loads(s, s->len, s->engine, 0x40));
     for (int part = 0; part < 4; part++) {

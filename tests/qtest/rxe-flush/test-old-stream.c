@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A stream that an earlier version saved, which must load for ever
+ * Streams that releases have saved, which must load for ever
  *
- * Never replace stream-v1.bin. To add one for a new version, set
- * RXF_SAVE_STREAM to its path, run this test, and gzip the result.
+ * Never replace one. To add one for a new version, set RXF_SAVE_STREAM to a
+ * path, run one of these tests, and gzip the result.
  */
 
 #include "qemu/osdep.h"
@@ -17,6 +17,14 @@
 
 static const uint8_t stream_v1[] = {
 #include "tests/qtest/rxe-flush/stream-v1.h"
+};
+static const uint8_t stream_v2[] = {
+#include "tests/qtest/rxe-flush/stream-v2.h"
+};
+
+static const struct iovec streams[] = {
+    { (void *)stream_v1, sizeof(stream_v1) },
+    { (void *)stream_v2, sizeof(stream_v2) },
 };
 
 typedef struct Scene {
@@ -95,11 +103,11 @@ static void check_scene(RxfWire *wire, Scene *s)
     g_assert_true(rxf_remote_holds(&s->loop, 0, PIECE, 1));
 }
 
-static void unpack(const char *path, const uint8_t *packed, size_t len)
+static void unpack(const char *path, const struct iovec *packed)
 {
     g_autofree char *bytes = g_malloc(4 * MiB);
     z_stream z = {
-        .next_in = (Bytef *)packed, .avail_in = len,
+        .next_in = packed->iov_base, .avail_in = packed->iov_len,
         .next_out = (Bytef *)bytes, .avail_out = 4 * MiB,
     };
 
@@ -110,7 +118,7 @@ static void unpack(const char *path, const uint8_t *packed, size_t len)
     inflateEnd(&z);
 }
 
-static void test_version_1(void)
+static void test_version(const void *packed)
 {
     g_autoptr(RxfVm) vm = rxf_vm_new();
     g_autoptr(RxfWire) wire = rxf_wire_new(vm, "");
@@ -125,7 +133,7 @@ static void test_version_1(void)
         g_assert_no_errno(symlink(save_as, stream));
         rxf_vm_save(vm);
     } else {
-        unpack(stream, stream_v1, sizeof(stream_v1));
+        unpack(stream, packed);
     }
     unlink(pmem);
     g_assert_true(rxf_vm_load(vm));
@@ -134,5 +142,10 @@ static void test_version_1(void)
 
 void rxf_add_old_stream_tests(void)
 {
-    qtest_add_func("rxe-flush/migrate/old-stream/1", test_version_1);
+    for (int i = 0; i < ARRAY_SIZE(streams); i++) {
+        g_autofree char *name =
+            g_strdup_printf("rxe-flush/migrate/old-stream/%d", i + 1);
+
+        qtest_add_data_func(name, &streams[i], test_version);
+    }
 }

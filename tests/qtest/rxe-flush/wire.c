@@ -6,6 +6,7 @@
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
 
+#include "hw/rdma/roce/wire/probe-frame.h"
 #include "wire.h"
 
 RxfNic *rxf_vm_add_socket_nic(RxfVm *vm, int fd, const char *props)

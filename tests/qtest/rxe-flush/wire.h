@@ -6,7 +6,7 @@
 #ifndef TESTS_QTEST_RXE_FLUSH_WIRE_H
 #define TESTS_QTEST_RXE_FLUSH_WIRE_H
 
-#include "hw/rdma/roce/packet.h"
+#include "hw/rdma/roce/wire/packet.h"
 
 #include "pair.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A fake host: RoceOps below the engine, and DrvBus above it
+ * A fake host: RxfHostOps below the engine, and DrvBus above it
  */
 
 #include <inttypes.h>
@@ -49,7 +49,7 @@ static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
 }
 
 static bool dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
-                      const RoceOrigin *origin)
+                      const RxfOrigin *origin)
 {
     Host *host = opaque;
     uint8_t *memory = dma_map(host, addr, len);
@@ -63,15 +63,12 @@ static bool dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
     if (!origin && host->world->on_ring_write) {
         host->world->on_ring_write(host, addr);
     }
-    if (origin && addr >= HOST_PMEM) {
-        host_pmem_track(host, addr, buf, len, origin);
-    }
     memcpy(memory, buf, len);
     return true;
 }
 
-static bool dma_atomic(void *host, uint64_t addr, RoceAtomic *atomic,
-                       const RoceOrigin *origin)
+static bool dma_atomic(void *host, uint64_t addr, RxfAtomic *atomic,
+                       const RxfOrigin *origin)
 {
     uint64_t word;
 
@@ -80,12 +77,10 @@ static bool dma_atomic(void *host, uint64_t addr, RoceAtomic *atomic,
         return false;
     }
     atomic->original = le64toh(word);
-    if (atomic->op == ROCE_ATOMIC_COMPARE_SWAP &&
-        atomic->original != atomic->compare) {
+    if (!rxf_atomic_result(atomic, &word)) {
         return true;
     }
-    word = htole64(atomic->value +
-                   (atomic->op == ROCE_ATOMIC_ADD ? atomic->original : 0));
+    word = htole64(word);
     return dma_write(host, addr, &word, sizeof(word), origin);
 }
 
@@ -112,9 +107,13 @@ static void schedule(void *host)
     ((Host *)host)->scheduled = true;
 }
 
-static void interrupt(void *host, enum rxf_vector vector)
+static void interrupt(void *opaque)
 {
-    ((Host *)host)->interrupts[vector]++;
+    Host *host = opaque;
+
+    for (int i = 0; i < RXF_NUM_VECTORS; i++) {
+        host->interrupts[i] += rxf_nic_take_interrupt(host->nic, i);
+    }
 }
 
 static void log_line(void *opaque, const char *line)
@@ -125,19 +124,15 @@ static void log_line(void *opaque, const char *line)
     g_strlcpy(host->last_log, line, sizeof(host->last_log));
     if (host->world->verbose) {
         g_print("# %" PRId64 " host %u: %s\n", host->world->now,
-                host->port.mac[5], line);
+                host->drv.mac[5], line);
     }
 }
 
-static const RoceOps ops = {
+static const RxfHostOps ops = {
     .dma_read = dma_read,
     .dma_write = dma_write,
     .dma_atomic = dma_atomic,
-    .can_persist = host_can_persist,
-    .persist_range = host_persist_range,
-    .persist_writes_of = host_persist_writes_of,
-    .persist_commit = host_persist_commit,
-    .persist_start = host_persist_start,
+    .find_pmem = host_find_pmem,
     .send = send_frame,
     .now_ns = now_ns,
     .set_timer = set_timer,
@@ -161,35 +156,14 @@ static uint64_t bus_alloc(void *host, size_t len)
     return host_alloc(host, len, DRV_PAGE_SIZE);
 }
 
-/* Only the registers of the port rings */
-static void bus_write_reg(void *opaque, uint32_t reg, uint32_t value)
+static void bus_write_reg(void *host, uint32_t reg, uint32_t value)
 {
-    const uint32_t stride = RXF_REG_RING(1) - RXF_REG_RING(0);
-    uint32_t ring = (reg - RXF_REG_RING(0)) / stride;
-    Host *host = opaque;
-
-    g_assert_cmpuint(ring, <, RXF_NUM_PORT_RINGS);
-    if (reg % stride == RXF_RING_BASE_LO) {
-        host->ring_bases[ring] = value;
-    } else if (reg % stride == RXF_RING_BASE_HI) {
-        host->ring_bases[ring] |= (uint64_t)value << 32;
-    } else {
-        g_assert_true(roce_setup_port_ring(host->dev, ring,
-                                           host->ring_bases[ring], value));
-    }
+    rxf_nic_write_reg(((Host *)host)->nic, reg, value);
 }
 
-static void bus_doorbell(void *opaque, uint32_t doorbell, uint32_t value)
+static void bus_doorbell(void *host, uint32_t doorbell, uint32_t value)
 {
-    Host *host = opaque;
-
-    if (doorbell == RXF_DB_QP) {
-        roce_ring_qp(host->dev, value);
-    } else if (doorbell == RXF_DB_PORT_RING) {
-        roce_ring_port(host->dev, value);
-    } else {
-        roce_arm_cq(host->dev, value, doorbell == RXF_DB_CQ_ARM_SOLICITED);
-    }
+    rxf_nic_doorbell(((Host *)host)->nic, doorbell, value);
 }
 
 static bool bus_wait(void *host)
@@ -201,44 +175,43 @@ static const DrvBus bus = {
     bus_read, bus_write, bus_alloc, bus_write_reg, bus_doorbell, bus_wait,
 };
 
-static void new_engine(Host *host)
+static void new_nic(Host *host)
 {
-    host->timer = ROCE_NEVER;
+    host->timer = RXF_NEVER;
     host->scheduled = false;
-    host->dev = roce_new(&host->config.engine, &ops, host);
-    roce_set_port(host->dev, &host->port);
-    roce_set_faults(host->dev, &host->faults);
+    host->nic = rxf_nic_new(&host->config.nic, &host->domain, &ops, host);
+    rxf_nic_set_link(host->nic, true);
+    rxf_nic_set_faults(host->nic, &host->faults);
 }
 
 Host *host_new(World *world, HostConfig config)
 {
     Host *host = g_new0(Host, 1);
-    uint8_t number = world->hosts->len + 1;
 
     g_ptr_array_add(world->hosts, host);
     host->world = world;
     host->config = config;
-    host->config.engine.handle_seed = number;
     host->ram = g_malloc(config.ram_size);
     host_pmem_init(host);
 
-    world_address(&host->drv, number);
-    host->port = (RocePort) { .mtu = RXF_MAX_MTU, .link_up = true };
-    memcpy(host->port.mac, host->drv.mac, ROCE_MAC_LEN);
-    new_engine(host);
+    world_address(&host->drv, world->hosts->len);
+    memcpy(host->config.nic.mac, host->drv.mac, ROCE_MAC_LEN);
+    host->config.nic.unflushed_limit = PMEM_TRACKER_MAX_LIMIT;
+    new_nic(host);
     drv_init(&host->drv, &bus, host);
-    world_address(&host->drv, number);
+    rxf_nic_write_reg(host->nic, RXF_REG_MTU, RXF_MAX_MTU);
+    world_address(&host->drv, world->hosts->len);
     return host;
 }
 
 /* Whatever a test leaves behind, a reset must account for it */
 void host_free(Host *host)
 {
-    roce_reset(host->dev);
+    rxf_nic_reset(host->nic);
     for (int i = RXF_CNT_QPS; i <= RXF_CNT_PAGES; i++) {
-        g_assert_cmpuint(roce_counter(host->dev, i), ==, 0);
+        g_assert_cmpuint(rxf_nic_counter(host->nic, i), ==, 0);
     }
-    roce_free(host->dev);
+    rxf_nic_free(host->nic);
     drv_cleanup(&host->drv);
     host_pmem_free(host);
     g_queue_clear_full(&host->inbox, g_free);
@@ -251,7 +224,7 @@ bool host_deliver(Host *host)
     g_autofree Frame *frame = g_queue_pop_head(&host->inbox);
 
     if (frame) {
-        g_assert_true(roce_receive(host->dev, frame->data, frame->len));
+        rxf_nic_receive(host->nic, frame->data, frame->len);
     }
     return frame;
 }
@@ -259,13 +232,13 @@ bool host_deliver(Host *host)
 bool host_run(Host *host)
 {
     if (host->timer <= host->world->now) {
-        host->timer = ROCE_NEVER;
+        host->timer = RXF_NEVER;
     } else if (host->scheduled) {
         host->scheduled = false;
     } else {
         return false;
     }
-    roce_run(host->dev);
+    rxf_nic_run(host->nic);
     return true;
 }
 
@@ -273,32 +246,32 @@ void host_set_wire_full(Host *host, bool full)
 {
     host->wire_full = full;
     if (!full) {
-        roce_wire_ready(host->dev);
+        rxf_nic_wire_ready(host->nic);
     }
 }
 
-void host_set_faults(Host *host, RoceFaults faults)
+void host_set_faults(Host *host, RxfFaults faults)
 {
     host->faults = faults;
-    roce_set_faults(host->dev, &faults);
+    rxf_nic_set_faults(host->nic, &faults);
 }
 
 GByteArray *host_save(Host *host)
 {
-    return stream_save(migrate_engine, host->dev);
+    return stream_save(migrate_nic, host->nic);
 }
 
 const char *host_load(Host *host, const uint8_t *data, size_t len)
 {
-    return stream_load(migrate_engine, host->dev, data, len);
+    return stream_load(migrate_nic, host->nic, data, len);
 }
 
 void host_migrate(Host *host)
 {
     g_autoptr(GByteArray) state = host_save(host);
 
-    roce_free(host->dev);
-    host_pmem_migrate(host);
-    new_engine(host);
+    rxf_nic_free(host->nic);
+    host_pmem_replace(host);
+    new_nic(host);
     g_assert_cmpstr(host_load(host, state->data, state->len), ==, NULL);
 }

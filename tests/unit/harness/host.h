@@ -9,8 +9,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "hw/rdma/roce/fault.h"
-#include "hw/rdma/roce/tracker.h"
+#include "hw/rdma/state/state.h"
 #include "tests/lib/driver.h"
 
 #define US              INT64_C(1000)
@@ -37,40 +36,35 @@ typedef struct World {
     /* Optional, and for tests to set */
     void (*on_send)(Host *from, const uint8_t *frame, size_t len);
     void (*on_write)(Host *host, uint64_t addr, size_t len,
-                     const RoceOrigin *origin);
+                     const RxfOrigin *origin);
     void (*on_ring_write)(Host *host, uint64_t addr);
     void *opaque;
 } World;
 
 typedef struct HostConfig {
-    RoceConfig engine;          /* handle_seed is filled in */
+    RxfConfig nic;          /* the address and the limit are filled in */
     size_t ram_size;
     size_t pmem_size;
+    bool pmem_in_file;          /* or else a sync has exact extents */
 } HostConfig;
-
-/* What one sync makes durable, and who waits for it */
-typedef struct Sync {
-    GPtrArray *claims;
-    GArray *tickets;
-} Sync;
 
 struct Host {
     World *world;
     HostConfig config;
-    RoceDevice *dev;
-    RocePort port;
-    RoceFaults faults;
+    RxfNic *nic;
+    RxfFaults faults;
     Drv drv;
 
     uint8_t *ram;
     size_t ram_used;
     uint64_t hole;              /* DMA to this page fails */
-    uint64_t ring_bases[RXF_NUM_PORT_RINGS];
 
     uint8_t *pmem;              /* what is visible */
     uint8_t *durable;           /* what FLUSHes have persisted */
-    RoceTracker *tracker;
-    Sync next_sync, sync;
+    PmemDomain domain;
+    PmemRegion *region;
+    GPtrArray *sync;            /* what the one that is under way has seen */
+    bool starts_sync;
     bool hold_syncs;            /* world_step() leaves them to the test */
     bool pmem_is_gone;
 
@@ -105,7 +99,7 @@ uint64_t host_alloc(Host *host, size_t len, size_t align);
 bool host_deliver(Host *host);
 bool host_run(Host *host);
 void host_set_wire_full(Host *host, bool full);
-void host_set_faults(Host *host, RoceFaults faults);
+void host_set_faults(Host *host, RxfFaults faults);
 GByteArray *host_save(Host *host);
 /* Returns NULL, or why the engine refused */
 const char *host_load(Host *host, const uint8_t *data, size_t len);
@@ -115,31 +109,26 @@ void host_migrate(Host *host);
 /* pmem.c */
 void host_pmem_init(Host *host);
 void host_pmem_free(Host *host);
-void host_pmem_track(Host *host, uint64_t addr, const void *buf, size_t len,
-                     const RoceOrigin *origin);
-bool host_can_persist(void *host, uint64_t addr, uint64_t len);
-bool host_persist_range(void *host, uint64_t addr, uint64_t len);
-bool host_persist_writes_of(void *host, uint32_t qpn);
-void host_persist_commit(void *host, uint64_t ticket);
-void host_persist_start(void *host);
+PmemRegion *host_find_pmem(void *host, uint64_t addr, uint64_t *len,
+                           uint64_t *offset, bool to_write);
 bool host_is_syncing(const Host *host);
 /* Whether a FLUSH of some of this range is unfinished */
 bool host_is_flushing(const Host *host, uint64_t addr, uint64_t len);
 void host_finish_sync(Host *host, bool durable);
 /* Takes back what the tracker says is lost, and returns how many bytes */
 size_t host_cut_power(Host *host, uint64_t seed);
-/* Saves and loads the tracker, which finishes all syncs */
-void host_pmem_migrate(Host *host);
+/* Gives the host a new domain, as on another machine */
+void host_pmem_replace(Host *host);
 
 /* stream.c */
-typedef bool MigrateFunc(void *object, RoceStream *stream);
-MigrateFunc migrate_engine, migrate_tracker;
+typedef bool MigrateFunc(void *object, RxfStream *stream);
+MigrateFunc migrate_nic, migrate_tracker;
 GByteArray *stream_save(MigrateFunc *migrate, void *object);
 const char *stream_load(MigrateFunc *migrate, void *object, const uint8_t *data,
                         size_t len);
-void stream_reload_tracker(RoceTracker *tracker);
+void stream_reload_tracker(PmemTracker *tracker);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(World, world_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(RoceTracker, roce_tracker_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PmemTracker, pmem_tracker_free)
 
 #endif

@@ -3,13 +3,13 @@
  * Two hosts for a test
  */
 
-#include "hw/rdma/roce/random.h"
+#include "hw/rdma/base/random.h"
 #include "pair.h"
 
 HostConfig pair_config(void)
 {
     return (HostConfig) {
-        .engine.flush = true,
+        .nic.flush = true,
         .ram_size = 16 << 20,
         .pmem_size = PMEM_SIZE,
     };
@@ -17,7 +17,7 @@ HostConfig pair_config(void)
 
 static void end_init(End *end, World *world, HostConfig config)
 {
-    uint32_t flush = config.engine.flush ? DRV_ACCESS_FLUSH : 0;
+    uint32_t flush = config.nic.flush ? DRV_ACCESS_FLUSH : 0;
     uint32_t rights = DRV_ACCESS_RW | RXF_ACCESS_MW_BIND;
     uint64_t addr;
 
@@ -26,7 +26,7 @@ static void end_init(End *end, World *world, HostConfig config)
     addr = host_alloc(end->host, BUF_SIZE, DRV_PAGE_SIZE);
     end->buf = host_memory(end->host, addr, BUF_SIZE);
     for (size_t i = 0; i < BUF_SIZE / sizeof(uint64_t); i++) {
-        ((uint64_t *)end->buf)[i] = roce_random(world->hosts->len, i);
+        ((uint64_t *)end->buf)[i] = rxf_random(world->hosts->len, i);
     }
     end->original = g_memdup2(end->buf, BUF_SIZE);
     end->mr = drv_reg_mr(end->drv, 0, addr, BUF_SIZE,
@@ -147,9 +147,8 @@ void end_recv(End *end, uint64_t id, uint32_t length)
 
 void end_set_port(End *end, bool link_up, uint32_t mtu)
 {
-    end->host->port.link_up = link_up;
-    end->host->port.mtu = mtu;
-    roce_set_port(end->host->dev, &end->host->port);
+    rxf_nic_set_link(end->host->nic, link_up);
+    rxf_nic_write_reg(end->host->nic, RXF_REG_MTU, mtu);
 }
 
 uint64_t end_word(End *end, size_t offset)

@@ -7,7 +7,7 @@
 #define TESTS_UNIT_HARNESS_PAIR_H
 
 #include "host.h"
-#include "hw/rdma/roce/packet.h"
+#include "hw/rdma/roce/wire/packet.h"
 
 #define BUF_SIZE    0x20000
 #define PMEM_SIZE   0x10000
@@ -16,7 +16,7 @@
 #define assert_ok(status)   g_assert_cmpint(status, ==, RXF_OK)
 #define assert_state(qp, s) g_assert_cmpint(drv_query_qp(qp).state, ==, s)
 #define assert_counter(end, name, n) \
-    g_assert_cmpuint(roce_counter((end)->host->dev, RXF_CNT_##name), ==, n)
+    g_assert_cmpuint(rxf_nic_counter((end)->host->nic, RXF_CNT_##name), ==, n)
 
 typedef struct End {
     Host *host;

@@ -32,7 +32,7 @@ void peer_build(Pair *p, RocePacket pkt, RoceFrame *frame)
 {
     struct rxf_av av = drv_av(&p->stranger, p->b.drv);
 
-    pkt.transport = p->b.qp->type == RXF_QPT_RC ? ROCE_RC :
+    pkt.service = p->b.qp->type == RXF_QPT_RC ? ROCE_RC :
                     p->b.qp->type == RXF_QPT_UC ? ROCE_UC : ROCE_UD;
     pkt.dest_qpn = p->b.qp->qpn;
     memcpy(frame->payload, pkt.payload ?: p->a.buf, pkt.payload_len);
@@ -44,7 +44,7 @@ void peer_send(Pair *p, RocePacket pkt)
     RoceFrame frame;
 
     peer_build(p, pkt, &frame);
-    g_assert_true(roce_receive(p->b.host->dev, frame.start, frame.len));
+    rxf_nic_receive(p->b.host->nic, frame.start, frame.len);
 }
 
 /* A whole message for the start of b's buffer, or of its pmem for a FLUSH */

@@ -2,208 +2,144 @@
 /*
  * A fake host's persistent memory
  *
- * The durable image gets exactly the bytes that were visible when a FLUSH named
- * them, and only when the sync ends. The tracker is fed too, but has no part in
- * that image, so each can be checked against the other.
+ * Its durable image is the medium: a sync sees its extents as they are when it
+ * starts, and they are there when it ends.
  */
 
-#include "host.h"
+#include <errno.h>
 
-typedef struct Claim {
+#include "host.h"
+#include "hw/rdma/pmem/commit.h"
+#include "hw/rdma/pmem/power.h"
+
+typedef struct Seen {
     uint64_t offset;
     size_t len;
     uint8_t data[];
-} Claim;
+} Seen;
 
-static Sync sync_new(void)
+static int persist(void *opaque, const PmemExtent *extent)
 {
-    return (Sync) {
-        g_ptr_array_new_with_free_func(g_free),
-        g_array_new(false, false, sizeof(uint64_t)),
-    };
+    Host *host = opaque;
+    size_t len = extent->end - extent->start;
+    Seen *seen;
+
+    if (!host->starts_sync) {
+        memcpy(host->durable + extent->start, host->pmem + extent->start, len);
+        return 0;
+    }
+    seen = g_malloc(sizeof(*seen) + len);
+    *seen = (Seen) { extent->start, len };
+    memcpy(seen->data, host->pmem + seen->offset, len);
+    g_ptr_array_add(host->sync, seen);
+    return 0;
 }
 
-static void sync_clear(Sync *sync)
+static void submit(void *opaque, bool may_block, int64_t delay_ns)
 {
-    g_ptr_array_set_size(sync->claims, 0);
-    g_array_set_size(sync->tickets, 0);
+    Host *host = opaque;
+
+    host->sync = g_ptr_array_new_with_free_func(g_free);
+    host->starts_sync = true;
+    pmem_commit_work(&host->domain);
+    host->starts_sync = false;
 }
 
-static void sync_free(Sync *sync)
+static void halt(void *opaque)
 {
-    g_ptr_array_unref(sync->claims);
-    g_array_unref(sync->tickets);
+}
+
+static void restore(void *host, PmemRegion *region, uint64_t offset,
+                    const void *buf, size_t len)
+{
+    memcpy(((Host *)host)->pmem + offset, buf, len);
+}
+
+static void new_domain(Host *host)
+{
+    static const PmemHostOps ops = { persist, submit, halt, restore };
+
+    host->domain = (PmemDomain) { .ops = &ops, .opaque = host };
+    pmem_power_init(&host->domain);
+    host->region = pmem_add_region(&host->domain, "pmem", host->pmem,
+                                   host->config.pmem_size,
+                                   host->config.pmem_in_file ? PMEM_FILE
+                                                             : PMEM_DEVICE,
+                                   NULL);
+}
+
+static void free_domain(Host *host)
+{
+    g_clear_pointer(&host->sync, g_ptr_array_unref);
+    pmem_commit_cleanup(&host->domain);
+    pmem_power_cleanup(&host->domain);
+    pmem_free_regions(&host->domain);
 }
 
 void host_pmem_init(Host *host)
 {
     host->pmem = g_malloc0(host->config.pmem_size);
     host->durable = g_malloc0(host->config.pmem_size);
-    host->tracker = roce_tracker_new(host->pmem, host->config.pmem_size);
-    host->sync = sync_new();
-    host->next_sync = sync_new();
+    new_domain(host);
 }
 
 void host_pmem_free(Host *host)
 {
-    sync_free(&host->sync);
-    sync_free(&host->next_sync);
-    roce_tracker_free(host->tracker);
+    free_domain(host);
     g_free(host->durable);
     g_free(host->pmem);
 }
 
-void host_pmem_track(Host *host, uint64_t addr, const void *buf, size_t len,
-                     const RoceOrigin *origin)
+void host_pmem_replace(Host *host)
 {
-    roce_tracker_write(host->tracker, &(RoceWrite) {
-        .offset = addr - HOST_PMEM,
-        .len = len,
-        .before = host_memory(host, addr, len),
-        .after = buf,
-        .qpn = origin->qpn,
-        .key = origin->key,
-        .by_qp = host->config.engine.read_persists,
-        .limit = ROCE_TRACKER_MAX_LIMIT,
-    });
+    GList *listeners = host->domain.listeners;
+
+    free_domain(host);
+    new_domain(host);
+    host->domain.listeners = listeners;
 }
 
-bool host_can_persist(void *opaque, uint64_t addr, uint64_t len)
+PmemRegion *host_find_pmem(void *opaque, uint64_t addr, uint64_t *len,
+                           uint64_t *offset, bool to_write)
 {
     Host *host = opaque;
 
+    *offset = addr - HOST_PMEM;
     return !host->pmem_is_gone && addr >= HOST_PMEM &&
-           host_memory(host, addr, len);
-}
-
-bool host_persist_range(void *opaque, uint64_t addr, uint64_t len)
-{
-    Host *host = opaque;
-    Claim *claim;
-
-    if (!host_can_persist(host, addr, len)) {
-        return false;
-    }
-    claim = g_malloc(sizeof(*claim) + len);
-    claim->offset = addr - HOST_PMEM;
-    claim->len = len;
-    memcpy(claim->data, host->pmem + claim->offset, len);
-    g_ptr_array_add(host->next_sync.claims, claim);
-    roce_tracker_flush(host->tracker, claim->offset, len);
-    return true;
-}
-
-/* Only the tracker knows which bytes these are */
-bool host_persist_writes_of(void *opaque, uint32_t qpn)
-{
-    uint64_t offset, len;
-
-    roce_tracker_flush_qp(((Host *)opaque)->tracker, qpn, &offset, &len);
-    return true;
+           host_memory(host, addr, *len) ? host->region : NULL;
 }
 
 bool host_is_syncing(const Host *host)
 {
-    return host->sync.tickets->len;
-}
-
-void host_persist_start(void *opaque)
-{
-    Host *host = opaque;
-    Sync idle = host->sync;
-
-    if (!host_is_syncing(host) && host->next_sync.tickets->len) {
-        host->sync = host->next_sync;
-        host->next_sync = idle;
-        roce_tracker_sync_start(host->tracker);
-    }
-}
-
-void host_persist_commit(void *opaque, uint64_t ticket)
-{
-    Host *host = opaque;
-
-    g_array_append_val(host->next_sync.tickets, ticket);
-}
-
-static bool sync_overlaps(const Sync *sync, uint64_t offset, uint64_t len)
-{
-    for (unsigned i = 0; i < sync->claims->len; i++) {
-        const Claim *claim = sync->claims->pdata[i];
-
-        if (claim->offset < offset + len &&
-            offset < claim->offset + claim->len) {
-            return true;
-        }
-    }
-    return false;
+    return host->sync;
 }
 
 bool host_is_flushing(const Host *host, uint64_t addr, uint64_t len)
 {
-    return sync_overlaps(&host->sync, addr - HOST_PMEM, len) ||
-           sync_overlaps(&host->next_sync, addr - HOST_PMEM, len);
-}
-
-static void end_sync(Host *host, Sync *sync, bool durable)
-{
-    for (unsigned i = 0; durable && i < sync->claims->len; i++) {
-        const Claim *claim = sync->claims->pdata[i];
-
-        memcpy(host->durable + claim->offset, claim->data, claim->len);
-    }
-    for (unsigned i = 0; i < sync->tickets->len; i++) {
-        roce_persist_done(host->dev, g_array_index(sync->tickets, uint64_t, i),
-                          durable);
-    }
-    sync_clear(sync);
+    return pmem_commit_awaits(&host->domain, (PmemExtent) {
+        host->region, addr - HOST_PMEM, addr - HOST_PMEM + len });
 }
 
 void host_finish_sync(Host *host, bool durable)
 {
-    g_assert_true(host_is_syncing(host));
-    roce_tracker_sync_done(host->tracker, durable);
-    end_sync(host, &host->sync, durable);
-    if (!durable) {
-        end_sync(host, &host->next_sync, false);
+    g_autoptr(GPtrArray) sync = g_steal_pointer(&host->sync);
+
+    g_assert_nonnull(sync);
+    for (unsigned i = 0; durable && i < sync->len; i++) {
+        const Seen *seen = sync->pdata[i];
+
+        memcpy(host->durable + seen->offset, seen->data, seen->len);
     }
-    host_persist_start(host);
-}
-
-typedef struct Cut {
-    uint8_t *pmem;
-    size_t lost;
-} Cut;
-
-static void lose(void *opaque, const RoceLoss *loss)
-{
-    Cut *cut = opaque;
-
-    memcpy(cut->pmem + loss->offset, loss->durable, loss->len);
-    cut->lost += loss->len;
-}
-
-static void forget_syncs(Host *host)
-{
-    sync_clear(&host->sync);
-    sync_clear(&host->next_sync);
+    pmem_commit_done(&host->domain, durable ? 0 : -EIO);
 }
 
 size_t host_cut_power(Host *host, uint64_t seed)
 {
-    Cut cut = { host->pmem, 0 };
+    bool was_paused = host->nic->host.paused;
 
-    roce_lose_power(host->dev);
-    forget_syncs(host);
-    roce_tracker_cut(host->tracker, seed, lose, &cut);
-    return cut.lost;
-}
-
-void host_pmem_migrate(Host *host)
-{
-    g_array_set_size(host->sync.tickets, 0);
-    g_array_set_size(host->next_sync.tickets, 0);
-    end_sync(host, &host->sync, true);
-    end_sync(host, &host->next_sync, true);
-    stream_reload_tracker(host->tracker);
+    host->domain.power->seed = seed;
+    pmem_power_halt(&host->domain, PMEM_ON_REQUEST);
+    pmem_power_cut(&host->domain);
+    rxf_nic_set_paused(host->nic, was_paused);
+    return host->domain.power->report.bytes;
 }

@@ -29,19 +29,22 @@ static bool consume(void *opaque, void *buf, size_t len)
     return true;
 }
 
-bool migrate_engine(void *dev, RoceStream *stream)
+bool migrate_nic(void *opaque, RxfStream *stream)
 {
-    return roce_migrate(dev, stream);
+    RxfNic *nic = opaque;
+    RxfLinkState link = { .backend = !nic->transport.port.link.up };
+
+    return rxf_state_migrate(nic, &link, stream);
 }
 
-bool migrate_tracker(void *tracker, RoceStream *stream)
+bool migrate_tracker(void *tracker, RxfStream *stream)
 {
-    return roce_tracker_migrate(tracker, stream);
+    return pmem_tracker_migrate(tracker, stream);
 }
 
 GByteArray *stream_save(MigrateFunc *migrate, void *object)
 {
-    RoceStream stream = { .transfer = append, .opaque = g_byte_array_new() };
+    RxfStream stream = { .transfer = append, .opaque = g_byte_array_new() };
 
     if (!migrate(object, &stream)) {
         g_error("cannot save: %s", stream.error);
@@ -53,19 +56,19 @@ const char *stream_load(MigrateFunc *migrate, void *object, const uint8_t *data,
                         size_t len)
 {
     Input input = { data, len };
-    RoceStream stream = { true, consume, &input, NULL, 0 };
+    RxfStream stream = { true, consume, &input, NULL, 0 };
     bool loaded = migrate(object, &stream);
 
     g_assert_true(loaded == !stream.error);
     return stream.error;
 }
 
-void stream_reload_tracker(RoceTracker *tracker)
+void stream_reload_tracker(PmemTracker *tracker)
 {
     g_autoptr(GByteArray) state = stream_save(migrate_tracker, tracker);
     const char *error = stream_load(migrate_tracker, tracker, state->data,
                                     state->len);
 
     g_assert_cmpstr(error, ==, NULL);
-    roce_tracker_sync_done(tracker, true);
+    pmem_tracker_sync_done(tracker, true);
 }

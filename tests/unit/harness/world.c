@@ -48,7 +48,7 @@ void world_send(Host *from, const uint8_t *data, size_t len)
     for (unsigned i = 0; i < world->hosts->len; i++) {
         Host *host = world->hosts->pdata[i];
 
-        if (data[0] & 1 || !memcmp(data, host->port.mac, ROCE_MAC_LEN)) {
+        if (data[0] & 1 || !memcmp(data, host->drv.mac, ROCE_MAC_LEN)) {
             enqueue(&host->inbox, data, len);
             taken = true;
         }
@@ -75,7 +75,7 @@ static bool step_host(Host *host)
 
 bool world_step(World *world, int64_t deadline)
 {
-    int64_t next = ROCE_NEVER;
+    int64_t next = RXF_NEVER;
     bool worked = false;
 
     for (unsigned i = 0; i < world->hosts->len; i++) {

@@ -47,7 +47,7 @@ typedef struct Op {
     uint32_t imm;               /* or the key that it invalidates */
     bool signaled;
     bool fenced;
-    bool races;                 /* a READ whose range an unfenced WRITE changes */
+    bool races;                 /* an unfenced WRITE changes what it reads */
     bool persistent;
     bool on_counter;
     Buffer local;
@@ -86,6 +86,7 @@ typedef struct Flow {
     bool own_key_valid;
 
     uint8_t *shadow;            /* the target after all posted requests */
+    uint8_t *flushed;           /* and what those have made durable */
     uint8_t *writer;            /* of each byte: the last op, or NOBODY */
     Op ops[MAX_OPS];
     unsigned planned, posted, completed;
@@ -132,6 +133,7 @@ void model_execute(Flow *flow, Op *op, const DrvWr *wr);
 void model_poll(Flow *flow, SimTally *tally);
 void model_check_overtaker(const Flow *flow, uint32_t offset, size_t len);
 void model_check_end(Flow *flow);
+void model_check_cut(Flow *flow);
 void model_check_counter(Node *node);
 
 static inline bool flow_is_reliable(const Flow *flow)

@@ -76,6 +76,8 @@ void model_execute(Flow *flow, Op *op, const DrvWr *wr)
         memcpy(place, op->data, op->length);
     } else if (op_modifies(op)) {
         execute_atomic(place, op, wr);
+    } else if (op->persistent) {
+        memcpy(flow->flushed + op->offset, place, op->length);
     }
     if (op_modifies(op)) {
         memset(flow->writer + op->offset, op - flow->ops, op->length);
@@ -324,6 +326,14 @@ void model_check_end(Flow *flow)
                    (target[i] ^ flow->shadow[i]) == 0xff),
                   "flow %u: byte %zu of its target is wrong", flow->number, i);
     }
+}
+
+void model_check_cut(Flow *flow)
+{
+    sim_check(!memcmp(host_memory(flow->to->host, flow->target.addr, 1),
+                      flow->flushed, flow->target.length),
+              "flow %u: after a power failure, pmem is not what was flushed",
+              flow->number);
 }
 
 void model_check_counter(Node *node)

@@ -8,7 +8,7 @@
  */
 
 #include "flow.h"
-#include "hw/rdma/roce/packet.h"
+#include "hw/rdma/roce/wire/packet.h"
 
 #define CALM_AFTER      (PATIENCE / 16)
 #define CALM_TIMEOUTS   3
@@ -21,7 +21,7 @@
 typedef struct Network {
     Cluster cluster;
     SimTally *tally;
-    RoceFaults faults;
+    RxfFaults faults;
     bool calm;
     uint32_t disturb_one_in;    /* steps */
     uint32_t think_time;        /* of the programs, at most */
@@ -60,10 +60,10 @@ static uint64_t pick_chance(void)
 {
     static const uint8_t percent[] = { 0, 0, 1, 3, 10, 25 };
 
-    return percent[sim_below(G_N_ELEMENTS(percent))] * (ROCE_CERTAIN / 100);
+    return percent[sim_below(G_N_ELEMENTS(percent))] * (RXF_CERTAIN / 100);
 }
 
-static void pick_faults(RoceFaults *faults)
+static void pick_faults(RxfFaults *faults)
 {
     faults->drop = pick_chance();
     faults->duplicate = pick_chance();
@@ -75,7 +75,7 @@ static void pick_faults(RoceFaults *faults)
 /* A new delay lets new frames overtake many that are still on their way */
 static void apply_faults(Network *net, Node *node)
 {
-    RoceFaults faults = { 0 };
+    RxfFaults faults = { 0 };
 
     if (!net->calm && !net->cluster.lossless) {
         faults = net->faults;
@@ -99,15 +99,14 @@ static void set_calm(Network *net, bool calm)
 /* Where the device knows of a loss, the retries come as fast as the QP asks */
 static bool is_stuck(Network *net, Flow *flow)
 {
-    RoceDevice *dev = flow->from->host->dev;
-    uint64_t timeouts = roce_counter(dev, RXF_CNT_TIMEOUTS);
-    RoceQpInfo info;
+    RxfNic *dev = flow->from->host->nic;
+    uint64_t timeouts = rxf_nic_counter(dev, RXF_CNT_TIMEOUTS);
+    const RoceConn *conn = roce_conn_find(&dev->transport, flow->qp->qpn);
 
-    roce_describe_qp(dev, flow->qp->qpn, &info);
-    if (info.unacked_psn != flow->acknowledged ||
+    if (conn->window.oldest_psn != flow->acknowledged ||
         drv_ring_consumer(&flow->qp->sq) == flow->qp->sq.index ||
-        (!info.in_flight && !flow->drained)) {
-        flow->acknowledged = info.unacked_psn;
+        (!conn->qp.sq.sends.length && !flow->drained)) {
+        flow->acknowledged = conn->window.oldest_psn;
         flow->progress_at = now(net);
         flow->timeouts = timeouts;
         return false;
@@ -153,7 +152,7 @@ static void disturb(Network *net)
     if (what == 0 && !net->cluster.lossless && !node->paused_until) {
         sim_trace("host %u pauses", number + 1);
         node->paused_until = hold_up(net);
-        roce_set_paused(node->host->dev, true);
+        rxf_nic_set_paused(node->host->nic, true);
         net->tally->pauses++;
     } else if (what == 1 && !node->wire_full_until) {
         sim_trace("host %u has a full wire", number + 1);
@@ -181,11 +180,11 @@ static bool step_node(Network *net, Node *node)
         node->sync_ends = hold_up(net);
     }
     if (ends(net, &node->paused_until)) {
-        roce_set_paused(host->dev, false);
+        rxf_nic_set_paused(host->nic, false);
     } else if (ends(net, &node->wire_full_until)) {
         host_set_wire_full(host, false);
     } else if (ends(net, &node->sync_ends)) {
-        sim_trace("host %u has synced", host->port.mac[5]);
+        sim_trace("host %u has synced", host->drv.mac[5]);
         host_finish_sync(host, true);
     } else if (!(sim_below(3) && host_deliver(host)) && !host_run(host) &&
                !host_deliver(host)) {
@@ -273,11 +272,11 @@ static bool resume_a_flow(Network *net)
 /* Goes on for a while after the end, so that stragglers can do their harm */
 static void run(Network *net)
 {
-    int64_t end = ROCE_NEVER;
+    int64_t end = RXF_NEVER;
 
     for (unsigned steps = 0; now(net) < end; steps++) {
         net->next_event = end;
-        if (watch_flows(net) && end == ROCE_NEVER) {
+        if (watch_flows(net) && end == RXF_NEVER) {
             end = net->next_event = now(net) + SETTLE_TIME;
         }
         sim_check(steps < STEP_LIMIT && now(net) < TIME_LIMIT,
@@ -286,7 +285,7 @@ static void run(Network *net)
             if (!net->calm && sim_one_in(net->disturb_one_in)) {
                 disturb(net);
             }
-        } else if (net->next_event != ROCE_NEVER) {
+        } else if (net->next_event != RXF_NEVER) {
             net->cluster.world->now = net->next_event;
         } else {
             sim_check(resume_a_flow(net), "the flows are stuck");
@@ -306,7 +305,7 @@ static void on_send(Host *from, const uint8_t *frame, size_t len)
     if (from->world->verbose &&
         roce_packet_parse(frame, len, &route, &pkt) == ROCE_PARSE_OK) {
         sim_trace("%" PRId64 " host %u sends %s to QP 0x%x: PSN 0x%x, flags "
-                  "0x%x, syndrome 0x%x", now(net), from->port.mac[5],
+                  "0x%x, syndrome 0x%x", now(net), from->drv.mac[5],
                   roce_op_name(pkt.op), pkt.dest_qpn, pkt.psn, pkt.flags,
                   pkt.syndrome);
     }
@@ -314,14 +313,14 @@ static void on_send(Host *from, const uint8_t *frame, size_t len)
 
 /* Only its own flow touches a target, so this is behind any unfinished FLUSH */
 static void on_write(Host *host, uint64_t addr, size_t len,
-                     const RoceOrigin *origin)
+                     const RxfOrigin *origin)
 {
     Network *net = host->world->opaque;
 
     for (unsigned i = 0; i < net->cluster.num_flows; i++) {
         const Flow *flow = net->cluster.flows[i];
 
-        if (flow->to->host == host &&
+        if (flow->to->host == host && !host->config.pmem_in_file &&
             addr - flow->target.addr < flow->target.length &&
             host_is_flushing(host, flow->target.addr, flow->target.length)) {
             model_check_overtaker(flow, addr - flow->target.addr, len);
@@ -330,7 +329,6 @@ static void on_write(Host *host, uint64_t addr, size_t len,
     }
 }
 
-/* The tracker must take memory back to exactly the host's durable image */
 static void finish_node(Node *node, SimTally *tally)
 {
     Host *host = node->host;
@@ -338,15 +336,14 @@ static void finish_node(Node *node, SimTally *tally)
     model_check_counter(node);
     tally->lost_bytes += host_cut_power(host, 0);
     tally->power_cuts++;
-    sim_check(!memcmp(host->pmem, host->durable, host->config.pmem_size),
-              "after a power failure, pmem is not what was flushed");
-    tally->frames += roce_counter(host->dev, RXF_CNT_TX_PACKETS);
-    tally->faults += roce_counter(host->dev, RXF_CNT_INJECTED_FAULTS);
-    tally->retransmissions += roce_counter(host->dev, RXF_CNT_RETRANSMISSIONS);
-    tally->timeouts += roce_counter(host->dev, RXF_CNT_TIMEOUTS);
-    tally->duplicates += roce_counter(host->dev, RXF_CNT_DUPLICATE_REQUESTS);
-    tally->rnr_naks += roce_counter(host->dev, RXF_CNT_TX_NAK_RNR);
-    tally->icrc_errors += roce_counter(host->dev, RXF_CNT_ICRC_ERRORS);
+    tally->frames += rxf_nic_counter(host->nic, RXF_CNT_TX_PACKETS);
+    tally->faults += rxf_nic_counter(host->nic, RXF_CNT_INJECTED_FAULTS);
+    tally->retransmissions += rxf_nic_counter(host->nic,
+                                              RXF_CNT_RETRANSMISSIONS);
+    tally->timeouts += rxf_nic_counter(host->nic, RXF_CNT_TIMEOUTS);
+    tally->duplicates += rxf_nic_counter(host->nic, RXF_CNT_DUPLICATE_REQUESTS);
+    tally->rnr_naks += rxf_nic_counter(host->nic, RXF_CNT_TX_NAK_RNR);
+    tally->icrc_errors += rxf_nic_counter(host->nic, RXF_CNT_ICRC_ERRORS);
 }
 
 void sim_network(bool verbose, SimTally *tally)
@@ -373,6 +370,9 @@ void sim_network(bool verbose, SimTally *tally)
     }
     for (unsigned i = 0; i < cluster->num_nodes; i++) {
         finish_node(&cluster->nodes[i], tally);
+    }
+    for (unsigned i = 0; i < cluster->num_flows; i++) {
+        model_check_cut(cluster->flows[i]);
     }
     cluster_free(cluster);
 }

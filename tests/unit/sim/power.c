@@ -8,13 +8,13 @@
 
 #include "sim.h"
 
-#define SIZE        (3 * ROCE_TRACKER_CHUNK + 40)
+#define SIZE        (3 * PMEM_TRACKER_CHUNK + 40)
 #define WORD        8
 #define NUM_QPS     2
 #define MAX_STEPS   60          /* so that no version wraps */
 
 typedef struct Model {
-    RoceTracker *tracker;
+    PmemTracker *tracker;
     uint64_t limit;
     bool by_qp;
     unsigned qps;
@@ -65,13 +65,13 @@ static void device_write(Model *m, Range r)
     for (uint32_t i = r.start; i < r.end; i++) {
         after[i] = m->memory[i] + 1;
     }
-    roce_tracker_write(m->tracker, &(RoceWrite) {
+    pmem_tracker_write(m->tracker, &(PmemWrite) {
         .offset = r.start, .len = r.end - r.start,
         .before = m->memory + r.start, .after = after + r.start,
         .qpn = qp + 1, .by_qp = m->by_qp, .limit = m->limit,
     });
     memcpy(m->memory + r.start, after + r.start, r.end - r.start);
-    sim_check(roce_tracker_unflushed(m->tracker) <= m->limit,
+    sim_check(pmem_tracker_unflushed(m->tracker) <= m->limit,
               "the tracker is over its limit");
     /* A word cannot wait for two QPs */
     if (m->by_qp && qp) {
@@ -91,7 +91,7 @@ static void cpu_store(Model *m, Range r)
 static void write_back(Model *m, Range r)
 {
     sim_trace("a CPU writes back %u to %u", r.start, r.end);
-    roce_tracker_write_back(m->tracker, r.start, r.end - r.start);
+    pmem_tracker_write_back(m->tracker, r.start, r.end - r.start);
     raise_to(m->durable, m->memory, r);
 }
 
@@ -102,11 +102,11 @@ static void flush(Model *m, Range r)
 
     if (m->by_qp && sim_one_in(2)) {
         sim_trace("QP %u flushes its writes", qp + 1);
-        roce_tracker_flush_qp(m->tracker, qp + 1, &offset, &len);
+        pmem_tracker_flush_qp(m->tracker, qp + 1, &offset, &len);
         raise_to(m->claimed, m->written[qp], (Range) { 0, SIZE });
     } else {
         sim_trace("a FLUSH claims %u to %u", r.start, r.end);
-        roce_tracker_flush(m->tracker, r.start, r.end - r.start);
+        pmem_tracker_flush(m->tracker, r.start, r.end - r.start);
         raise_to(m->claimed, m->memory, r);
     }
 }
@@ -121,18 +121,18 @@ static void advance_sync(Model *m)
 {
     if (!m->syncing) {
         sim_trace("a sync starts");
-        roce_tracker_sync_start(m->tracker);
+        pmem_tracker_sync_start(m->tracker);
         memcpy(m->in_sync, m->claimed, SIZE);
         forget_claims(m);
         m->syncing = true;
     } else if (sim_below(5)) {
         sim_trace("the sync ends");
-        roce_tracker_sync_done(m->tracker, true);
+        pmem_tracker_sync_done(m->tracker, true);
         raise_to(m->durable, m->in_sync, (Range) { 0, SIZE });
         m->syncing = false;
     } else {
         sim_trace("the sync fails");
-        roce_tracker_sync_done(m->tracker, false);
+        pmem_tracker_sync_done(m->tracker, false);
         forget_claims(m);
     }
 }
@@ -163,7 +163,7 @@ static void step(Model *m, bool cpu_stores)
     }
 }
 
-static void lose(void *opaque, const RoceLoss *loss)
+static void lose(void *opaque, const PmemLoss *loss)
 {
     Model *m = opaque;
 
@@ -177,13 +177,13 @@ static void lose(void *opaque, const RoceLoss *loss)
 static void cut_power(Model *m, SimTally *tally)
 {
     uint64_t seed = sim_one_in(2) ? 0 : sim_random();
-    uint64_t evicted = roce_tracker_evicted(m->tracker);
+    uint64_t evicted = pmem_tracker_evicted(m->tracker);
     uint8_t visible[SIZE];
 
     memcpy(visible, m->memory, SIZE);
-    roce_tracker_cut(m->tracker, seed, lose, m);
-    sim_check(!roce_tracker_unflushed(m->tracker), "bytes outlived the power");
-    sim_check(!evicted || m->limit < ROCE_TRACKER_MAX_LIMIT,
+    pmem_tracker_cut(m->tracker, seed, lose, m);
+    sim_check(!pmem_tracker_unflushed(m->tracker), "bytes outlived the power");
+    sim_check(!evicted || m->limit < PMEM_TRACKER_MAX_LIMIT,
               "bytes were evicted under the limit");
     for (uint32_t i = 0; i < SIZE; i++) {
         sim_check(m->memory[i] >= m->durable[i] && m->memory[i] <= visible[i],
@@ -204,20 +204,20 @@ static void cut_power(Model *m, SimTally *tally)
 
 void sim_power(SimTally *tally)
 {
-    Model m = { .limit = ROCE_TRACKER_MAX_LIMIT };
+    Model m = { .limit = PMEM_TRACKER_MAX_LIMIT };
     bool cpu_stores = sim_one_in(2);
 
     if (sim_one_in(4)) {
-        m.limit = (1 + sim_below(4)) * ROCE_TRACKER_CHUNK;
+        m.limit = (1 + sim_below(4)) * PMEM_TRACKER_CHUNK;
     }
     m.by_qp = sim_one_in(3);
     m.qps = 1 + sim_below(NUM_QPS);
     m.hot_size = sim_one_in(3) ? SIZE : 32;
-    m.hot_start = m.hot_size == SIZE ? 0 : ROCE_TRACKER_CHUNK - 16;
-    m.tracker = roce_tracker_new(m.memory, SIZE);
+    m.hot_start = m.hot_size == SIZE ? 0 : PMEM_TRACKER_CHUNK - 16;
+    m.tracker = pmem_tracker_new(m.memory, SIZE);
     for (unsigned n = 1 + sim_below(MAX_STEPS); n--;) {
         step(&m, cpu_stores);
     }
     cut_power(&m, tally);
-    roce_tracker_free(m.tracker);
+    pmem_tracker_free(m.tracker);
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "hw/rdma/roce/random.h"
+#include "hw/rdma/base/random.h"
 #include "sim.h"
 
 static struct {
@@ -21,7 +21,7 @@ static struct {
 
 uint64_t sim_random(void)
 {
-    return roce_random(run.seed, run.draws++);
+    return rxf_random(run.seed, run.draws++);
 }
 
 void sim_fill(uint8_t *bytes, size_t len)
@@ -30,18 +30,18 @@ void sim_fill(uint8_t *bytes, size_t len)
     size_t i;
 
     for (i = 0; i + sizeof(start) <= len; i += sizeof(start)) {
-        uint64_t word = htole64(roce_mix(start + i));
+        uint64_t word = htole64(rxf_mix(start + i));
 
         memcpy(bytes + i, &word, sizeof(word));
     }
     for (; i < len; i++) {
-        bytes[i] = roce_mix(start + i);
+        bytes[i] = rxf_mix(start + i);
     }
 }
 
 void sim_note(uint64_t value)
 {
-    run.history = roce_mix(run.history + 1) ^ value;
+    run.history = rxf_mix(run.history + 1) ^ value;
 }
 
 void sim_trace(const char *fmt, ...)

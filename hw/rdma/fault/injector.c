@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Fault injection
+ *
+ * Frames pass through here between being built and being routed, so loopback
+ * suffers as the wire does.
+ */
+
+#include "hw/rdma/base/random.h"
+#include "hw/rdma/fault/injector.h"
+
+/* Frames past this are lost, as in a full switch */
+#define MAX_DELAYED_BYTES   (64 << 20)
+/* A reordered frame lets up to this many pass, if they come soon enough */
+#define MAX_OVERTAKERS      4
+#define OVERTAKE_TIME       (1 * RXF_MS)
+#define RELEASE_BURST       128
+
+/* Each decision about one occasion has a draw of its own */
+enum { DROP, DUPLICATE, REORDER, OVERTAKERS, CORRUPT, BIT, ONLY_DRAW };
+
+struct RxfLateFrame {
+    int64_t due;
+    size_t len;
+    uint8_t data[];
+};
+
+void rxf_injector_init(RxfInjector *injector, RxfHost *host,
+                       RxfRouteFunc *route, uint32_t salt)
+{
+    *injector = (RxfInjector) { .host = host, .route = route, .salt = salt };
+}
+
+void rxf_injector_set(RxfInjector *injector, const RxfFaults *faults)
+{
+    injector->faults = *faults;
+    memset(injector->occasions, 0, sizeof(injector->occasions));
+}
+
+/* Counts the occasion if it matches the aim, and gives it a seed */
+static bool is_aimed_at(RxfInjector *injector, RxfOccasion kind, uint32_t qpn,
+                        uint64_t *seed)
+{
+    const RxfFaults *faults = &injector->faults;
+    uint64_t n;
+
+    if (faults->qp && faults->qp != qpn) {
+        return false;
+    }
+    n = ++injector->occasions[kind];
+    *seed = rxf_random(rxf_random(faults->seed, injector->salt),
+                       n * RXF_NUM_OCCASIONS + kind);
+    return !faults->nth || faults->nth == n;
+}
+
+static bool would_strike(uint64_t seed, int draw, uint64_t chance)
+{
+    return rxf_random(seed, draw) % RXF_CERTAIN < chance;
+}
+
+static bool strikes(RxfInjector *injector, uint64_t seed, int draw,
+                    uint64_t chance)
+{
+    bool hit = would_strike(seed, draw, chance);
+
+    rxf_count(injector->host, RXF_CNT_INJECTED_FAULTS, hit);
+    return hit;
+}
+
+bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn, RxfOccasion kind)
+{
+    uint64_t chance = kind == RXF_OCCASION_RECEIVE
+                      ? injector->faults.rnr : injector->faults.persist_fail;
+    uint64_t seed;
+
+    return chance && is_aimed_at(injector, kind, qpn, &seed) &&
+           strikes(injector, seed, ONLY_DRAW, chance);
+}
+
+static RxfLateFrame *copy_frame(const RoceFrame *frame, int64_t due)
+{
+    RxfLateFrame *late = g_malloc(sizeof(*late) + frame->len);
+
+    late->due = due;
+    late->len = frame->len;
+    memcpy(late->data, frame->start, frame->len);
+    return late;
+}
+
+/* Keeps the queue in order of time, and frames of one time in their order */
+static void postpone(RxfInjector *injector, RxfLateFrame *late)
+{
+    GList *link = injector->delayed.tail;
+
+    if (injector->delayed_bytes + late->len > MAX_DELAYED_BYTES) {
+        rxf_count(injector->host, RXF_CNT_TX_DROPPED, 1);
+        g_free(late);
+        return;
+    }
+    while (link && ((RxfLateFrame *)link->data)->due > late->due) {
+        link = link->prev;
+    }
+    g_queue_insert_after(&injector->delayed, link, late);
+    injector->delayed_bytes += late->len;
+}
+
+static void send_frame(RxfInjector *injector, RoceFrame *frame, int64_t delay)
+{
+    if (delay) {
+        postpone(injector, copy_frame(frame, injector->host->now + delay));
+    } else {
+        injector->route(injector, frame->start, frame->len);
+    }
+}
+
+static void release_overtaken(RxfInjector *injector)
+{
+    RxfLateFrame *late = g_steal_pointer(&injector->overtaken);
+
+    if (injector->faults.delay_ns) {
+        late->due = injector->host->now + injector->faults.delay_ns;
+        postpone(injector, late);
+    } else {
+        injector->route(injector, late->data, late->len);
+        g_free(late);
+    }
+}
+
+/* In the part that the ICRC covers, which leaves out the BTH's fifth byte */
+static void flip_bit(RoceFrame *frame, uint64_t random)
+{
+    uint8_t *first = frame->bth + 5;
+    size_t bit = random % (8 * (frame->start + frame->len - first));
+
+    first[bit / 8] ^= 1 << bit % 8;
+}
+
+static unsigned aim_of(const RocePacket *pkt)
+{
+    return pkt->answers == ROCE_OP_FLUSH ? RXF_AIM_FLUSH_RESPONSE :
+           pkt->answers == ROCE_OP_ATOMIC_WRITE ? RXF_AIM_ATOMIC_WRITE_RESPONSE
+                                                : pkt->op;
+}
+
+bool rxf_injector_aim(RxfInjector *injector, uint32_t qpn,
+                      const RocePacket *pkt, uint64_t limit_ns)
+{
+    const RxfFaults *f = &injector->faults;
+
+    injector->frame_is_hit =
+        (f->drop | f->duplicate | f->reorder | f->corrupt | f->delay_ns) &&
+        (!f->opcode || f->opcode == aim_of(pkt)) &&
+        is_aimed_at(injector, RXF_OCCASION_FRAME, qpn, &injector->frame_seed);
+    return !injector->frame_is_hit ||
+           !(would_strike(injector->frame_seed, DROP, f->drop) ||
+             would_strike(injector->frame_seed, CORRUPT, f->corrupt) ||
+             f->delay_ns >= limit_ns);
+}
+
+/* Returns false if the frame is not on its way */
+static bool mistreat(RxfInjector *injector, RoceFrame *frame, uint64_t seed)
+{
+    const RxfFaults *faults = &injector->faults;
+
+    if (strikes(injector, seed, DROP, faults->drop)) {
+        return false;
+    }
+    if (strikes(injector, seed, DUPLICATE, faults->duplicate)) {
+        send_frame(injector, frame, faults->delay_ns);
+    }
+    if (strikes(injector, seed, CORRUPT, faults->corrupt)) {
+        flip_bit(frame, rxf_random(seed, BIT));
+    }
+    if (!injector->overtaken &&
+        strikes(injector, seed, REORDER, faults->reorder)) {
+        injector->overtaken = copy_frame(frame,
+                                         injector->host->now + OVERTAKE_TIME);
+        injector->overtakers = 1 + rxf_random(seed, OVERTAKERS) %
+                                   MAX_OVERTAKERS;
+        return false;
+    }
+    send_frame(injector, frame, faults->delay_ns);
+    return true;
+}
+
+void rxf_injector_transmit(RxfInjector *injector, RoceFrame *frame)
+{
+    if (!injector->frame_is_hit) {
+        send_frame(injector, frame, 0);
+    } else if (!mistreat(injector, frame, injector->frame_seed)) {
+        return;
+    }
+    if (injector->overtaken && !--injector->overtakers) {
+        release_overtaken(injector);
+    }
+}
+
+bool rxf_injector_holds_frames(const RxfInjector *injector, uint64_t limit_ns)
+{
+    return (injector->delayed.length || injector->overtaken) &&
+           injector->faults.delay_ns < limit_ns;
+}
+
+static int64_t next_due(const RxfInjector *injector, bool wire_full)
+{
+    const GList *head = injector->delayed.head;
+
+    return head && !wire_full ? ((RxfLateFrame *)head->data)->due : RXF_NEVER;
+}
+
+int64_t rxf_injector_deadline(const RxfInjector *injector, bool wire_full)
+{
+    return MIN(next_due(injector, wire_full),
+               injector->overtaken ? injector->overtaken->due : RXF_NEVER);
+}
+
+void rxf_injector_expire(RxfInjector *injector, bool wire_full)
+{
+    int64_t now = injector->host->now;
+
+    if (injector->overtaken && injector->overtaken->due <= now) {
+        release_overtaken(injector);
+    }
+    for (int i = 0; i < RELEASE_BURST && next_due(injector, wire_full) <= now;
+         i++) {
+        g_autofree RxfLateFrame *late = g_queue_pop_head(&injector->delayed);
+
+        injector->delayed_bytes -= late->len;
+        wire_full = !injector->route(injector, late->data, late->len);
+    }
+}
+
+void rxf_injector_drop_frames(RxfInjector *injector)
+{
+    rxf_count(injector->host, RXF_CNT_TX_DROPPED,
+              injector->delayed.length + !!injector->overtaken);
+    g_queue_clear_full(&injector->delayed, g_free);
+    g_clear_pointer(&injector->overtaken, g_free);
+    injector->delayed_bytes = 0;
+}

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The admin queue
+ */
+
+#include "hw/rdma/nic/admin.h"
+#include "hw/rdma/roce/transport/control.h"
+#include "hw/rdma/roce/verbs/ah.h"
+#include "hw/rdma/roce/verbs/mcast.h"
+#include "hw/rdma/roce/verbs/mr.h"
+
+enum {
+    TAKES_PAGES = 1 << 0,
+    WORKS_IF_FATAL = 1 << 1,
+};
+
+/* One of the three handlers is set. The last two get the object of kind. */
+typedef struct Command {
+    const char *name;
+    unsigned flags;
+    RoceKind kind;
+    RoceStatus (*on_device)(RoceVerbs *, struct rxf_command *, RxfError *);
+    RoceStatus (*on_object)(RoceObject *, struct rxf_command *, RxfError *);
+    void (*destroy)(RoceObject *);
+} Command;
+
+static RxfNic *nic_of(RoceVerbs *verbs)
+{
+    return RXF_CONTAINER_OF(verbs, RxfNic, transport.verbs);
+}
+
+static RoceStatus query_device(RoceVerbs *verbs, struct rxf_command *cmd,
+                               RxfError *err)
+{
+    cmd->device = (struct rxf_device_attr) {
+        .max_mr_size = htole64(ROCE_MAX_MR_SIZE),
+        .caps = htole32(RXF_CAP_ATOMIC_WRITE |
+                        (verbs->flush ? RXF_CAP_FLUSH : 0)),
+        .max_qp = htole32(ROCE_MAX_QP),
+        .max_cq = htole32(ROCE_MAX_CQ),
+        .max_srq = htole32(ROCE_MAX_SRQ),
+        .max_mr = htole32(ROCE_MAX_MR),
+        .max_mw = htole32(ROCE_MAX_MW),
+        .max_ah = htole32(ROCE_MAX_AH),
+        .max_wr = htole32((1 << ROCE_MAX_LOG_WR) - 1),
+        .max_cqe = htole32((1 << ROCE_MAX_LOG_CQE) - 1),
+        .max_sge = htole32(ROCE_MAX_SGE),
+        .max_inline = htole32(ROCE_MAX_INLINE),
+        .max_rd_atomic = htole32(ROCE_MAX_RD_ATOMIC),
+        .max_message = htole32(ROCE_MAX_MESSAGE),
+        .max_fast_reg_pages = htole32(ROCE_MAX_FAST_PAGES),
+        .max_mcast_groups = htole32(ROCE_MAX_GROUPS),
+        .max_mcast_qps = htole32(ROCE_MAX_GROUP_QPS),
+    };
+    return RXF_OK;
+}
+
+static RoceStatus query_counter(RoceVerbs *verbs, struct rxf_command *cmd,
+                                RxfError *err)
+{
+    uint32_t index = le32toh(cmd->handle);
+
+    if (index >= RXF_NUM_COUNTERS) {
+        return rxf_reject(err, RXF_ERR_NO_OBJECT, "counter %u does not exist",
+                          index);
+    }
+    cmd->counter = htole64(rxf_nic_counter(nic_of(verbs), index));
+    return RXF_OK;
+}
+
+static RoceStatus set_gid(RoceVerbs *verbs, struct rxf_command *cmd,
+                          RxfError *err)
+{
+    return roce_port_set_gid(&nic_of(verbs)->transport.port,
+                             (RoceGid) { le32toh(cmd->handle), cmd->gid }, err)
+           ? RXF_OK : RXF_ERR_INVALID;
+}
+
+#define ON_DEVICE(op, fn, how) \
+    [RXF_CMD_##op] = { .name = #op, .flags = how, .on_device = fn }
+#define ON_OBJECT(op, what, fn, how) \
+    [RXF_CMD_##op] = { .name = #op, .flags = how, .kind = ROCE_KIND_##what, \
+                       .on_object = fn }
+#define DESTROY(op, what, fn) \
+    [RXF_CMD_##op] = { .name = #op, .flags = WORKS_IF_FATAL, \
+                       .kind = ROCE_KIND_##what, .destroy = fn }
+
+static const Command commands[RXF_NUM_COMMANDS] = {
+    ON_DEVICE(QUERY_DEVICE, query_device, WORKS_IF_FATAL),
+    ON_DEVICE(QUERY_COUNTER, query_counter, WORKS_IF_FATAL),
+    ON_DEVICE(STAGE_PAGES, roce_pages_stage, 0),
+    ON_DEVICE(CREATE_CQ, roce_cq_create, TAKES_PAGES),
+    ON_OBJECT(RESIZE_CQ, CQ, roce_cq_resize, TAKES_PAGES),
+    DESTROY(DESTROY_CQ, CQ, roce_cq_destroy),
+    ON_DEVICE(CREATE_SRQ, roce_srq_create, TAKES_PAGES),
+    ON_OBJECT(RESIZE_SRQ, SRQ, roce_srq_resize, TAKES_PAGES),
+    ON_OBJECT(ARM_SRQ, SRQ, roce_srq_arm, 0),
+    ON_OBJECT(QUERY_SRQ, SRQ, roce_srq_query, WORKS_IF_FATAL),
+    DESTROY(DESTROY_SRQ, SRQ, roce_srq_destroy),
+    ON_DEVICE(CREATE_QP, roce_conn_create, TAKES_PAGES),
+    ON_OBJECT(MODIFY_QP, QP, roce_conn_modify, 0),
+    ON_OBJECT(QUERY_QP, QP, roce_conn_query, WORKS_IF_FATAL),
+    DESTROY(DESTROY_QP, QP, roce_conn_destroy),
+    ON_DEVICE(CREATE_KEY, roce_key_create, TAKES_PAGES),
+    DESTROY(DESTROY_KEY, MR, roce_key_destroy),
+    ON_DEVICE(CREATE_AH, roce_ah_create, 0),
+    DESTROY(DESTROY_AH, AH, roce_object_free),
+    ON_OBJECT(ATTACH_MCAST, QP, roce_mcast_attach, 0),
+    ON_OBJECT(DETACH_MCAST, QP, roce_mcast_detach, WORKS_IF_FATAL),
+    ON_DEVICE(SET_GID, set_gid, WORKS_IF_FATAL),
+};
+
+/* In a device that has failed, every QP is in ERR already */
+static bool works_if_fatal(const Command *command,
+                           const struct rxf_command *cmd)
+{
+    return command->flags & WORKS_IF_FATAL ||
+           (cmd->opcode == RXF_CMD_MODIFY_QP &&
+            (!(le32toh(cmd->qp_attr.mask) & RXF_QP_STATE) ||
+             cmd->qp_attr.state == RXF_QPS_ERR));
+}
+
+static RoceStatus dispatch(RxfNic *nic, const Command *command,
+                           struct rxf_command *cmd, RxfError *err)
+{
+    RoceVerbs *verbs = &nic->transport.verbs;
+    uint32_t handle = le32toh(cmd->handle);
+    RoceObject *obj;
+
+    if (nic->fatal && !works_if_fatal(command, cmd)) {
+        return rxf_reject(err, RXF_ERR_FATAL,
+                          "the device has failed and needs a reset");
+    }
+    if (command->on_device) {
+        return command->on_device(verbs, cmd, err);
+    }
+    obj = command->kind == ROCE_KIND_MR
+          ? (RoceObject *)roce_key_find(verbs, handle)
+          : roce_object_find(verbs, command->kind, handle);
+    if (!obj) {
+        return rxf_reject(err, RXF_ERR_NO_OBJECT, "0x%x does not exist",
+                          handle);
+    }
+    if (command->on_object) {
+        return command->on_object(obj, cmd, err);
+    }
+    if (obj->users) {
+        return rxf_reject(err, RXF_ERR_BUSY, "0x%x is still in use", handle);
+    }
+    command->destroy(obj);
+    return RXF_OK;
+}
+
+static bool takes_pages(const Command *command, const struct rxf_command *cmd)
+{
+    return command->flags & TAKES_PAGES &&
+           (cmd->opcode != RXF_CMD_CREATE_KEY ||
+            cmd->key.type == RXF_KEY_REGION);
+}
+
+static RoceStatus execute(RxfNic *nic, struct rxf_command *cmd)
+{
+    const Command *command = &commands[cmd->opcode < RXF_NUM_COMMANDS
+                                       ? cmd->opcode : 0];
+    RoceStatus status;
+    RxfError err;
+
+    if (!command->name) {
+        rxf_log(&nic->host, "admin opcode %u is unknown", cmd->opcode);
+        return RXF_ERR_OPCODE;
+    }
+    status = dispatch(nic, command, cmd, &err);
+    if (status != RXF_OK) {
+        rxf_log(&nic->host, "%s failed: %s", command->name, err.text);
+    }
+    if (takes_pages(command, cmd)) {
+        roce_pages_unstage(&nic->transport.verbs);
+    }
+    return status;
+}
+
+/* One pass over the ring at most, though a command could move its producer */
+void rxf_admin_process(RxfNic *nic)
+{
+    RoceRing *ring = &nic->rings[RXF_RING_ADMIN];
+    RoceRingResult result = ROCE_RING_OK;
+    struct rxf_command cmd;
+
+    for (uint32_t i = 0; i < roce_ring_mask(ring); i++) {
+        result = roce_ring_peek(ring, 0, &cmd);
+        if (result != ROCE_RING_OK) {
+            break;
+        }
+        cmd.status = htole16(execute(nic, &cmd));
+        if (nic->host.ops->command_done) {
+            nic->host.ops->command_done(nic->host.opaque, &cmd);
+        }
+        if (!roce_ring_update(ring, 0, &cmd, sizeof(cmd)) ||
+            !roce_ring_consume(ring, 1)) {
+            result = ROCE_RING_FAULT;
+            break;
+        }
+    }
+    if (result == ROCE_RING_FAULT) {
+        rxf_device_fail(nic, "the admin queue cannot be reached");
+    }
+}

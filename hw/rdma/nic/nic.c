@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The whole PCI function, as its host sees it
+ */
+
+#include "hw/rdma/nic/ethernet.h"
+#include "hw/rdma/nic/nic.h"
+#include "hw/rdma/pmem/commit.h"
+#include "hw/rdma/roce/transport/reply.h"
+#include "hw/rdma/roce/transport/transport.h"
+#include "hw/rdma/roce/verbs/event.h"
+
+static RxfNic *nic_of(PmemListener *listener)
+{
+    return RXF_CONTAINER_OF(listener, RxfNic, pmem.listener);
+}
+
+static void persisted(PmemListener *listener, uint64_t ticket, bool durable)
+{
+    RxfNic *nic = nic_of(listener);
+
+    rxf_enter(nic);
+    roce_reply_persisted(&nic->transport, ticket, durable);
+    rxf_leave(nic);
+}
+
+static void halted(PmemListener *listener)
+{
+    rxf_nic_set_paused(nic_of(listener), true);
+}
+
+static void lost_power(PmemListener *listener)
+{
+    RxfNic *nic = nic_of(listener);
+
+    rxf_enter(nic);
+    roce_transport_lose_power(&nic->transport);
+    rxf_leave(nic);
+}
+
+RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
+                    const RxfHostOps *ops, void *opaque)
+{
+    RxfNic *nic = g_new0(RxfNic, 1);
+    RoceTransport *transport = &nic->transport;
+
+    nic->host = (RxfHost) { .ops = ops, .opaque = opaque };
+    nic->timer = RXF_NEVER;
+    memcpy(nic->own_mac, config->mac, ROCE_MAC_LEN);
+    nic->pmem = (PmemClient) {
+        { persisted, halted, lost_power }, domain, &nic->host, config->platform,
+        config->unflushed_limit,
+    };
+    pmem_listen(domain, &nic->pmem.listener, true);
+
+    transport->verbs.host = transport->port.host = &nic->host;
+    transport->verbs.pmem = &nic->pmem;
+    transport->verbs.flush = config->flush;
+    transport->port.mirror_loopback = config->mirror_loopback;
+    transport->port.patience_ns = config->patience_ns;
+    roce_transport_init(transport, config->mac[ROCE_MAC_LEN - 1]);
+    rxf_nic_reset(nic);
+    return nic;
+}
+
+void rxf_nic_free(RxfNic *nic)
+{
+    rxf_nic_reset(nic);
+    pmem_commit_forget(nic->pmem.domain, &nic->pmem.listener);
+    pmem_listen(nic->pmem.domain, &nic->pmem.listener, false);
+    roce_transport_cleanup(&nic->transport);
+    g_free(nic);
+}
+
+void rxf_nic_set_link(RxfNic *nic, bool up)
+{
+    RoceLink link = nic->transport.port.link;
+
+    rxf_enter(nic);
+    /* A driver that has not started yet reads the state for itself */
+    if (up != link.up && nic->rings[RXF_RING_ASYNC_EQ].log_slots) {
+        roce_event_raise(&nic->transport.verbs.self, RXF_EVENT_LINK_CHANGE);
+    }
+    link.up = up;
+    roce_port_set_link(&nic->transport.port, &link);
+    rxf_leave(nic);
+}
+
+void rxf_nic_receive(RxfNic *nic, const uint8_t *frame, size_t len)
+{
+    rxf_enter(nic);
+    if (!roce_port_receive(&nic->transport.port, frame, len)) {
+        rxf_ethernet_receive(nic, frame, len);
+    }
+    rxf_leave(nic);
+}
+
+void rxf_nic_wire_ready(RxfNic *nic)
+{
+    rxf_enter(nic);
+    roce_port_wire_ready(&nic->transport.port);
+    rxf_leave(nic);
+}
+
+void rxf_nic_run(RxfNic *nic)
+{
+    if (nic->host.paused) {
+        return;
+    }
+    rxf_enter(nic);
+    /* First, so that a busy QP cannot keep ARP off the wire */
+    if (nic->tx_waiting) {
+        rxf_ethernet_transmit(nic);
+    }
+    roce_port_expire(&nic->transport.port);
+    roce_sched_expire(&nic->transport.sched);
+    roce_sched_run(&nic->transport.sched);
+    rxf_leave(nic);
+}
+
+void rxf_nic_set_faults(RxfNic *nic, const RxfFaults *faults)
+{
+    rxf_injector_set(&nic->transport.port.injector, faults);
+}
+
+bool rxf_nic_inject_qp_fatal(RxfNic *nic, uint32_t qpn)
+{
+    RoceConn *conn = roce_conn_find(&nic->transport, qpn);
+
+    if (conn) {
+        rxf_enter(nic);
+        rxf_count(&nic->host, RXF_CNT_INJECTED_FAULTS, 1);
+        roce_qp_fatal(&conn->qp, "injected");
+        rxf_leave(nic);
+    }
+    return conn;
+}
+
+void rxf_nic_inject_device_fatal(RxfNic *nic)
+{
+    rxf_enter(nic);
+    rxf_count(&nic->host, RXF_CNT_INJECTED_FAULTS, 1);
+    rxf_device_fail(nic, "injected");
+    rxf_leave(nic);
+}

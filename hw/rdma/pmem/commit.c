@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Group commit
+ */
+
+#include "hw/rdma/pmem/commit.h"
+
+/* Past this many in a batch, an extent is widened instead */
+#define MAX_EXTENTS 1024
+
+typedef struct Waiter {
+    PmemListener *listener;
+    uint64_t ticket;
+} Waiter;
+
+struct PmemCommit {
+    GArray *extents;
+    GArray *waiters;
+    bool may_block;
+    int64_t delay_ns;
+};
+
+#define FOREACH(type, item, array) \
+    for (type *item = (type *)(array)->data; \
+         item && item < (type *)(array)->data + (array)->len; item++)
+
+static PmemCommit *gathering(PmemDomain *domain)
+{
+    if (!domain->gathering) {
+        domain->gathering = g_new0(PmemCommit, 1);
+        domain->gathering->extents = g_array_new(0, 0, sizeof(PmemExtent));
+        domain->gathering->waiters = g_array_new(0, 0, sizeof(Waiter));
+    }
+    return domain->gathering;
+}
+
+static void free_batch(PmemCommit *batch)
+{
+    g_array_unref(batch->extents);
+    g_array_unref(batch->waiters);
+    g_free(batch);
+}
+
+void pmem_commit_cleanup(PmemDomain *domain)
+{
+    g_clear_pointer(&domain->gathering, free_batch);
+    g_clear_pointer(&domain->syncing, free_batch);
+}
+
+void pmem_commit_add(PmemDomain *domain, PmemExtent extent)
+{
+    PmemCommit *batch = gathering(domain);
+    PmemMedium medium = extent.region->medium;
+
+    batch->may_block |= medium != PMEM_TMPFS;
+    if (medium != PMEM_DEVICE || batch->extents->len >= MAX_EXTENTS) {
+        FOREACH(PmemExtent, other, batch->extents) {
+            if (other->region == extent.region) {
+                other->start = MIN(other->start, extent.start);
+                other->end = MAX(other->end, extent.end);
+                return;
+            }
+        }
+    }
+    g_array_append_val(batch->extents, extent);
+}
+
+void pmem_commit_wait(PmemDomain *domain, PmemListener *listener,
+                      uint64_t ticket, int64_t delay_ns)
+{
+    PmemCommit *batch = gathering(domain);
+    Waiter waiter = { listener, ticket };
+
+    g_array_append_val(batch->waiters, waiter);
+    batch->delay_ns = MAX(batch->delay_ns, delay_ns);
+}
+
+void pmem_commit_start(PmemDomain *domain)
+{
+    PmemCommit *batch = domain->gathering;
+
+    if (domain->syncing || !batch || !batch->waiters->len) {
+        return;
+    }
+    domain->syncing = g_steal_pointer(&domain->gathering);
+    PMEM_FOREACH_REGION(region, domain) {
+        pmem_tracker_sync_start(region->tracker);
+    }
+    domain->ops->submit(domain->opaque, batch->may_block, batch->delay_ns);
+}
+
+int pmem_commit_work(PmemDomain *domain)
+{
+    FOREACH(PmemExtent, extent, domain->syncing->extents) {
+        int ret = domain->ops->persist(domain->opaque, extent);
+
+        if (ret) {
+            return ret;
+        }
+    }
+    return 0;
+}
+
+static void finish(PmemCommit *batch, bool durable)
+{
+    FOREACH(Waiter, waiter, batch->waiters) {
+        if (waiter->listener) {
+            waiter->listener->persisted(waiter->listener, waiter->ticket,
+                                        durable);
+        }
+    }
+    free_batch(batch);
+}
+
+void pmem_commit_done(PmemDomain *domain, int ret)
+{
+    PMEM_FOREACH_REGION(region, domain) {
+        pmem_tracker_sync_done(region->tracker, !ret);
+    }
+    FOREACH(PmemExtent, extent, domain->syncing->extents) {
+        if (ret) {
+            pmem_region_fail(extent->region);
+        }
+    }
+    finish(g_steal_pointer(&domain->syncing), !ret);
+    /* The next batch may count on pages that this one has just lost */
+    if (ret && domain->gathering) {
+        finish(g_steal_pointer(&domain->gathering), false);
+    }
+    pmem_commit_start(domain);
+}
+
+static void forget(PmemCommit *batch, PmemListener *listener)
+{
+    if (batch) {
+        FOREACH(Waiter, waiter, batch->waiters) {
+            if (waiter->listener == listener) {
+                waiter->listener = NULL;
+            }
+        }
+    }
+}
+
+void pmem_commit_forget(PmemDomain *domain, PmemListener *listener)
+{
+    forget(domain->gathering, listener);
+    forget(domain->syncing, listener);
+}
+
+static bool overlaps(const PmemCommit *batch, PmemExtent extent)
+{
+    FOREACH(PmemExtent, other, batch->extents) {
+        if (other->region == extent.region && other->start < extent.end &&
+            extent.start < other->end) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool pmem_commit_awaits(const PmemDomain *domain, PmemExtent extent)
+{
+    return (domain->gathering && overlaps(domain->gathering, extent)) ||
+           (domain->syncing && overlaps(domain->syncing, extent));
+}

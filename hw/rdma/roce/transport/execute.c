@@ -1,0 +1,446 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What the responder does for each request: validate, then execute
+ */
+
+#include "hw/rdma/roce/transport/execute.h"
+#include "hw/rdma/roce/transport/reply.h"
+#include "hw/rdma/roce/verbs/mr.h"
+#include "hw/rdma/roce/verbs/rq.h"
+
+static bool qp_allows(RoceConn *conn, uint32_t rights, RxfError *err)
+{
+    uint32_t missing = rights & ~conn->qp.attr.access;
+
+    return !missing ||
+           rxf_fail(err, "the QP lacks the %s right", roce_right_name(missing));
+}
+
+static bool has_resources(RoceConn *conn, RxfError *err)
+{
+    return conn->qp.attr.max_dest_rd_atomic ||
+           rxf_fail(err, "the QP's max_dest_rd_atomic is 0");
+}
+
+static bool check_framing(RoceConn *conn, const RocePacket *pkt,
+                          RxfError *err)
+{
+    bool first = pkt->flags & ROCE_FIRST;
+    uint32_t mtu = roce_conn_mtu(conn);
+    uint32_t min = pkt->flags & ROCE_LAST ? !first : mtu;
+
+    if (!pkt->op || (conn->qp.type == RXF_QPT_UC &&
+                     (pkt->op > ROCE_OP_WRITE || pkt->flags & ROCE_INV))) {
+        return rxf_fail(err, "this type of QP has no such opcode");
+    }
+    if (conn->execute.op != (first ? ROCE_OP_RESERVED : pkt->op)) {
+        return rxf_fail(err, "the packet is out of place in its message");
+    }
+    if (pkt->payload_len < min || pkt->payload_len > mtu) {
+        return rxf_fail(err, "a packet has %u bytes, and the QP's path MTU "
+                        "is %u", pkt->payload_len, mtu);
+    }
+    if (pkt->length > ROCE_MAX_MESSAGE && pkt->op != ROCE_OP_FLUSH) {
+        return rxf_fail(err, "%u bytes are too many", pkt->length);
+    }
+    return true;
+}
+
+static RoceVerdict take_receive(RoceConn *conn, RxfError *err)
+{
+    static const RoceVerdict verdicts[] = {
+        [ROCE_RING_OK] = ROCE_DONE,
+        [ROCE_RING_NO_SLOT] = ROCE_NO_RECEIVE,
+        [ROCE_RING_FAULT] = ROCE_OPERATION_FAILED,
+    };
+
+    if (!conn->qp.rq.present && conn->qp.type != RXF_QPT_GSI &&
+        roce_conn_fault_strikes(conn, RXF_OCCASION_RECEIVE)) {
+        return ROCE_NO_RECEIVE;
+    }
+    return verdicts[roce_rq_fetch(&conn->qp, err)];
+}
+
+RoceVerdict roce_execute_place(RoceConn *conn, uint32_t offset, const void *buf,
+                               size_t len, bool last, RxfError *err)
+{
+    RoceVerdict verdict = take_receive(conn, err);
+    RoceWcStatus status;
+
+    if (verdict != ROCE_DONE) {
+        return verdict;
+    }
+    status = roce_rq_place(&conn->qp, offset, buf, len, last, err);
+    return status == RXF_WC_LOC_LEN_ERR ? ROCE_RECEIVE_TOO_SHORT :
+           status ? ROCE_RECEIVE_BAD_KEY : ROCE_DONE;
+}
+
+static RoceExecute *begin_message(RoceConn *conn, const RocePacket *pkt)
+{
+    RoceExecute *message = &conn->execute;
+
+    if (pkt->flags & ROCE_FIRST) {
+        message->received = 0;
+        message->addr = pkt->addr;
+        message->rkey = pkt->rkey;
+        message->length = pkt->length;
+    }
+    return message;
+}
+
+static RoceVerdict continue_message(RoceConn *conn, const RocePacket *pkt)
+{
+    RoceExecute *message = &conn->execute;
+    bool last = pkt->flags & ROCE_LAST;
+
+    message->received += pkt->payload_len;
+    message->op = last ? ROCE_OP_RESERVED : pkt->op;
+    if (last && (pkt->op == ROCE_OP_SEND || pkt->flags & ROCE_IMM)) {
+        struct rxf_cqe cqe = {
+            .byte_len = htole32(message->received),
+            .src_qpn = htole32(conn->qp.attr.dest_qpn),
+        };
+
+        roce_rq_complete(&conn->qp, pkt, &cqe);
+    }
+    return ROCE_DONE;
+}
+
+static RoceVerdict execute_send(RoceConn *conn, const RocePacket *pkt,
+                                RxfError *err)
+{
+    RoceVerdict verdict = roce_execute_place(conn,
+                                             begin_message(conn, pkt)->received,
+                                             pkt->payload, pkt->payload_len,
+                                             pkt->flags & ROCE_LAST, err);
+
+    if (verdict != ROCE_DONE) {
+        return verdict;
+    }
+    if (pkt->flags & ROCE_INV &&
+        !roce_key_invalidate(&conn->qp, pkt->imm, true, err)) {
+        return ROCE_ACCESS_VIOLATION;
+    }
+    return continue_message(conn, pkt);
+}
+
+static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
+                                 RxfError *err)
+{
+    RoceQp *qp = &conn->qp;
+    RoceExecute *message = begin_message(conn, pkt);
+    uint32_t left = message->length - message->received;
+    RxfOrigin origin = { qp->obj.handle, message->rkey,
+                         pkt->flags & ROCE_LAST };
+    RoceVerdict verdict;
+    RoceSpan span;
+
+    if (!qp_allows(conn, RXF_ACCESS_REMOTE_WRITE, err)) {
+        return ROCE_INVALID_REQUEST;
+    }
+    if (origin.last ? pkt->payload_len != left : pkt->payload_len >= left) {
+        return rxf_reject(err, ROCE_INVALID_REQUEST, "its packets do not add "
+                          "up to %u bytes", message->length);
+    }
+    /* All that is left, so that a WRITE which overruns changes nothing */
+    if (!roce_access_remote(qp, message->rkey,
+                            message->addr + message->received, left,
+                            RXF_ACCESS_REMOTE_WRITE, &span, err)) {
+        return ROCE_ACCESS_VIOLATION;
+    }
+    verdict = pkt->flags & ROCE_IMM ? take_receive(conn, err) : ROCE_DONE;
+    if (verdict != ROCE_DONE) {
+        return verdict;
+    }
+    span.length = pkt->payload_len;
+    return roce_span_write(qp->obj.verbs, &span, pkt->payload, origin, err)
+           ? continue_message(conn, pkt) : ROCE_OPERATION_FAILED;
+}
+
+static RoceReply read_reply(const RocePacket *pkt)
+{
+    return (RoceReply) {
+        .op = ROCE_OP_READ_RESPONSE,
+        .request = pkt->op,
+        .first_psn = pkt->psn,
+        .addr = pkt->addr,
+        .rkey = pkt->rkey,
+        .length = pkt->length,
+    };
+}
+
+/* How FLUSH and ATOMIC WRITE are answered */
+static RoceReply empty_reply(const RocePacket *pkt)
+{
+    return (RoceReply) {
+        .op = ROCE_OP_READ_RESPONSE,
+        .request = pkt->op,
+        .first_psn = pkt->psn,
+    };
+}
+
+static RoceReply atomic_reply(const RocePacket *pkt, uint64_t original)
+{
+    return (RoceReply) {
+        .op = ROCE_OP_ATOMIC_ACK,
+        .request = pkt->op,
+        .first_psn = pkt->psn,
+        .original = original,
+    };
+}
+
+static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
+                                RxfError *err)
+{
+    PmemClient *pmem = conn->transport->verbs.pmem;
+    RoceSpan span;
+
+    if (!qp_allows(conn, RXF_ACCESS_REMOTE_READ, err) ||
+        !has_resources(conn, err)) {
+        return ROCE_INVALID_REQUEST;
+    }
+    if (!roce_access_remote(&conn->qp, pkt->rkey, pkt->addr, pkt->length,
+                            RXF_ACCESS_REMOTE_READ, &span, err)) {
+        return ROCE_ACCESS_VIOLATION;
+    }
+    if (pmem->platform != PMEM_DDIO_OFF) {
+        roce_reply_start(conn, read_reply(pkt));
+    } else if (pmem_client_flush_qp(pmem, conn->qp.obj.handle)) {
+        roce_reply_when_durable(conn, read_reply(pkt));
+    } else {
+        return rxf_reject(err, ROCE_OPERATION_FAILED,
+                          "the QP's writes can no longer be made durable");
+    }
+    return ROCE_DONE;
+}
+
+static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
+                                uint32_t right, RxfAtomic *atomic,
+                                RxfError *err)
+{
+    RoceQp *qp = &conn->qp;
+    RxfOrigin origin = { qp->obj.handle, pkt->rkey, true };
+    uint64_t addr = pkt->addr;
+    RoceSpan span;
+
+    if (!qp_allows(conn, right, err)) {
+        return ROCE_INVALID_REQUEST;
+    }
+    if (!(addr % sizeof(uint64_t))) {
+        if (!roce_access_remote(qp, pkt->rkey, addr, sizeof(uint64_t), right,
+                                &span, err)) {
+            return ROCE_ACCESS_VIOLATION;
+        }
+        /* A window can put an aligned address on memory that is not */
+        roce_pages_run(span.pages, span.offset, 1, &addr);
+    }
+    if (addr % sizeof(uint64_t)) {
+        return rxf_reject(err, ROCE_INVALID_REQUEST,
+                          "0x%" PRIx64 " is not aligned to 8 bytes", pkt->addr);
+    }
+    if (!pmem_client_atomic(qp->obj.verbs->pmem, addr, atomic, &origin)) {
+        return rxf_reject(err, ROCE_OPERATION_FAILED,
+                          "bus address 0x%" PRIx64 " is not RAM", addr);
+    }
+    return ROCE_DONE;
+}
+
+static void remember(RoceExecute *execute, uint32_t psn, uint64_t original)
+{
+    struct RoceReplay *replay = execute->replay ?: g_new0(struct RoceReplay, 1);
+
+    replay->psn[replay->next] = psn;
+    replay->original[replay->next] = original;
+    replay->next = (replay->next + 1) % ROCE_MAX_RD_ATOMIC;
+    replay->count = MIN(replay->count + 1, ROCE_MAX_RD_ATOMIC);
+    execute->replay = replay;
+}
+
+/* Newest first, since a PSN comes round again */
+static bool recall(const struct RoceReplay *replay, uint32_t psn,
+                   uint64_t *original)
+{
+    for (uint32_t age = 1; replay && age <= replay->count; age++) {
+        uint32_t i = (replay->next - age) % ROCE_MAX_RD_ATOMIC;
+
+        if (replay->psn[i] == psn) {
+            *original = replay->original[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+static RoceVerdict execute_atomic(RoceConn *conn, const RocePacket *pkt,
+                                  RxfError *err)
+{
+    RxfAtomic atomic = {
+        .op = pkt->op == ROCE_OP_FETCH_ADD ? RXF_ATOMIC_ADD
+                                           : RXF_ATOMIC_COMPARE_SWAP,
+        .value = pkt->swap_add,
+        .compare = pkt->compare,
+    };
+    RoceVerdict verdict;
+
+    if (!has_resources(conn, err)) {
+        return ROCE_INVALID_REQUEST;
+    }
+    verdict = apply_atomic(conn, pkt, RXF_ACCESS_REMOTE_ATOMIC, &atomic, err);
+    if (verdict == ROCE_DONE) {
+        remember(&conn->execute, pkt->psn, atomic.original);
+        roce_reply_start(conn, atomic_reply(pkt, atomic.original));
+    }
+    return verdict;
+}
+
+static RoceVerdict execute_atomic_write(RoceConn *conn, const RocePacket *pkt,
+                                        RxfError *err)
+{
+    RxfAtomic atomic = { .op = RXF_ATOMIC_STORE };
+    RoceVerdict verdict;
+
+    if (pkt->length != sizeof(uint64_t) || pkt->payload_len != pkt->length) {
+        return rxf_reject(err, ROCE_INVALID_REQUEST, "its length is not 8");
+    }
+    memcpy(&atomic.value, pkt->payload, sizeof(atomic.value));
+    atomic.value = le64toh(atomic.value);
+    verdict = apply_atomic(conn, pkt, RXF_ACCESS_REMOTE_WRITE, &atomic, err);
+    if (verdict == ROCE_DONE) {
+        roce_conn_count(conn, RXF_CNT_ATOMIC_WRITES);
+        roce_reply_start(conn, empty_reply(pkt));
+    }
+    return verdict;
+}
+
+static uint32_t flush_rights(const RocePacket *pkt)
+{
+    return (pkt->placement & RXF_FLUSH_GLOBAL ? RXF_ACCESS_FLUSH_GLOBAL : 0) |
+           (pkt->placement & RXF_FLUSH_PERSISTENT ? RXF_ACCESS_FLUSH_PERSISTENT
+                                                  : 0);
+}
+
+static bool check_flush(RoceConn *conn, const RocePacket *pkt, RxfError *err)
+{
+    if (!conn->transport->verbs.flush) {
+        return rxf_fail(err, "the device has flush=off");
+    }
+    if (!pkt->placement || pkt->level > RXF_FLUSH_WHOLE_MR ||
+        pkt->placement & ~(RXF_FLUSH_GLOBAL | RXF_FLUSH_PERSISTENT)) {
+        return rxf_fail(err, "placement %u or level %u is reserved",
+                        pkt->placement, pkt->level);
+    }
+    return qp_allows(conn, flush_rights(pkt), err);
+}
+
+static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
+                                 RxfError *err)
+{
+    bool whole = pkt->level == RXF_FLUSH_WHOLE_MR;
+    RoceSpan span;
+    RoceKey *key;
+
+    if (!check_flush(conn, pkt, err)) {
+        return ROCE_INVALID_REQUEST;
+    }
+    key = roce_key_lookup(&conn->qp, conn->qp.pd, pkt->rkey, err);
+    if (!key || !roce_key_allows(key, flush_rights(pkt), err) ||
+        !roce_key_span(key, whole ? key->iova : pkt->addr,
+                       whole ? key->length : pkt->length, &span, err)) {
+        return ROCE_ACCESS_VIOLATION;
+    }
+    /* Earlier writes are visible already, since DMA is synchronous */
+    if (!(pkt->placement & RXF_FLUSH_PERSISTENT)) {
+        roce_conn_count(conn, RXF_CNT_GLOBAL_FLUSHES);
+        roce_reply_start(conn, empty_reply(pkt));
+        return ROCE_DONE;
+    }
+    roce_conn_count(conn, RXF_CNT_PERSISTENT_FLUSHES);
+    if (roce_conn_fault_strikes(conn, RXF_OCCASION_PERSIST)) {
+        return rxf_reject(err, ROCE_OPERATION_FAILED,
+                          "injected failure to persist");
+    }
+    roce_sched_charge(&conn->transport->sched, span.length >> 20);
+    if (!roce_span_visit(&conn->transport->verbs, &span, pmem_client_flush)) {
+        return rxf_reject(err, ROCE_OPERATION_FAILED, "the memory of key 0x%x "
+                          "is no longer persistent", pkt->rkey);
+    }
+    roce_reply_when_durable(conn, empty_reply(pkt));
+    return ROCE_DONE;
+}
+
+RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
+{
+    if (!check_framing(conn, pkt, err)) {
+        return ROCE_INVALID_REQUEST;
+    }
+    switch (pkt->op) {
+    case ROCE_OP_SEND:
+        return execute_send(conn, pkt, err);
+    case ROCE_OP_WRITE:
+        return execute_write(conn, pkt, err);
+    case ROCE_OP_READ:
+        return execute_read(conn, pkt, err);
+    case ROCE_OP_FLUSH:
+        return execute_flush(conn, pkt, err);
+    case ROCE_OP_ATOMIC_WRITE:
+        return execute_atomic_write(conn, pkt, err);
+    default:
+        return execute_atomic(conn, pkt, err);
+    }
+}
+
+/*
+ * Only a READ touches memory again. The RETH of any other is not looked at:
+ * Soft-RoCE retransmits FLUSH and ATOMIC WRITE without it.
+ */
+void roce_execute_again(RoceConn *conn, const RocePacket *pkt)
+{
+    RoceReply reply;
+    uint64_t original;
+
+    switch (pkt->op) {
+    case ROCE_OP_READ:
+        if (!(conn->qp.attr.access & RXF_ACCESS_REMOTE_READ) ||
+            pkt->length > ROCE_MAX_MESSAGE ||
+            roce_conn_packets(conn, pkt->length) >
+            roce_psn_sub(conn->responder.psn, pkt->psn)) {
+            return;
+        }
+        reply = read_reply(pkt);
+        break;
+    case ROCE_OP_COMPARE_SWAP:
+    case ROCE_OP_FETCH_ADD:
+        if (!recall(conn->execute.replay, pkt->psn, &original)) {
+            return;
+        }
+        reply = atomic_reply(pkt, original);
+        break;
+    case ROCE_OP_FLUSH:
+    case ROCE_OP_ATOMIC_WRITE:
+        reply = empty_reply(pkt);
+        break;
+    default:
+        /*
+         * With its own PSN: a later one could pass a READ that the requester
+         * is about to repeat, and would look like the loss of its response.
+         */
+        if (pkt->ack_request &&
+            (!conn->ack.pending || roce_psn_before(conn->ack.psn, pkt->psn))) {
+            roce_reply_ack(conn, pkt->psn, ROCE_ACK_NO_CREDITS);
+        }
+        return;
+    }
+    reply.duplicate = true;
+    roce_reply_start(conn, reply);
+}
+
+void roce_execute_abandon(RoceConn *conn)
+{
+    conn->execute.op = ROCE_OP_RESERVED;
+}
+
+void roce_execute_clear(RoceConn *conn)
+{
+    g_free(conn->execute.replay);
+    conn->execute = (RoceExecute) { 0 };
+}

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The port: its addresses, frames to and from the wire, and loopback
+ */
+
+#include "hw/rdma/roce/transport/port.h"
+
+/* The headers that Linux allows for when it derives the active MTU */
+#define HEADER_ALLOWANCE    96
+/* A healthy wire can be full for this long */
+#define MIN_STALL           (500 * RXF_MS)
+
+static bool is_multicast(const uint8_t *mac)
+{
+    return mac[0] & 1;
+}
+
+static const RoceGid *gid_at(const RocePort *port, unsigned i)
+{
+    return &g_array_index(port->gids, RoceGid, i);
+}
+
+bool roce_port_set_gid(RocePort *port, RoceGid gid, RxfError *err)
+{
+    static const uint8_t none[ROCE_MAC_LEN];
+
+    if (gid.index >= RXF_MAX_GIDS || is_multicast(gid.attr.mac)) {
+        return rxf_fail(err, "it takes an index below %u and a unicast address",
+                        RXF_MAX_GIDS);
+    }
+    for (unsigned i = port->gids->len; i--;) {
+        if (gid_at(port, i)->index == gid.index) {
+            g_array_remove_index(port->gids, i);
+        }
+    }
+    if (memcmp(gid.attr.mac, none, sizeof(none))) {
+        g_array_append_val(port->gids, gid);
+    }
+    return true;
+}
+
+bool roce_port_is_local(const RocePort *port, const uint8_t *mac)
+{
+    for (unsigned i = 0; i < port->gids->len; i++) {
+        if (!memcmp(mac, gid_at(port, i)->attr.mac, ROCE_MAC_LEN)) {
+            return true;
+        }
+    }
+    return !memcmp(mac, port->link.mac, ROCE_MAC_LEN);
+}
+
+const uint8_t *roce_port_source_mac(const RocePort *port,
+                                    const struct rxf_av *av)
+{
+    for (unsigned i = 0; i < port->gids->len; i++) {
+        const struct rxf_gid_attr *attr = &gid_at(port, i)->attr;
+
+        if (!memcmp(attr->gid, av->sgid, ROCE_GID_LEN) &&
+            !(le16toh(attr->vlan ^ av->vlan) & RXF_NO_VLAN)) {
+            return attr->mac;
+        }
+    }
+    return port->link.mac;
+}
+
+uint32_t roce_port_active_mtu(const RocePort *port)
+{
+    uint32_t mtu = ROCE_MAX_PAYLOAD;
+
+    while (mtu > 256 && mtu + HEADER_ALLOWANCE > port->link.mtu) {
+        mtu /= 2;
+    }
+    return mtu;
+}
+
+void roce_port_set_link(RocePort *port, const RoceLink *link)
+{
+    port->link = *link;
+}
+
+static bool take_probe(RocePort *port, const uint8_t *frame, size_t len)
+{
+    RoceProbe probe;
+
+    if (is_multicast(frame) || !roce_probe_parse(frame, len, &probe)) {
+        return false;
+    }
+    if (!port->host->paused) {
+        port->ops->probe(port, &probe);
+    }
+    return true;
+}
+
+static bool take_frame(RocePort *port, const uint8_t *frame, size_t len,
+                       bool from_wire)
+{
+    RxfHost *host = port->host;
+    RoceRoute route;
+    RocePacket pkt;
+    RoceParseResult result = roce_packet_parse(frame, len, &route, &pkt);
+
+    if (result == ROCE_PARSE_NOT_ROCE) {
+        return take_probe(port, frame, len);
+    }
+    /* Some backends echo multicast, which has been looped back already */
+    if (from_wire && roce_port_is_local(port, route.smac)) {
+        return true;
+    }
+    rxf_count(host, RXF_CNT_RX_PACKETS, 1);
+    rxf_count(host, RXF_CNT_RX_BYTES, len);
+    if (result == ROCE_PARSE_BAD_ICRC) {
+        rxf_count(host, RXF_CNT_ICRC_ERRORS, 1);
+    } else if (result != ROCE_PARSE_OK || host->paused ||
+               (from_wire &&
+                !(port->link.up && roce_port_fits_mtu(port, len))) ||
+               !port->ops->packet(port, &route, &pkt)) {
+        rxf_count(host, RXF_CNT_RX_DROPPED, 1);
+    }
+    return true;
+}
+
+bool roce_port_receive(RocePort *port, const uint8_t *frame, size_t len)
+{
+    return len >= ROCE_ETH_LEN &&
+           (roce_port_is_local(port, frame) || is_multicast(frame)) &&
+           take_frame(port, frame, len, true);
+}
+
+bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
+                     const RocePacket *pkt, uint64_t limit_ns)
+{
+    g_assert(!port->tx.len);
+    roce_packet_build(&port->tx, roce_port_source_mac(port, av), av, pkt);
+    return rxf_injector_aim(&port->injector, qpn, pkt, limit_ns) &&
+           (port->link.up || roce_port_is_local(port, av->dmac));
+}
+
+void roce_port_put(RocePort *port, const uint8_t *frame, size_t len)
+{
+    RxfHost *host = port->host;
+
+    if (port->wire == ROCE_WIRE_STUCK) {
+        rxf_count(host, RXF_CNT_TX_DROPPED, 1);
+    } else if (!host->ops->send(host->opaque, frame, len) &&
+               port->wire == ROCE_WIRE_READY) {
+        port->wire = ROCE_WIRE_FULL;
+        port->wire_deadline = host->now + MAX(port->patience_ns, MIN_STALL);
+    }
+}
+
+static void to_wire(RocePort *port, const uint8_t *frame, size_t len)
+{
+    if (!roce_port_fits_mtu(port, len) && !port->oversize_logged) {
+        port->oversize_logged = true;
+        rxf_log(port->host, "dropping a frame of %zu bytes: a QP's path MTU is "
+                "too large for the interface's MTU of %u", len, port->link.mtu);
+    }
+    if (port->link.up && roce_port_fits_mtu(port, len)) {
+        roce_port_put(port, frame, len);
+    } else {
+        rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+    }
+}
+
+static bool route_frame(RxfInjector *injector, const uint8_t *frame, size_t len)
+{
+    RocePort *port = RXF_CONTAINER_OF(injector, RocePort, injector);
+    bool local = roce_port_is_local(port, frame);
+
+    if (port->host->paused) {
+        rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+        return true;
+    }
+    if (local && port->mirror_loopback) {
+        roce_port_put(port, frame, len);
+    }
+    if (local || is_multicast(frame)) {
+        take_frame(port, frame, len, false);
+    }
+    if (!local) {
+        to_wire(port, frame, len);
+    }
+    return port->wire != ROCE_WIRE_FULL;
+}
+
+void roce_port_transmit(RocePort *port)
+{
+    if (port->tx.len && port->host->paused) {
+        rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+    } else if (port->tx.len) {
+        rxf_count(port->host, RXF_CNT_TX_PACKETS, 1);
+        rxf_count(port->host, RXF_CNT_TX_BYTES, port->tx.len);
+        rxf_injector_transmit(&port->injector, &port->tx);
+    }
+    port->tx.len = 0;
+}
+
+void roce_port_wire_ready(RocePort *port)
+{
+    port->wire = ROCE_WIRE_READY;
+}
+
+int64_t roce_port_deadline(const RocePort *port)
+{
+    bool full = port->wire == ROCE_WIRE_FULL;
+
+    return MIN(full ? port->wire_deadline : RXF_NEVER,
+               rxf_injector_deadline(&port->injector, full));
+}
+
+/* Like a pause watchdog: behind a dead peer, requests must time out */
+void roce_port_expire(RocePort *port)
+{
+    if (port->wire == ROCE_WIRE_FULL &&
+        port->host->now >= port->wire_deadline) {
+        port->wire = ROCE_WIRE_STUCK;
+    }
+    rxf_injector_expire(&port->injector, port->wire == ROCE_WIRE_FULL);
+}
+
+void roce_port_init(RocePort *port, uint32_t seed)
+{
+    rxf_injector_init(&port->injector, port->host, route_frame, seed);
+    port->gids = g_array_new(false, false, sizeof(RoceGid));
+}
+
+void roce_port_reset(RocePort *port)
+{
+    rxf_injector_drop_frames(&port->injector);
+    g_array_set_size(port->gids, 0);
+    port->oversize_logged = false;
+}
+
+void roce_port_cleanup(RocePort *port)
+{
+    g_array_unref(port->gids);
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Completion queues
+ */
+
+#ifndef HW_RDMA_ROCE_VERBS_CQ_H
+#define HW_RDMA_ROCE_VERBS_CQ_H
+
+#include "hw/rdma/roce/verbs/ring.h"
+
+typedef enum rxf_wc_status RoceWcStatus;
+
+typedef enum RoceArm {
+    ROCE_ARM_NONE,
+    ROCE_ARM_SOLICITED,
+    ROCE_ARM_ALL,
+} RoceArm;
+
+typedef struct RoceCq {
+    RoceObject obj;
+    RoceRing ring;
+    RoceArm arm;
+    bool failed;
+} RoceCq;
+
+RoceStatus roce_cq_create(RoceVerbs *verbs, struct rxf_command *cmd,
+                          RxfError *err);
+RoceStatus roce_cq_resize(RoceObject *obj, struct rxf_command *cmd,
+                          RxfError *err);
+void roce_cq_destroy(RoceObject *obj);
+void roce_cq_arm(RoceCq *cq, RoceArm arm);
+/* Fails if the CQ overflows, and from then on */
+bool roce_cq_add(RoceCq *cq, struct rxf_cqe *cqe, bool solicited,
+                 RxfError *err);
+const char *roce_wc_status_name(RoceWcStatus status);
+
+#endif

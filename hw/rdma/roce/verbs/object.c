@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Handles, and the limits on how many there can be
+ */
+
+#include "hw/rdma/roce/verbs/object.h"
+
+/* Below are the special QPs, above is the multicast QP */
+#define FIRST_HANDLE    0x10
+#define LAST_HANDLE     (ROCE_MULTICAST_QPN - 1)
+
+static const struct {
+    const char *name;
+    uint32_t limit;
+} kinds[ROCE_NUM_KINDS] = {
+    [ROCE_KIND_QP] = { "QPs", ROCE_MAX_QP },
+    [ROCE_KIND_CQ] = { "CQs", ROCE_MAX_CQ },
+    [ROCE_KIND_SRQ] = { "SRQs", ROCE_MAX_SRQ },
+    [ROCE_KIND_MR] = { "memory regions", ROCE_MAX_MR },
+    [ROCE_KIND_MW] = { "memory windows", ROCE_MAX_MW },
+    [ROCE_KIND_AH] = { "address handles", ROCE_MAX_AH },
+};
+
+/* Regions and windows share one space of keys */
+RoceTable *roce_handle_table(RoceVerbs *verbs, RoceKind kind)
+{
+    return &verbs->tables[kind == ROCE_KIND_MW ? ROCE_KIND_MR : kind];
+}
+
+/*
+ * Two devices begin at different handles, so that a program which confuses
+ * its own QP number or key with its peer's fails here too.
+ */
+void roce_tables_init(RoceVerbs *verbs, uint32_t seed)
+{
+    verbs->self.verbs = verbs;
+    for (RoceKind kind = 0; kind < ROCE_NUM_KINDS; kind++) {
+        verbs->tables[kind] = (RoceTable) {
+            .objects = g_hash_table_new(NULL, NULL),
+            .next_handle = (seed & 0xff) << 8,
+        };
+    }
+}
+
+void roce_tables_destroy(RoceVerbs *verbs)
+{
+    for (RoceKind kind = 0; kind < ROCE_NUM_KINDS; kind++) {
+        g_hash_table_unref(verbs->tables[kind].objects);
+    }
+}
+
+void *roce_object_find(RoceVerbs *verbs, RoceKind kind, uint32_t handle)
+{
+    return g_hash_table_lookup(roce_handle_table(verbs, kind)->objects,
+                               GUINT_TO_POINTER(handle));
+}
+
+bool roce_object_fits(RoceVerbs *verbs, RoceKind kind,
+                      const struct rxf_command *cmd, RxfError *err)
+{
+    bool privileged = cmd->flags & RXF_CMD_PRIVILEGED;
+
+    return verbs->tables[kind].count[privileged] < kinds[kind].limit ||
+           rxf_fail(err, "the limit of %u %s is reached", kinds[kind].limit,
+                    kinds[kind].name);
+}
+
+/* Cyclic, so that a late packet or event does not find a new owner */
+static uint32_t next_handle(RoceVerbs *verbs, RoceKind kind)
+{
+    RoceTable *table = roce_handle_table(verbs, kind);
+    uint32_t handle;
+
+    do {
+        if (table->next_handle < FIRST_HANDLE ||
+            table->next_handle > LAST_HANDLE) {
+            table->next_handle = FIRST_HANDLE;
+        }
+        handle = table->next_handle++;
+    } while (roce_object_find(verbs, kind, handle));
+    return handle;
+}
+
+void *roce_object_new(RoceVerbs *verbs, RoceKind kind, size_t size,
+                      struct rxf_command *cmd, uint32_t handle)
+{
+    RoceObject *obj = g_malloc0(size);
+
+    obj->verbs = verbs;
+    obj->kind = kind;
+    obj->privileged = cmd->flags & RXF_CMD_PRIVILEGED;
+    obj->handle = handle ? handle : next_handle(verbs, kind);
+    g_hash_table_insert(roce_handle_table(verbs, kind)->objects,
+                        GUINT_TO_POINTER(obj->handle), obj);
+    verbs->tables[kind].count[obj->privileged]++;
+    rxf_count(verbs->host, RXF_CNT_QPS + kind, 1);
+    cmd->handle = htole32(obj->handle);
+    return obj;
+}
+
+void roce_object_free(RoceObject *obj)
+{
+    RoceVerbs *verbs = obj->verbs;
+
+    g_assert(!obj->users && !obj->held_events);
+    g_hash_table_remove(roce_handle_table(verbs, obj->kind)->objects,
+                        GUINT_TO_POINTER(obj->handle));
+    verbs->tables[obj->kind].count[obj->privileged]--;
+    rxf_count(verbs->host, RXF_CNT_QPS + obj->kind, -1);
+    g_free(obj);
+}
+
+static int compare_handles(const void *a, const void *b)
+{
+    return (int)((const RoceObject *)a)->handle -
+           (int)((const RoceObject *)b)->handle;
+}
+
+GList *roce_objects(RoceVerbs *verbs, RoceKind kind)
+{
+    GHashTableIter iter;
+    GList *list = NULL;
+    void *obj;
+
+    g_hash_table_iter_init(&iter, roce_handle_table(verbs, kind)->objects);
+    while (g_hash_table_iter_next(&iter, NULL, &obj)) {
+        if (((RoceObject *)obj)->kind == kind) {
+            list = g_list_prepend(list, obj);
+        }
+    }
+    return g_list_sort(list, compare_handles);
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Queue pairs: creation, states and errors
+ */
+
+#include "hw/rdma/roce/verbs/event.h"
+#include "hw/rdma/roce/verbs/qp.h"
+
+const char *roce_qp_state_name(enum rxf_qp_state state)
+{
+    static const char *const names[] = {
+        "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR",
+    };
+
+    return state < G_N_ELEMENTS(names) ? names[state] : "an unknown state";
+}
+
+static bool check_type(RoceVerbs *verbs, const struct rxf_command *cmd,
+                       RxfError *err)
+{
+    if (cmd->qp.type < RXF_QPT_GSI || cmd->qp.type > RXF_QPT_UD) {
+        return rxf_fail(err, "QP type %u is unknown", cmd->qp.type);
+    }
+    if (cmd->qp.type == RXF_QPT_GSI &&
+        (!(cmd->flags & RXF_CMD_PRIVILEGED) ||
+         roce_object_find(verbs, ROCE_KIND_QP, ROCE_GSI_QPN))) {
+        return rxf_fail(err, "there is one GSI QP, and it is privileged");
+    }
+    return true;
+}
+
+static RoceStatus take_rings(RoceVerbs *verbs,
+                             const struct rxf_qp_init_attr *attr, RoceRing *sq,
+                             RoceRing *rq, RxfError *err)
+{
+    RoceStatus status;
+
+    if (!roce_ring_shape(verbs->host, sq, attr->sq_log_slots, ROCE_MAX_LOG_WR,
+                         attr->sq_log_slot_size, sizeof(struct rxf_send_wqe),
+                         err) ||
+        (!attr->srq &&
+         !roce_ring_shape(verbs->host, rq, attr->rq_log_slots, ROCE_MAX_LOG_WR,
+                          attr->rq_log_slot_size, sizeof(struct rxf_recv_wqe),
+                          err)) ||
+        !roce_pages_staged(verbs, roce_ring_num_pages(sq) +
+                                  roce_ring_num_pages(rq), err)) {
+        return RXF_ERR_INVALID;
+    }
+    status = roce_pages_take(verbs, &sq->pages, 0, roce_ring_num_pages(sq),
+                             RXF_PAGE_SHIFT, err) ?:
+             roce_pages_take(verbs, &rq->pages, sq->pages.count,
+                             roce_ring_num_pages(rq), RXF_PAGE_SHIFT, err);
+    if (status != RXF_OK) {
+        roce_pages_free(verbs->host, &sq->pages);
+    }
+    return status;
+}
+
+static void use_queues(RoceQp *qp, int change)
+{
+    roce_object_use(&qp->send_cq->obj, change);
+    roce_object_use(&qp->recv_cq->obj, change);
+    if (qp->srq) {
+        roce_object_use(&qp->srq->obj, change);
+    }
+}
+
+RoceStatus roce_qp_create(RoceVerbs *verbs, struct rxf_command *cmd,
+                          size_t size, RxfError *err)
+{
+    const struct rxf_qp_init_attr *attr = &cmd->qp;
+    RoceCq *scq = roce_object_find(verbs, ROCE_KIND_CQ, le32toh(attr->send_cq));
+    RoceCq *rcq = roce_object_find(verbs, ROCE_KIND_CQ, le32toh(attr->recv_cq));
+    RoceSrq *srq = roce_object_find(verbs, ROCE_KIND_SRQ, le32toh(attr->srq));
+    RoceRing sq = { 0 }, rq = { 0 };
+    RoceStatus status;
+    RoceQp *qp;
+
+    if (!check_type(verbs, cmd, err)) {
+        return RXF_ERR_INVALID;
+    }
+    if (!scq || !rcq || (attr->srq && !srq)) {
+        return rxf_reject(err, RXF_ERR_NO_OBJECT,
+                          "a CQ or the SRQ does not exist");
+    }
+    if (!roce_object_fits(verbs, ROCE_KIND_QP, cmd, err)) {
+        return RXF_ERR_LIMIT;
+    }
+    status = take_rings(verbs, attr, &sq, &rq, err);
+    if (status != RXF_OK) {
+        return status;
+    }
+
+    qp = roce_object_new(verbs, ROCE_KIND_QP, size, cmd,
+                         attr->type == RXF_QPT_GSI ? ROCE_GSI_QPN : 0);
+    qp->type = attr->type;
+    qp->pd = le32toh(attr->pd);
+    qp->signal_all = attr->signal_all;
+    qp->sq.ring = sq;
+    qp->rq.ring = rq;
+    qp->send_cq = scq;
+    qp->recv_cq = rcq;
+    qp->srq = srq;
+    use_queues(qp, 1);
+    return RXF_OK;
+}
+
+void roce_qp_destroy(RoceQp *qp)
+{
+    use_queues(qp, -1);
+    roce_pages_free(qp->obj.verbs->host, &qp->sq.ring.pages);
+    roce_pages_free(qp->obj.verbs->host, &qp->rq.ring.pages);
+    g_free(qp->last_error);
+    roce_events_cancel(&qp->obj);
+    roce_object_free(&qp->obj);
+}
+
+void roce_qp_set_state(RoceQp *qp, enum rxf_qp_state state)
+{
+    if (state != qp->state) {
+        qp->draining = state == RXF_QPS_SQD;
+    }
+    if (state == RXF_QPS_RESET) {
+        g_clear_pointer(&qp->last_error, g_free);
+    }
+    qp->state = state;
+}
+
+/* Frees no request, so that callers may still hold one */
+void roce_qp_set_error(RoceQp *qp, enum rxf_qp_state state)
+{
+    if (qp->state != RXF_QPS_ERR) {
+        roce_qp_set_state(qp, state);
+        qp->obj.verbs->qp_failed(&qp->obj);
+    }
+}
+
+void roce_qp_drained(RoceQp *qp)
+{
+    if (qp->draining && qp->attr.sqd_notify) {
+        roce_event_raise(&qp->obj, RXF_EVENT_SQ_DRAINED);
+    }
+    qp->draining = false;
+}
+
+void roce_qp_fatal(RoceQp *qp, const char *why)
+{
+    if (qp->state != RXF_QPS_ERR) {
+        roce_qp_report(qp, "fatal error: %s", why);
+        roce_event_raise(&qp->obj, RXF_EVENT_QP_FATAL);
+        roce_qp_set_error(qp, RXF_QPS_ERR);
+    }
+}
+
+void roce_qp_report(RoceQp *qp, const char *fmt, ...)
+{
+    char *line;
+    va_list ap;
+
+    va_start(ap, fmt);
+    line = g_strdup_vprintf(fmt, ap);
+    va_end(ap);
+
+    /* Unreliable QPs go on after a drop, and may meet the same one often */
+    if (g_strcmp0(line, qp->last_error)) {
+        rxf_log(qp->obj.verbs->host, "QP 0x%x: %s", qp->obj.handle, line);
+    }
+    g_free(qp->last_error);
+    qp->last_error = line;
+}
+
+void roce_qp_complete(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
+                      bool solicited)
+{
+    RxfError err;
+
+    cqe->qpn = htole32(qp->obj.handle);
+    cqe->port = 1;
+    if (!roce_cq_add(cq, cqe, solicited, &err)) {
+        roce_qp_fatal(qp, err.text);
+    }
+}

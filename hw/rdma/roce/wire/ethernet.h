@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Big-endian fields, and the Ethernet header
+ */
+
+#ifndef HW_RDMA_ROCE_WIRE_ETHERNET_H
+#define HW_RDMA_ROCE_WIRE_ETHERNET_H
+
+#include <endian.h>
+#include <glib.h>
+#include <linux/if_ether.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "hw/rdma/rxe-flush-abi.h"
+
+#define VLAN_LEN 4
+
+/* Reads a big-endian number of @len bytes, and steps over it */
+static inline uint64_t get(const uint8_t **p, size_t len)
+{
+    uint64_t value = 0;
+
+    memcpy((uint8_t *)&value + sizeof(value) - len, *p, len);
+    *p += len;
+    return be64toh(value);
+}
+
+static inline uint16_t peek16(const uint8_t *p)
+{
+    return get(&p, 2);
+}
+
+static inline void put_bytes(uint8_t **p, const void *bytes, size_t len)
+{
+    memcpy(*p, bytes, len);
+    *p += len;
+}
+
+static inline void put(uint8_t **p, uint64_t value, size_t len)
+{
+    value = htobe64(value);
+    put_bytes(p, (uint8_t *)&value + sizeof(value) - len, len);
+}
+
+/* Steps over the header, and returns its EtherType */
+static inline uint16_t get_ethernet(const uint8_t **p, uint16_t *vlan)
+{
+    *p += 2 * ETH_ALEN;
+    *vlan = peek16(*p) == ETH_P_8021Q ? (uint16_t)get(p, VLAN_LEN)
+                                      : RXF_NO_VLAN;
+    return get(p, 2);
+}
+
+static inline bool is_tagged(uint16_t vlan)
+{
+    return (vlan & RXF_NO_VLAN) != RXF_NO_VLAN;
+}
+
+static inline void put_ethernet(uint8_t **p, const uint8_t *dmac,
+                                const uint8_t *smac, uint16_t vlan,
+                                uint16_t ethertype)
+{
+    put_bytes(p, dmac, ETH_ALEN);
+    put_bytes(p, smac, ETH_ALEN);
+    if (is_tagged(vlan)) {
+        put(p, ETH_P_8021Q, 2);
+        put(p, vlan, 2);
+    }
+    put(p, ethertype, 2);
+}
+
+#endif

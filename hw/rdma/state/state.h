@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Saved state
+ *
+ * This folder alone may write the fields of other files, when it loads them.
+ */
+
+#ifndef HW_RDMA_STATE_STATE_H
+#define HW_RDMA_STATE_STATE_H
+
+#include "hw/rdma/base/stream.h"
+#include "hw/rdma/nic/nic.h"
+
+/* Released streams must load for ever: a new field needs a new version */
+#define RXF_STATE_VERSION 2
+
+/* Why the link is down. The host keeps these. */
+typedef struct RxfLinkState {
+    bool backend;
+    bool injected;
+} RxfLinkState;
+
+/*
+ * Saves a NIC and its domain, or replaces their state. The configuration and
+ * the faults stay. A NIC that fails to load is left reset. Version 1 does not
+ * begin with its number, so for that the caller sets stream->version.
+ */
+bool rxf_state_migrate(RxfNic *nic, RxfLinkState *link, RxfStream *stream);
+
+#endif
