@@ -1,25 +1,59 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Admin commands, and the page lists that some of them take */
+/* Admin commands, their page lists, and giving up on a device */
 
 #include <linux/dma-mapping.h>
+#include <linux/iopoll.h>
 
-#include "rxe_flush.h"
+#include "admin.h"
 
-int rxf_admin_init(struct rxf_dev *dev)
+#define RXF_COMMAND_POLL_US	10
+/* Interrupts are off meanwhile, so this is below the lockup detector's limit */
+#define RXF_COMMAND_LIMIT_US	(5 * USEC_PER_SEC)
+
+int rxf_admin_init(struct rxf_admin *admin, struct rxf_hw *hw,
+		   void (*failed)(struct rxf_admin *admin))
 {
-	struct rxf_admin *admin = &dev->admin;
-
+	admin->hw = hw;
+	admin->failed = failed;
 	spin_lock_init(&admin->lock);
 	mutex_init(&admin->stage_lock);
 
-	admin->batch = dmam_alloc_coherent(&dev->pdev->dev,
+	admin->batch = dmam_alloc_coherent(&hw->pdev->dev,
 					   RXF_MAX_STAGE_PAGES * sizeof(__le64),
 					   &admin->batch_dma, GFP_KERNEL);
 	if (!admin->batch)
 		return -ENOMEM;
 
-	return rxf_port_queue_alloc(dev, &admin->ring, RXF_RING_ADMIN, 1,
-				    sizeof(struct rxf_command));
+	return rxf_port_queue_alloc(hw, &admin->ring, RXF_RING_ADMIN);
+}
+
+void rxf_admin_start(struct rxf_admin *admin)
+{
+	rxf_port_queue_start(admin->hw, &admin->ring);
+	WRITE_ONCE(admin->dead, false);
+}
+
+/* Resets the device, and returns whether it was alive until now */
+bool rxf_admin_stop(struct rxf_admin *admin)
+{
+	unsigned long flags;
+	bool alive;
+
+	spin_lock_irqsave(&admin->lock, flags);
+	alive = !admin->dead;
+	if (alive)
+		rxf_hw_reset(admin->hw);
+	/* Pairs with rxf_is_dead() */
+	smp_store_release(&admin->dead, true);
+	spin_unlock_irqrestore(&admin->lock, flags);
+	return alive;
+}
+
+/* Gives up, in any context, on a device that is broken or gone. DMA stops. */
+void rxf_fail(struct rxf_admin *admin)
+{
+	if (rxf_admin_stop(admin))
+		admin->failed(admin);
 }
 
 static int rxf_status_to_errno(u16 status)
@@ -43,73 +77,69 @@ static int rxf_status_to_errno(u16 status)
 	}
 }
 
-static int rxf_exec_locked(struct rxf_dev *dev, struct rxf_command *cmd)
+static int rxf_submit(struct rxf_admin *admin, struct rxf_command *cmd)
 {
-	struct rxf_queue *q = &dev->admin.ring.q;
+	struct rxf_queue *q = &admin->ring.q;
 	struct rxf_command *slot = rxf_queue_tail(q);
+	bool done;
 
-	if (!slot || rxf_is_dead(dev))
+	/* A command that timed out still has the only slot */
+	if (!slot || admin->dead)
 		return -EIO;
 
 	*slot = *cmd;
 	rxf_queue_push(q);
-	rxf_doorbell(dev, RXF_DB_PORT_RING, RXF_RING_ADMIN);
+	rxf_doorbell(admin->hw, RXF_DB_PORT_RING, RXF_RING_ADMIN);
 
-	/* The command runs inside the doorbell write: finish that first */
-	mb();
-	if (!rxf_queue_empty(q))
-		return -EIO;
-
-	*cmd = *slot;
-	return rxf_status_to_errno(le16_to_cpu(cmd->status));
+	read_poll_timeout_atomic(rxf_queue_empty, done,
+				 done || rxf_hw_failed(admin->hw),
+				 RXF_COMMAND_POLL_US, RXF_COMMAND_LIMIT_US,
+				 false, q);
+	if (done && slot->status == cpu_to_le16(RXF_OK))
+		*cmd = *slot;
+	return done ? rxf_status_to_errno(le16_to_cpu(slot->status)) : -EIO;
 }
 
 /*
- * Runs @cmd, in any context, and overwrites it with the result. After -EIO
- * the device is dead and no longer refers to any memory.
+ * Runs @cmd, in any context, and on success overwrites it with the result.
+ * After -EIO the device is dead and no longer refers to any memory.
  */
-int rxf_exec(struct rxf_dev *dev, struct rxf_command *cmd)
+int rxf_exec(struct rxf_admin *admin, struct rxf_command *cmd)
 {
 	unsigned long flags;
 	int err;
 
-	spin_lock_irqsave(&dev->admin.lock, flags);
-	err = rxf_exec_locked(dev, cmd);
-	spin_unlock_irqrestore(&dev->admin.lock, flags);
-
+	spin_lock_irqsave(&admin->lock, flags);
+	err = rxf_submit(admin, cmd);
+	spin_unlock_irqrestore(&admin->lock, flags);
 	if (err == -EIO)
-		rxf_fail(dev);
+		rxf_fail(admin);
 	return err;
 }
 
 /*
- * Destroys an object that nothing uses. The caller goes on to free its
- * memory, so a device that will not let go has to be stopped.
+ * Destroys an object that nothing uses; handle 0 was never created. The caller
+ * goes on to free its memory, so a device that will not let go is stopped.
  */
-void rxf_destroy(struct rxf_dev *dev, u8 opcode, u32 handle)
+void rxf_destroy(struct rxf_admin *admin, u8 opcode, u32 handle)
 {
-	struct rxf_command cmd = {
-		.opcode = opcode,
-		.handle = cpu_to_le32(handle),
-	};
+	struct rxf_command cmd = rxf_command(opcode, handle);
 
-	if (rxf_exec(dev, &cmd))
-		rxf_fail(dev);
+	if (handle && rxf_exec(admin, &cmd))
+		rxf_fail(admin);
 }
 
-void rxf_stage_begin(struct rxf_dev *dev)
+/* For guard(rxf_stage), under which a list is staged and then used */
+void rxf_stage_begin(struct rxf_admin *admin)
 {
-	struct rxf_admin *admin = &dev->admin;
-
 	mutex_lock(&admin->stage_lock);
 	admin->batched = 0;
 	admin->staged = 0;
 	admin->stage_err = 0;
 }
 
-static void rxf_stage_batch(struct rxf_dev *dev)
+static void rxf_stage_batch(struct rxf_admin *admin)
 {
-	struct rxf_admin *admin = &dev->admin;
 	struct rxf_command cmd = {
 		.opcode = RXF_CMD_STAGE_PAGES,
 		.stage.page_list = cpu_to_le64(admin->batch_dma),
@@ -117,36 +147,27 @@ static void rxf_stage_batch(struct rxf_dev *dev)
 		.stage.num_pages = cpu_to_le32(admin->batched),
 	};
 
+	lockdep_assert_held(&admin->stage_lock);
+
 	if (!admin->stage_err)
-		admin->stage_err = rxf_exec(dev, &cmd);
+		admin->stage_err = rxf_exec(admin, &cmd);
 	admin->staged += admin->batched;
 	admin->batched = 0;
 }
 
 /* A failure is kept for rxf_exec_staged() to return */
-void rxf_stage_page(struct rxf_dev *dev, dma_addr_t page)
+void rxf_stage_page(struct rxf_admin *admin, dma_addr_t page)
 {
-	struct rxf_admin *admin = &dev->admin;
-
-	lockdep_assert_held(&admin->stage_lock);
-
 	if (admin->batched == RXF_MAX_STAGE_PAGES) {
-		rxf_stage_batch(dev);
+		rxf_stage_batch(admin);
 		cond_resched();
 	}
 	admin->batch[admin->batched++] = cpu_to_le64(page);
 }
 
 /* Runs a command that takes the staged pages. Does not sleep. */
-int rxf_exec_staged(struct rxf_dev *dev, struct rxf_command *cmd)
+int rxf_exec_staged(struct rxf_admin *admin, struct rxf_command *cmd)
 {
-	lockdep_assert_held(&dev->admin.stage_lock);
-
-	rxf_stage_batch(dev);
-	return dev->admin.stage_err ?: rxf_exec(dev, cmd);
-}
-
-void rxf_stage_end(struct rxf_dev *dev)
-{
-	mutex_unlock(&dev->admin.stage_lock);
+	rxf_stage_batch(admin);
+	return admin->stage_err ?: rxf_exec(admin, cmd);
 }

@@ -6,68 +6,58 @@
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 
-#include "verbs.h"
+#include "ah.h"
 
 /* As long as the core waits for a program's neighbour */
 #define RXF_RESOLVE_MS	1000
 
-struct rxf_lookup {
-	struct completion done;
-	int err;
-};
-
-static void rxf_lookup_done(int err, struct sockaddr *src,
-			    struct rdma_dev_addr *addr, void *context)
+static void rxf_resolved(int err, struct sockaddr *src,
+			 struct rdma_dev_addr *addr, void *done)
 {
-	struct rxf_lookup *lookup = context;
-
-	lookup->err = err;
-	complete(&lookup->done);
+	complete(done);
 }
 
 /*
  * The core finds the destination's MAC address only for programs. Kernel users
  * should bring it, but SMC-R's server has none unless its client also has a
- * RoCEv1 port. Sleeps if the address is missing.
+ * RoCEv1 port.
  */
-int rxf_resolve_dmac(struct rdma_ah_attr *attr)
+static int rxf_resolve_dmac(struct rdma_ah_attr *attr)
 {
 	struct rdma_dev_addr addr = {
 		.net = &init_net,
 		.sgid_attr = attr->grh.sgid_attr,
 	};
 	struct sockaddr_storage src, dst;
-	struct rxf_lookup lookup;
+	DECLARE_COMPLETION_ONSTACK(done);
 	int err;
-
-	if (!is_zero_ether_addr(attr->roce.dmac))
-		return 0;
 
 	rdma_gid2ip((struct sockaddr *)&src, &addr.sgid_attr->gid);
 	rdma_gid2ip((struct sockaddr *)&dst, &attr->grh.dgid);
-	init_completion(&lookup.done);
 	err = rdma_resolve_ip((struct sockaddr *)&src, (struct sockaddr *)&dst,
-			      &addr, RXF_RESOLVE_MS, rxf_lookup_done, true,
-			      &lookup);
+			      &addr, RXF_RESOLVE_MS, rxf_resolved, true, &done);
 	if (err)
 		return err;
 
-	wait_for_completion(&lookup.done);
+	wait_for_completion(&done);
 	memcpy(attr->roce.dmac, addr.dst_dev_addr, ETH_ALEN);
-	return lookup.err;
+	return is_zero_ether_addr(attr->roce.dmac) ? -EHOSTUNREACH : 0;
 }
 
 /* The QP numbers choose the UDP source port when there is no flow label */
-int rxf_fill_av(struct rxf_av *av, const struct rdma_ah_attr *attr, u32 qpn,
-		u32 dest_qpn)
+int rxf_fill_av(struct rxf_av *av, struct rdma_ah_attr *attr, u32 qpn,
+		u32 dest_qpn, bool may_sleep)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 	u32 flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
 	u16 vlan;
 	int err;
 
-	if (is_zero_ether_addr(attr->roce.dmac))
-		return -EINVAL;
+	if (is_zero_ether_addr(attr->roce.dmac)) {
+		err = may_sleep ? rxf_resolve_dmac(attr) : -EINVAL;
+		if (err)
+			return err;
+	}
 
 	err = rdma_read_gid_l2_fields(grh->sgid_attr, &vlan, NULL);
 	if (err)
@@ -100,7 +90,7 @@ void rxf_save_ah_attr(struct rdma_ah_attr *to, const struct rdma_ah_attr *from)
 
 static int rxf_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
-	rxf_destroy(to_rxf_dev(ibah->device), RXF_CMD_DESTROY_AH,
+	rxf_destroy(&to_rxf_dev(ibah->device)->admin, RXF_CMD_DESTROY_AH,
 		    to_rxf_ah(ibah)->handle);
 	return 0;
 }
@@ -108,34 +98,19 @@ static int rxf_destroy_ah(struct ib_ah *ibah, u32 flags)
 static int rxf_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 			 struct ib_udata *udata)
 {
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_CREATE_AH,
-		.flags = rxf_create_flags(udata),
-		.ah.pd = rxf_pd_number(ibah->pd),
-	};
+	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_AH, udata);
 	struct rxe_create_ah_resp resp = {};
 	struct rxf_ah *ah = to_rxf_ah(ibah);
 	int err;
 
-	if (init->flags & RDMA_CREATE_AH_SLEEPABLE) {
-		err = rxf_resolve_dmac(init->ah_attr);
-		if (err)
-			return err;
-	}
-
-	err = rxf_fill_av(&cmd.ah.av, init->ah_attr, 0, 0);
-	if (err)
-		return err;
-
-	err = rxf_exec(to_rxf_dev(ibah->device), &cmd);
-	if (err)
-		return err;
-
-	ah->handle = le32_to_cpu(cmd.handle);
+	cmd.ah.pd = rxf_pd_number(ibah->pd);
 	rxf_save_ah_attr(&ah->attr, init->ah_attr);
-
+	err = rxf_fill_av(&cmd.ah.av, init->ah_attr, 0, 0,
+			  init->flags & RDMA_CREATE_AH_SLEEPABLE) ?:
+	      rxf_exec(&to_rxf_dev(ibah->device)->admin, &cmd);
+	ah->handle = le32_to_cpu(cmd.handle);
 	resp.ah_num = ah->handle;
-	err = rxf_respond(udata, &resp, sizeof(resp));
+	err = err ?: rxf_respond(udata, &resp, sizeof(resp));
 	if (err)
 		rxf_destroy_ah(ibah, 0);
 	return err;

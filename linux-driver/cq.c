@@ -1,98 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Completion queues */
 
-#include <linux/if_vlan.h>
 #include <rdma/uverbs_ioctl.h>
 
-#include "verbs.h"
+#include "cq.h"
 
 /* Creating and resizing give the provider the same response */
-static struct rxf_ring *rxf_cq_ring(struct rxf_dev *dev, u32 entries,
-				    struct ib_udata *udata)
+static int rxf_cq_ring(struct ib_cq *ibcq, struct rxf_ring **ring, u32 entries,
+		       struct ib_udata *udata)
 {
+	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
 	struct rxe_create_cq_resp resp = {};
-	struct rxf_ring *ring;
-	int err;
 
 	if (!entries || entries > dev->attr.max_cqe)
-		return ERR_PTR(-EINVAL);
+		return -EINVAL;
 
-	ring = rxf_ring_create(dev, entries, sizeof(struct rxf_cqe), udata,
-			       &resp.mi);
-	if (IS_ERR(ring))
-		return ring;
-
-	err = rxf_respond(udata, &resp, sizeof(resp));
-	if (err) {
-		rxf_ring_destroy(ring);
-		return ERR_PTR(err);
-	}
-	return ring;
-}
-
-static int rxf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-			 struct uverbs_attr_bundle *attrs)
-{
-	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
-	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_CREATE_CQ,
-		.flags = rxf_create_flags(udata),
-	};
-	struct rxf_cq *cq = to_rxf_cq(ibcq);
-	int err;
-
-	if (attr->flags)
-		return -EOPNOTSUPP;
-
-	cq->ring = rxf_cq_ring(dev, attr->cqe, udata);
-	if (IS_ERR(cq->ring))
-		return PTR_ERR(cq->ring);
-
-	cq->user = udata;
-	spin_lock_init(&cq->lock);
-	INIT_LIST_HEAD(&cq->work_queues);
-	ibcq->cqe = rxf_queue_capacity(&cq->ring->q);
-
-	cmd.cq.log_slots = cq->ring->q.log_slots;
-	err = rxf_ring_exec(cq->ring, NULL, &cmd);
-	if (err)
-		goto destroy_ring;
-
-	cq->handle = le32_to_cpu(cmd.handle);
-	err = xa_insert_irq(&dev->cqs, cq->handle, cq, GFP_KERNEL);
-	if (err)
-		goto destroy_cq;
-	return 0;
-
-destroy_cq:
-	rxf_destroy(dev, RXF_CMD_DESTROY_CQ, cq->handle);
-destroy_ring:
-	rxf_ring_destroy(cq->ring);
-	return err;
-}
-
-static int rxf_resize_cq(struct ib_cq *ibcq, RXF_CQ_ENTRIES entries,
-			 struct ib_udata *udata)
-{
-	struct rxf_cq *cq = to_rxf_cq(ibcq);
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_RESIZE_CQ,
-		.handle = cpu_to_le32(cq->handle),
-	};
-	struct rxf_ring *ring;
-	int err;
-
-	ring = rxf_cq_ring(to_rxf_dev(ibcq->device), entries, udata);
-	if (IS_ERR(ring))
-		return PTR_ERR(ring);
-
-	entries = rxf_queue_capacity(&ring->q);
-	cmd.cq.log_slots = ring->q.log_slots;
-	err = rxf_ring_replace(&cq->ring, &cq->lock, ring, &cmd);
-	if (!err)
-		ibcq->cqe = entries;
-	return err;
+	return rxf_ring_create(dev, ring, entries, sizeof(struct rxf_cqe), udata,
+			       &resp.mi) ?:
+	       rxf_respond(udata, &resp, sizeof(resp));
 }
 
 static int rxf_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
@@ -101,212 +26,83 @@ static int rxf_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	struct rxf_cq *cq = to_rxf_cq(ibcq);
 
 	xa_erase_irq(&dev->cqs, cq->handle);
-	rxf_destroy(dev, RXF_CMD_DESTROY_CQ, cq->handle);
+	rxf_destroy(&dev->admin, RXF_CMD_DESTROY_CQ, cq->handle);
 	rxf_ring_destroy(cq->ring);
 	return 0;
 }
 
-void rxf_cq_add_wq(struct ib_cq *ibcq, struct rxf_wq *wq)
+static int rxf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			 struct uverbs_attr_bundle *attrs)
+{
+	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
+	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
+	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_CQ, udata);
+	struct rxf_cq *cq = to_rxf_cq(ibcq);
+	int err;
+
+	if (attr->flags)
+		return -EOPNOTSUPP;
+
+	cq->user = udata;
+	spin_lock_init(&cq->lock);
+	INIT_LIST_HEAD(&cq->sources);
+
+	err = rxf_cq_ring(ibcq, &cq->ring, attr->cqe, udata);
+	if (!err) {
+		ibcq->cqe = rxf_queue_capacity(&cq->ring->q);
+		cmd.cq.log_slots = cq->ring->q.log_slots;
+		err = rxf_ring_exec(cq->ring, NULL, &cmd);
+		cq->handle = le32_to_cpu(cmd.handle);
+	}
+	err = err ?: xa_insert_irq(&dev->cqs, cq->handle, cq, GFP_KERNEL);
+	if (err)
+		rxf_destroy_cq(ibcq, udata);
+	return err;
+}
+
+static int rxf_resize_cq(struct ib_cq *ibcq, RXF_CQ_ENTRIES entries,
+			 struct ib_udata *udata)
 {
 	struct rxf_cq *cq = to_rxf_cq(ibcq);
+	struct rxf_command cmd = rxf_command(RXF_CMD_RESIZE_CQ, cq->handle);
+	struct rxf_ring *ring = NULL;
+	int err;
 
-	spin_lock_irq(&cq->lock);
-	list_add_tail(&wq->cq_entry, &cq->work_queues);
-	spin_unlock_irq(&cq->lock);
+	err = rxf_cq_ring(ibcq, &ring, entries, udata);
+	if (!err) {
+		entries = rxf_queue_capacity(&ring->q);
+		cmd.cq.log_slots = ring->q.log_slots;
+		err = rxf_ring_replace(&cq->ring, &cq->lock, &ring, &cmd);
+	}
+	if (!err)
+		ibcq->cqe = entries;
+	rxf_ring_destroy(ring);
+	return err;
+}
+
+void rxf_cq_add_source(struct ib_cq *ibcq, struct rxf_cq_source *source,
+		       struct ib_qp *ibqp, struct rxf_ring *ring)
+{
+	source->ibqp = ibqp;
+	source->ring = ring;
+	spin_lock_irq(&to_rxf_cq(ibcq)->lock);
+	list_add_tail(&source->entry, &to_rxf_cq(ibcq)->sources);
+	spin_unlock_irq(&to_rxf_cq(ibcq)->lock);
 }
 
 /* Also waits for any poll that has already looked up the QP */
-void rxf_cq_remove_wq(struct ib_cq *ibcq, struct rxf_wq *wq)
+void rxf_cq_remove_source(struct ib_cq *ibcq, struct rxf_cq_source *source)
 {
-	struct rxf_cq *cq = to_rxf_cq(ibcq);
-
-	spin_lock_irq(&cq->lock);
-	list_del(&wq->cq_entry);
-	spin_unlock_irq(&cq->lock);
+	spin_lock_irq(&to_rxf_cq(ibcq)->lock);
+	list_del(&source->entry);
+	spin_unlock_irq(&to_rxf_cq(ibcq)->lock);
 }
 
-static void rxf_read_network_header(const struct rxf_cqe *cqe, struct ib_wc *wc)
-{
-	u16 vlan_id = le16_to_cpu(cqe->vlan) & VLAN_VID_MASK;
-
-	wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_SMAC |
-			IB_WC_WITH_NETWORK_HDR_TYPE;
-	wc->network_hdr_type = cqe->ip_version == 4 ? RDMA_NETWORK_IPV4 :
-						      RDMA_NETWORK_IPV6;
-	memcpy(wc->smac, cqe->smac, sizeof(wc->smac));
-
-	/* A tag with id 0 carries only a priority */
-	if (vlan_id && vlan_id != RXF_NO_VLAN) {
-		wc->wc_flags |= IB_WC_WITH_VLAN;
-		wc->vlan_id = vlan_id;
-	}
-}
-
-/* Only these fields of a failed completion are valid; spoil the others */
-static void rxf_failed_wc(struct ib_wc *wc, struct ib_qp *ibqp, __le64 wr_id,
-			  enum ib_wc_status status, u32 vendor_err)
-{
-	memset(wc, 0xff, sizeof(*wc));
-	wc->wr_id = le64_to_cpu(wr_id);
-	wc->status = status;
-	wc->vendor_err = vendor_err;
-	wc->qp = ibqp;
-}
-
-static void rxf_read_cqe(const struct rxf_cqe *cqe, struct ib_qp *ibqp,
-			 struct ib_wc *wc)
-{
-	u32 opcode = le32_to_cpu(cqe->opcode);
-	u32 flags = le32_to_cpu(cqe->flags);
-
-	if (unlikely(cqe->status)) {
-		rxf_failed_wc(wc, ibqp, cqe->wr_id, le32_to_cpu(cqe->status),
-			      le32_to_cpu(cqe->vendor_err));
-		return;
-	}
-
-	*wc = (struct ib_wc) {
-		.wr_id = le64_to_cpu(cqe->wr_id),
-		.opcode = opcode == RXF_WC_FAST_REG ? IB_WC_REG_MR : opcode,
-		.byte_len = le32_to_cpu(cqe->byte_len),
-		.qp = ibqp,
-		.src_qp = le32_to_cpu(cqe->src_qpn),
-		.sl = cqe->sl,
-		.port_num = RXF_PORT,
-	};
-
-	if (flags & RXF_WC_WITH_IMM) {
-		wc->wc_flags |= IB_WC_WITH_IMM;
-		wc->ex.imm_data = cqe->imm;
-	}
-	if (flags & RXF_WC_WITH_INV) {
-		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
-		wc->ex.invalidate_rkey = le32_to_cpu(cqe->invalidated_key);
-	}
-	if (flags & RXF_WC_GRH)
-		rxf_read_network_header(cqe, wc);
-}
-
-static bool rxf_poll_one(struct rxf_dev *dev, struct rxf_cq *cq,
-			 struct ib_wc *wc)
-{
-	struct rxf_qp *qp = NULL;
-	struct rxf_cqe *cqe;
-
-	/* A destroyed QP's completions go with it */
-	while (!qp && (cqe = rxf_queue_head(&cq->ring->q))) {
-		qp = xa_load(&dev->qps, le32_to_cpu(cqe->qpn));
-		if (qp)
-			rxf_read_cqe(cqe, &qp->ibqp, wc);
-		rxf_queue_pop(&cq->ring->q);
-	}
-	return qp;
-}
-
-static struct rxf_wq *rxf_first_busy_wq(struct rxf_cq *cq)
-{
-	struct rxf_wq *wq;
-
-	list_for_each_entry(wq, &cq->work_queues, cq_entry)
-		if (wq->ring && !rxf_queue_empty(&wq->ring->q))
-			return wq;
-	return NULL;
-}
-
-/*
- * Completes a request in place of a dead device, or draining would hang. That
- * includes unsignalled ones that still hold a slot: their fate is unknown.
- */
-static bool rxf_flush_one(struct rxf_cq *cq, struct ib_wc *wc)
-{
-	struct rxf_wq *wq = rxf_first_busy_wq(cq);
-	__le64 *wr_id;
-
-	if (!wq)
-		return false;
-
-	/* Both kinds of WQE begin with it */
-	wr_id = rxf_queue_head(&wq->ring->q);
-	rxf_failed_wc(wc, wq->ibqp, *wr_id, IB_WC_WR_FLUSH_ERR, 0);
-	rxf_queue_pop(&wq->ring->q);
-	return true;
-}
-
-static int rxf_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
-{
-	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
-	struct rxf_cq *cq = to_rxf_cq(ibcq);
-	bool dead = rxf_is_dead(dev);
-	unsigned long flags;
-	int n = 0;
-
-	spin_lock_irqsave(&cq->lock, flags);
-	while (n < entries && rxf_poll_one(dev, cq, &wc[n]))
-		n++;
-	while (dead && n < entries && rxf_flush_one(cq, &wc[n]))
-		n++;
-	spin_unlock_irqrestore(&cq->lock, flags);
-	return n;
-}
-
-static bool rxf_cq_pending(struct rxf_dev *dev, struct rxf_cq *cq)
-{
-	unsigned long flags;
-	bool pending;
-
-	spin_lock_irqsave(&cq->lock, flags);
-	pending = !rxf_queue_empty(&cq->ring->q) ||
-		  (rxf_is_dead(dev) && rxf_first_busy_wq(cq));
-	spin_unlock_irqrestore(&cq->lock, flags);
-	return pending;
-}
-
-static int rxf_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
-{
-	bool solicited = (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED;
-	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
-	struct rxf_cq *cq = to_rxf_cq(ibcq);
-
-	WRITE_ONCE(cq->armed, true);
-	rxf_doorbell(dev, solicited ? RXF_DB_CQ_ARM_SOLICITED : RXF_DB_CQ_ARM,
-		     cq->handle);
-	if (cq->user)
-		return 0;
-
-	/* What happened before the arming raises no event */
-	mb();
-	if (rxf_is_dead(dev))
-		schedule_work(&dev->flush_work);
-	return (flags & IB_CQ_REPORT_MISSED_EVENTS) && rxf_cq_pending(dev, cq);
-}
-
-/* Called under the lock of the CQ table */
-void rxf_cq_notify(struct rxf_cq *cq)
-{
-	WRITE_ONCE(cq->armed, false);
-	if (cq->ibcq.comp_handler)
-		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
-}
-
-/* Raises the completion events that a dead device owes the kernel's CQs */
-void rxf_flush_work(struct work_struct *work)
-{
-	struct rxf_dev *dev = container_of(work, struct rxf_dev, flush_work);
-	unsigned long handle;
-	struct rxf_cq *cq;
-
-	xa_lock_irq(&dev->cqs);
-	xa_for_each(&dev->cqs, handle, cq)
-		if (!cq->user && READ_ONCE(cq->armed) && rxf_cq_pending(dev, cq))
-			rxf_cq_notify(cq);
-	xa_unlock_irq(&dev->cqs);
-}
+RXF_DEFINE_EVENT(cq)
 
 const struct ib_device_ops rxf_cq_ops = {
 	.create_cq = rxf_create_cq,
 	.destroy_cq = rxf_destroy_cq,
-	.poll_cq = rxf_poll_cq,
-	.req_notify_cq = rxf_req_notify_cq,
 	.resize_user_cq = rxf_resize_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, rxf_cq, ibcq),

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Posting: the provider's doorbell, and the kernel's own work requests */
 
-#include "verbs.h"
+#include "ah.h"
+#include "mr.h"
+#include "post.h"
+#include "qp.h"
+#include "srq.h"
 
 #define RXF_SEND_FLAGS	(RXF_SEND_FENCE | RXF_SEND_SIGNALED | \
 			 RXF_SEND_SOLICITED | RXF_SEND_INLINE)
@@ -57,21 +61,6 @@ static void rxf_put_ud(struct rxf_send_wqe *wqe, const struct ib_ud_wr *wr)
 	wqe->ud.ah = cpu_to_le32(to_rxf_ah(wr->ah)->handle);
 }
 
-static void rxf_put_rdma(struct rxf_send_wqe *wqe, const struct ib_rdma_wr *wr)
-{
-	wqe->rdma.addr = cpu_to_le64(wr->remote_addr);
-	wqe->rdma.rkey = cpu_to_le32(wr->rkey);
-}
-
-static void rxf_put_atomic(struct rxf_send_wqe *wqe,
-			   const struct ib_atomic_wr *wr)
-{
-	wqe->atomic.addr = cpu_to_le64(wr->remote_addr);
-	wqe->atomic.compare_add = cpu_to_le64(wr->compare_add);
-	wqe->atomic.swap = cpu_to_le64(wr->swap);
-	wqe->atomic.rkey = cpu_to_le32(wr->rkey);
-}
-
 static void rxf_put_fast_reg(struct rxf_send_wqe *wqe,
 			     const struct ib_reg_wr *wr)
 {
@@ -106,11 +95,15 @@ static int rxf_put_operation(struct rxf_qp *qp, struct rxf_send_wqe *wqe,
 	case IB_WR_RDMA_WRITE_WITH_IMM:
 	case IB_WR_RDMA_READ:
 		wqe->imm = wr->ex.imm_data;
-		rxf_put_rdma(wqe, rdma_wr(wr));
+		wqe->rdma.addr = cpu_to_le64(rdma_wr(wr)->remote_addr);
+		wqe->rdma.rkey = cpu_to_le32(rdma_wr(wr)->rkey);
 		break;
 	case IB_WR_ATOMIC_CMP_AND_SWP:
 	case IB_WR_ATOMIC_FETCH_AND_ADD:
-		rxf_put_atomic(wqe, atomic_wr(wr));
+		wqe->atomic.addr = cpu_to_le64(atomic_wr(wr)->remote_addr);
+		wqe->atomic.compare_add = cpu_to_le64(atomic_wr(wr)->compare_add);
+		wqe->atomic.swap = cpu_to_le64(atomic_wr(wr)->swap);
+		wqe->atomic.rkey = cpu_to_le32(atomic_wr(wr)->rkey);
 		break;
 	case IB_WR_LOCAL_INV:
 		wqe->invalidate_key = cpu_to_le32(wr->ex.invalidate_rkey);
@@ -159,7 +152,7 @@ static void rxf_sq_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 	/* Either the device sees the producer index, or we see it go idle */
 	mb();
 	if (!READ_ONCE(rxf_ring_header(qp->sq.ring)->busy))
-		rxf_doorbell(dev, RXF_DB_QP, qp->ibqp.qp_num);
+		rxf_doorbell(&dev->hw, RXF_DB_QP, qp->ibqp.qp_num);
 }
 
 /* The provider has filled the ring itself */
@@ -169,7 +162,7 @@ static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 
 	/* Before RTS, this makes the device discard what is being refused */
 	rxf_sq_doorbell(dev, qp);
-	if (rxf_is_dead(dev))
+	if (rxf_is_dead(&dev->admin))
 		return -EIO;
 	return can_send ? 0 : -EINVAL;
 }
@@ -180,7 +173,7 @@ static void rxf_kernel_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 
 	/* If the device dies now, the flush sees our request or we the death */
 	smp_mb();
-	if (rxf_is_dead(dev))
+	if (rxf_is_dead(&dev->admin))
 		schedule_work(&dev->flush_work);
 }
 
@@ -259,7 +252,7 @@ static int rxf_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	err = rxf_push_recvs(&qp->rq, wr, bad_wr);
 
 	/* The device would find it anyway, but a drain need not wait for that */
-	if (READ_ONCE(qp->state) == IB_QPS_ERR || rxf_is_dead(dev))
+	if (READ_ONCE(qp->state) == IB_QPS_ERR || rxf_is_dead(&dev->admin))
 		rxf_kernel_doorbell(dev, qp);
 	return err;
 }

@@ -1,27 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Queue pairs: creation, attributes and multicast */
 
-#include "verbs.h"
+#include "ah.h"
+#include "qp.h"
+#include "srq.h"
 
 #define RXF_USER_QP	XA_MARK_1
+
+RXF_DEFINE_EVENT(qp)
 
 static int rxf_qp_check_init(struct rxf_dev *dev,
 			     const struct ib_qp_init_attr *init, bool user)
 {
 	const struct ib_qp_cap *cap = &init->cap;
+	enum ib_qp_type type = init->qp_type;
 
-	switch (init->qp_type) {
-	case IB_QPT_GSI:
-		if (user)
-			return -EOPNOTSUPP;
-		break;
-	case IB_QPT_RC:
-	case IB_QPT_UC:
-	case IB_QPT_UD:
-		break;
-	default:
+	if (type != IB_QPT_RC && type != IB_QPT_UC && type != IB_QPT_UD &&
+	    (type != IB_QPT_GSI || user))
 		return -EOPNOTSUPP;
-	}
 	if (init->create_flags || init->rwq_ind_tbl)
 		return -EOPNOTSUPP;
 
@@ -64,33 +60,27 @@ static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
 			       BIT(qp->sq.ring->q.log_slot_size) -
 			       sizeof(struct rxf_send_wqe));
 
-	if (!qp->ibqp.srq) {
+	if (!qp->ibqp.srq)
 		err = rxf_wq_init(dev, &qp->rq, cap->max_recv_wr,
 				  sizeof(struct rxf_recv_wqe),
 				  cap->max_recv_sge * sizeof(struct rxf_sge),
 				  udata, &resp.rq_mi);
-		if (err)
-			return err;
-	}
-	return rxf_respond(udata, &resp, sizeof(resp));
+	return err ?: rxf_respond(udata, &resp, sizeof(resp));
 }
 
 static int rxf_qp_create_device(struct rxf_qp *qp, struct ib_udata *udata)
 {
 	struct ib_qp *ibqp = &qp->ibqp;
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_CREATE_QP,
-		.flags = rxf_create_flags(udata),
-		.qp.pd = rxf_pd_number(ibqp->pd),
-		.qp.send_cq = cpu_to_le32(to_rxf_cq(ibqp->send_cq)->handle),
-		.qp.recv_cq = cpu_to_le32(to_rxf_cq(ibqp->recv_cq)->handle),
-		.qp.type = ibqp->qp_type,
-		.qp.signal_all = qp->signal_all,
-		.qp.sq_log_slots = qp->sq.ring->q.log_slots,
-		.qp.sq_log_slot_size = qp->sq.ring->q.log_slot_size,
-	};
+	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_QP, udata);
 	int err;
 
+	cmd.qp.pd = rxf_pd_number(ibqp->pd);
+	cmd.qp.send_cq = cpu_to_le32(to_rxf_cq(ibqp->send_cq)->handle);
+	cmd.qp.recv_cq = cpu_to_le32(to_rxf_cq(ibqp->recv_cq)->handle);
+	cmd.qp.type = ibqp->qp_type;
+	cmd.qp.signal_all = qp->signal_all;
+	cmd.qp.sq_log_slots = qp->sq.ring->q.log_slots;
+	cmd.qp.sq_log_slot_size = qp->sq.ring->q.log_slot_size;
 	if (ibqp->srq) {
 		cmd.qp.srq = cpu_to_le32(to_rxf_srq(ibqp->srq)->handle);
 	} else {
@@ -116,13 +106,27 @@ static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
 		xa_lock_irq(&dev->qps);
 		__xa_set_mark(&dev->qps, ibqp->qp_num, RXF_USER_QP);
 		xa_unlock_irq(&dev->qps);
-		return 0;
+	} else {
+		rxf_cq_add_source(ibqp->send_cq, &qp->sq_source, ibqp, qp->sq.ring);
+		rxf_cq_add_source(ibqp->recv_cq, &qp->rq_source, ibqp, qp->rq.ring);
 	}
+	return 0;
+}
 
-	qp->sq.ibqp = ibqp;
-	qp->rq.ibqp = ibqp;
-	rxf_cq_add_wq(ibqp->send_cq, &qp->sq);
-	rxf_cq_add_wq(ibqp->recv_cq, &qp->rq);
+/* Also undoes as much of a creation as was done */
+static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
+	struct rxf_qp *qp = to_rxf_qp(ibqp);
+
+	if (xa_erase_irq(&dev->qps, ibqp->qp_num) && !qp->user) {
+		rxf_cq_remove_source(ibqp->send_cq, &qp->sq_source);
+		rxf_cq_remove_source(ibqp->recv_cq, &qp->rq_source);
+	}
+	rxf_destroy(&dev->admin, RXF_CMD_DESTROY_QP, ibqp->qp_num);
+	rxf_ring_destroy(qp->rq.ring);
+	rxf_ring_destroy(qp->sq.ring);
+	mutex_destroy(&qp->lock);
 	return 0;
 }
 
@@ -137,64 +141,25 @@ static int rxf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	mutex_init(&qp->lock);
 
-	err = rxf_qp_check_init(dev, init, qp->user);
+	err = rxf_qp_check_init(dev, init, qp->user) ?:
+	      rxf_qp_create_rings(dev, qp, &init->cap, udata) ?:
+	      rxf_qp_create_device(qp, udata) ?: rxf_qp_publish(dev, qp);
 	if (err)
-		return err;
-
-	err = rxf_qp_create_rings(dev, qp, &init->cap, udata);
-	if (err)
-		goto destroy_rings;
-
-	err = rxf_qp_create_device(qp, udata);
-	if (err)
-		goto destroy_rings;
-
-	err = rxf_qp_publish(dev, qp);
-	if (err)
-		goto destroy_qp;
-
-	rxf_qp_get_cap(qp, &init->cap);
-	return 0;
-
-destroy_qp:
-	rxf_destroy(dev, RXF_CMD_DESTROY_QP, ibqp->qp_num);
-destroy_rings:
-	rxf_ring_destroy(qp->rq.ring);
-	rxf_ring_destroy(qp->sq.ring);
+		rxf_destroy_qp(ibqp, udata);
+	else
+		rxf_qp_get_cap(qp, &init->cap);
 	return err;
-}
-
-static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
-{
-	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
-	struct rxf_qp *qp = to_rxf_qp(ibqp);
-
-	xa_erase_irq(&dev->qps, ibqp->qp_num);
-	if (!qp->user) {
-		rxf_cq_remove_wq(ibqp->send_cq, &qp->sq);
-		rxf_cq_remove_wq(ibqp->recv_cq, &qp->rq);
-	}
-	rxf_destroy(dev, RXF_CMD_DESTROY_QP, ibqp->qp_num);
-	rxf_ring_destroy(qp->rq.ring);
-	rxf_ring_destroy(qp->sq.ring);
-	mutex_destroy(&qp->lock);
-	return 0;
 }
 
 /* Does not sleep. The QPs of a dead device are all in the error state. */
 int rxf_qp_query_device(struct rxf_qp *qp, struct rxf_qp_attr *attr)
 {
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_QUERY_QP,
-		.handle = cpu_to_le32(qp->ibqp.qp_num),
-	};
-	int err = rxf_exec(to_rxf_dev(qp->ibqp.device), &cmd);
+	struct rxf_command cmd = rxf_command(RXF_CMD_QUERY_QP, qp->ibqp.qp_num);
+	int err = rxf_exec(&to_rxf_dev(qp->ibqp.device)->admin, &cmd);
 
-	if (err == -EIO) {
-		*attr = (struct rxf_qp_attr) { .state = RXF_QPS_ERR };
-		return 0;
-	}
-	if (err)
+	if (err == -EIO)
+		cmd.qp_attr.state = RXF_QPS_ERR;
+	else if (err)
 		return err;
 
 	*attr = cmd.qp_attr;
@@ -272,21 +237,14 @@ static int rxf_qp_modify_device(struct rxf_qp *qp, struct ib_qp_attr *attr,
 {
 	struct rxf_dev *dev = to_rxf_dev(qp->ibqp.device);
 	u32 qpn = qp->ibqp.qp_num;
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_MODIFY_QP,
-		.handle = cpu_to_le32(qpn),
-	};
-	int err;
+	struct rxf_command cmd = rxf_command(RXF_CMD_MODIFY_QP, qpn);
+	int err = 0;
 
 	rxf_qp_encode_attr(&cmd.qp_attr, attr, mask);
-	if (mask & IB_QP_AV) {
-		err = rxf_resolve_dmac(&attr->ah_attr) ?:
-		      rxf_fill_av(&cmd.qp_attr.av, &attr->ah_attr, qpn, dest_qpn);
-		if (err)
-			return err;
-	}
-
-	err = rxf_exec(dev, &cmd);
+	if (mask & IB_QP_AV)
+		err = rxf_fill_av(&cmd.qp_attr.av, &attr->ah_attr, qpn, dest_qpn,
+				  true);
+	err = err ?: rxf_exec(&dev->admin, &cmd);
 	if (err != -EIO || !(mask & IB_QP_STATE) || attr->qp_state != IB_QPS_ERR)
 		return err;
 
@@ -305,15 +263,9 @@ static int rxf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 
 	guard(mutex)(&qp->lock);
 
-	err = rxf_qp_query_device(qp, &now);
-	if (err)
-		return err;
-
-	err = rxf_qp_check_attr(qp, attr, mask, now.state);
-	if (err)
-		return err;
-
-	err = rxf_qp_modify_device(qp, attr, mask,
+	err = rxf_qp_query_device(qp, &now) ?:
+	      rxf_qp_check_attr(qp, attr, mask, now.state) ?:
+	      rxf_qp_modify_device(qp, attr, mask,
 				   mask & IB_QP_DEST_QPN ? attr->dest_qp_num :
 				   le32_to_cpu(now.dest_qpn));
 	if (err)
@@ -363,31 +315,25 @@ static int rxf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 /* Goes by number alone, so a QP destroyed meanwhile only fails its command */
 void rxf_flush_user_qps(struct rxf_dev *dev)
 {
+	struct rxf_command cmd;
 	unsigned long qpn;
 	void *entry;
 
 	xa_for_each_marked(&dev->qps, qpn, entry, RXF_USER_QP) {
-		struct rxf_command cmd = {
-			.opcode = RXF_CMD_MODIFY_QP,
-			.handle = cpu_to_le32(qpn),
-			.qp_attr.mask = cpu_to_le32(RXF_QP_STATE),
-			.qp_attr.state = RXF_QPS_ERR,
-		};
-
-		rxf_exec(dev, &cmd);
+		cmd = rxf_command(RXF_CMD_MODIFY_QP, qpn);
+		cmd.qp_attr.mask = cpu_to_le32(RXF_QP_STATE);
+		cmd.qp_attr.state = RXF_QPS_ERR;
+		rxf_exec(&dev->admin, &cmd);
 		cond_resched();
 	}
 }
 
 static int rxf_mcast(struct ib_qp *ibqp, u8 opcode, const union ib_gid *gid)
 {
-	struct rxf_command cmd = {
-		.opcode = opcode,
-		.handle = cpu_to_le32(ibqp->qp_num),
-	};
+	struct rxf_command cmd = rxf_command(opcode, ibqp->qp_num);
 
 	memcpy(cmd.mgid, gid->raw, sizeof(cmd.mgid));
-	return rxf_exec(to_rxf_dev(ibqp->device), &cmd);
+	return rxf_exec(&to_rxf_dev(ibqp->device)->admin, &cmd);
 }
 
 static int rxf_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)

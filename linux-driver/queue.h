@@ -5,7 +5,6 @@
 #define RXF_QUEUE_H
 
 #include <linux/bitops.h>
-#include <linux/minmax.h>
 #include <asm/barrier.h>
 #include <asm/byteorder.h>
 
@@ -16,12 +15,6 @@ struct rxf_queue {
 	u8 log_slots;
 	u8 log_slot_size;
 };
-
-/* The smallest ring for @entries, given that one slot stays unused */
-static inline u8 rxf_log_slots(u32 entries)
-{
-	return max(fls(entries), 1);
-}
 
 static inline u32 rxf_queue_capacity(const struct rxf_queue *q)
 {

@@ -6,34 +6,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/uverbs_ioctl.h>
 
-#include "verbs.h"
-
-int rxf_port_queue_alloc(struct rxf_dev *dev, struct rxf_port_queue *ring,
-			 enum rxf_port_ring id, u8 log_slots, size_t slot_size)
-{
-	ring->id = id;
-	ring->q.log_slots = log_slots;
-	ring->q.log_slot_size = ilog2(slot_size);
-	ring->q.header = dmam_alloc_coherent(&dev->pdev->dev,
-					     rxf_queue_bytes(&ring->q),
-					     &ring->dma, GFP_KERNEL);
-	return ring->q.header ? 0 : -ENOMEM;
-}
-
-void rxf_port_queue_start(struct rxf_dev *dev, struct rxf_port_queue *ring)
-{
-	void __iomem *regs = dev->regs + RXF_REG_RING(ring->id);
-
-	memset(ring->q.header, 0, sizeof(*ring->q.header));
-	writel(lower_32_bits(ring->dma), regs + RXF_RING_BASE_LO);
-	writel(upper_32_bits(ring->dma), regs + RXF_RING_BASE_HI);
-	writel(ring->q.log_slots, regs + RXF_RING_LOG_SLOTS);
-}
-
-void rxf_port_queue_stop(struct rxf_dev *dev, struct rxf_port_queue *ring)
-{
-	writel(0, dev->regs + RXF_REG_RING(ring->id) + RXF_RING_LOG_SLOTS);
-}
+#include "ring.h"
 
 /* Pages that a process still has mapped live on until it unmaps them */
 static void rxf_ring_free(struct rxf_ring *ring)
@@ -42,7 +15,7 @@ static void rxf_ring_free(struct rxf_ring *ring)
 
 	vunmap(ring->q.header);
 	for (i = 0; i < ring->num_pages; i++) {
-		dma_unmap_page(&ring->dev->pdev->dev, ring->dma[i], PAGE_SIZE,
+		dma_unmap_page(&ring->dev->hw.pdev->dev, ring->dma[i], PAGE_SIZE,
 			       DMA_BIDIRECTIONAL);
 		put_page(ring->pages[i]);
 	}
@@ -51,56 +24,50 @@ static void rxf_ring_free(struct rxf_ring *ring)
 	kfree(ring);
 }
 
-static int rxf_ring_add_page(struct rxf_ring *ring, gfp_t gfp)
-{
-	struct device *dma_dev = &ring->dev->pdev->dev;
-	struct page *page;
-	dma_addr_t dma;
-
-	page = alloc_page(gfp | __GFP_ZERO);
-	if (!page)
-		return -ENOMEM;
-
-	dma = dma_map_page(dma_dev, page, 0, PAGE_SIZE, DMA_BIDIRECTIONAL);
-	if (dma_mapping_error(dma_dev, dma)) {
-		put_page(page);
-		return -ENOMEM;
-	}
-	ring->pages[ring->num_pages] = page;
-	ring->dma[ring->num_pages++] = dma;
-
-	/* Both sides poll a ring, so a bounce buffer cannot stand in for it */
-	return dma_need_sync(dma_dev, dma) ? -EOPNOTSUPP : 0;
-}
-
 static int rxf_ring_populate(struct rxf_ring *ring, gfp_t gfp)
 {
 	u32 count = DIV_ROUND_UP(rxf_queue_bytes(&ring->q), PAGE_SIZE);
-	int err = 0;
+	struct device *dma_dev = &ring->dev->hw.pdev->dev;
+	struct page *page;
+	dma_addr_t dma;
 
 	ring->pages = kvcalloc(count, sizeof(*ring->pages), gfp);
 	ring->dma = kvcalloc(count, sizeof(*ring->dma), gfp);
 	if (!ring->pages || !ring->dma)
 		return -ENOMEM;
 
-	while (!err && ring->num_pages < count)
-		err = rxf_ring_add_page(ring, gfp);
-	return err;
+	while (ring->num_pages < count) {
+		page = alloc_page(gfp | __GFP_ZERO);
+		if (!page)
+			return -ENOMEM;
+
+		dma = dma_map_page(dma_dev, page, 0, PAGE_SIZE, DMA_BIDIRECTIONAL);
+		if (dma_mapping_error(dma_dev, dma)) {
+			put_page(page);
+			return -ENOMEM;
+		}
+		ring->pages[ring->num_pages] = page;
+		ring->dma[ring->num_pages++] = dma;
+
+		/* Both sides poll a ring, so a bounce buffer will not do */
+		if (dma_need_sync(dma_dev, dma))
+			return -EOPNOTSUPP;
+	}
+	return 0;
 }
 
-static int rxf_ring_map_kernel(struct rxf_ring *ring)
-{
-	ring->q.header = vmap(ring->pages, ring->num_pages, VM_MAP,
-			      PAGE_KERNEL);
-	return ring->q.header ? 0 : -ENOMEM;
-}
-
-static int rxf_ring_offer(struct rxf_ring *ring, struct ib_udata *udata,
-			  struct mminfo *info)
+static int rxf_ring_map(struct rxf_ring *ring, struct ib_udata *udata,
+			struct mminfo *info)
 {
 	struct rxf_ring_header *header = rxf_ring_header(ring);
 	struct rxf_ucontext *context;
 	int err;
+
+	if (!udata) {
+		ring->q.header = vmap(ring->pages, ring->num_pages, VM_MAP,
+				      PAGE_KERNEL);
+		return ring->q.header ? 0 : -ENOMEM;
+	}
 
 	header->log_slot_size = cpu_to_le32(ring->q.log_slot_size);
 	header->index_mask = cpu_to_le32(rxf_queue_capacity(&ring->q));
@@ -110,20 +77,17 @@ static int rxf_ring_offer(struct rxf_ring *ring, struct ib_udata *udata,
 	info->size = ring->num_pages * PAGE_SIZE;
 	err = rdma_user_mmap_entry_insert(&context->ibucontext, &ring->entry,
 					  info->size);
-	if (err)
-		return err;
-
 	info->offset = rdma_user_mmap_get_offset(&ring->entry);
-	return 0;
+	return err;
 }
 
 /*
  * Makes a ring for at least @entries. With @udata the ring is the calling
  * process's, and @info tells the provider how to map it.
  */
-struct rxf_ring *rxf_ring_create(struct rxf_dev *dev, u32 entries,
-				 size_t entry_size, struct ib_udata *udata,
-				 struct mminfo *info)
+int rxf_ring_create(struct rxf_dev *dev, struct rxf_ring **result, u32 entries,
+		    size_t entry_size, struct ib_udata *udata,
+		    struct mminfo *info)
 {
 	gfp_t gfp = udata ? GFP_KERNEL_ACCOUNT : GFP_KERNEL;
 	struct rxf_ring *ring;
@@ -131,32 +95,28 @@ struct rxf_ring *rxf_ring_create(struct rxf_dev *dev, u32 entries,
 
 	ring = kzalloc(sizeof(*ring), gfp);
 	if (!ring)
-		return ERR_PTR(-ENOMEM);
+		return -ENOMEM;
 
 	ring->dev = dev;
-	ring->q.log_slots = rxf_log_slots(entries);
+	/* One slot stays unused */
+	ring->q.log_slots = max(fls(entries), 1);
 	ring->q.log_slot_size = order_base_2(entry_size);
 
 	/* A ring too large for the machine is an error, not a reason to kill */
-	err = rxf_ring_populate(ring, gfp | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-	if (!err)
-		err = udata ? rxf_ring_offer(ring, udata, info) :
-			      rxf_ring_map_kernel(ring);
-	if (err) {
+	err = rxf_ring_populate(ring, gfp | __GFP_RETRY_MAYFAIL | __GFP_NOWARN) ?:
+	      rxf_ring_map(ring, udata, info);
+	if (err)
 		rxf_ring_free(ring);
-		return ERR_PTR(err);
-	}
-	return ring;
+	else
+		*result = ring;
+	return err;
 }
 
 void rxf_ring_destroy(struct rxf_ring *ring)
 {
-	if (!ring)
-		return;
-
-	if (ring->q.header)
+	if (ring && ring->q.header)
 		rxf_ring_free(ring);
-	else
+	else if (ring)
 		rdma_user_mmap_entry_remove(&ring->entry);
 }
 
@@ -166,7 +126,7 @@ static void rxf_ring_stage(struct rxf_ring *ring)
 	size_t at;
 
 	for (at = 0; at < size; at += BIT(RXF_PAGE_SHIFT))
-		rxf_stage_page(ring->dev,
+		rxf_stage_page(&ring->dev->admin,
 			       ring->dma[at / PAGE_SIZE] + offset_in_page(at));
 }
 
@@ -174,37 +134,30 @@ static void rxf_ring_stage(struct rxf_ring *ring)
 int rxf_ring_exec(struct rxf_ring *ring, struct rxf_ring *second,
 		  struct rxf_command *cmd)
 {
-	int err;
-
-	rxf_stage_begin(ring->dev);
+	guard(rxf_stage)(&ring->dev->admin);
 	rxf_ring_stage(ring);
 	rxf_ring_stage(second);
-	err = rxf_exec_staged(ring->dev, cmd);
-	rxf_stage_end(ring->dev);
-	return err;
+	return rxf_exec_staged(&ring->dev->admin, cmd);
 }
 
 /*
  * Has the device move from the ring in @slot to @ring, while @lock keeps
- * kernel users off both. Destroys whichever is left over.
+ * kernel users off both. Whichever is left over ends up in @ring.
  */
 int rxf_ring_replace(struct rxf_ring **slot, spinlock_t *lock,
-		     struct rxf_ring *ring, struct rxf_command *cmd)
+		     struct rxf_ring **ring, struct rxf_command *cmd)
 {
-	struct rxf_dev *dev = ring->dev;
+	struct rxf_admin *admin = &(*ring)->dev->admin;
 	int err;
 
-	rxf_stage_begin(dev);
-	rxf_ring_stage(ring);
+	guard(rxf_stage)(admin);
+	rxf_ring_stage(*ring);
 
 	spin_lock_irq(lock);
-	err = rxf_exec_staged(dev, cmd);
+	err = rxf_exec_staged(admin, cmd);
 	if (!err)
-		swap(*slot, ring);
+		swap(*slot, *ring);
 	spin_unlock_irq(lock);
-
-	rxf_stage_end(dev);
-	rxf_ring_destroy(ring);
 	return err;
 }
 
@@ -213,24 +166,23 @@ int rxf_wq_init(struct rxf_dev *dev, struct rxf_wq *wq, u32 max_wr,
 		size_t header_size, size_t payload_size,
 		struct ib_udata *udata, struct mminfo *info)
 {
-	struct rxf_ring *ring;
 	u32 room;
+	int err;
 
-	ring = rxf_ring_create(dev, max_wr, header_size + payload_size, udata,
-			       info);
-	if (IS_ERR(ring))
-		return PTR_ERR(ring);
+	err = rxf_ring_create(dev, &wq->ring, max_wr, header_size + payload_size,
+			      udata, info);
+	if (err)
+		return err;
 
-	room = BIT(ring->q.log_slot_size) - header_size;
+	room = BIT(wq->ring->q.log_slot_size) - header_size;
 	spin_lock_init(&wq->lock);
-	wq->ring = ring;
-	wq->max_wr = rxf_queue_capacity(&ring->q);
+	wq->max_wr = rxf_queue_capacity(&wq->ring->q);
 	wq->max_sge = min_t(u32, room / sizeof(struct rxf_sge),
 			    dev->attr.max_send_sge);
 	return 0;
 }
 
-int rxf_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
+static int rxf_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
 {
 	struct rdma_user_mmap_entry *entry;
 	struct rxf_ring *ring;
@@ -249,7 +201,12 @@ int rxf_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
 	return err;
 }
 
-void rxf_mmap_free(struct rdma_user_mmap_entry *entry)
+static void rxf_mmap_free(struct rdma_user_mmap_entry *entry)
 {
 	rxf_ring_free(container_of(entry, struct rxf_ring, entry));
 }
+
+const struct ib_device_ops rxf_ring_ops = {
+	.mmap = rxf_mmap,
+	.mmap_free = rxf_mmap_free,
+};

@@ -3,30 +3,7 @@
 
 #include <linux/uaccess.h>
 
-#include "verbs.h"
-
-static int rxf_srq_create_device(struct rxf_dev *dev, struct rxf_srq *srq,
-				 struct ib_udata *udata)
-{
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_CREATE_SRQ,
-		.flags = rxf_create_flags(udata),
-		.srq.pd = rxf_pd_number(srq->ibsrq.pd),
-		.srq.log_slots = srq->wq.ring->q.log_slots,
-		.srq.log_slot_size = srq->wq.ring->q.log_slot_size,
-	};
-	int err;
-
-	err = rxf_ring_exec(srq->wq.ring, NULL, &cmd);
-	if (err)
-		return err;
-
-	srq->handle = le32_to_cpu(cmd.handle);
-	err = xa_insert_irq(&dev->srqs, srq->handle, srq, GFP_KERNEL);
-	if (err)
-		rxf_destroy(dev, RXF_CMD_DESTROY_SRQ, srq->handle);
-	return err;
-}
+#include "srq.h"
 
 static int rxf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
@@ -34,7 +11,7 @@ static int rxf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	struct rxf_srq *srq = to_rxf_srq(ibsrq);
 
 	xa_erase_irq(&dev->srqs, srq->handle);
-	rxf_destroy(dev, RXF_CMD_DESTROY_SRQ, srq->handle);
+	rxf_destroy(&dev->admin, RXF_CMD_DESTROY_SRQ, srq->handle);
 	rxf_ring_destroy(srq->wq.ring);
 	return 0;
 }
@@ -46,6 +23,7 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	struct rxf_srq *srq = to_rxf_srq(ibsrq);
 	struct ib_srq_attr *attr = &init->attr;
 	struct rxe_create_srq_resp resp = {};
+	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_SRQ, udata);
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC)
@@ -61,16 +39,16 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	if (err)
 		return err;
 
-	err = rxf_srq_create_device(dev, srq, udata);
-	if (err) {
-		rxf_ring_destroy(srq->wq.ring);
-		return err;
-	}
-
 	attr->max_wr = srq->wq.max_wr;
 	attr->max_sge = srq->wq.max_sge;
+	cmd.srq.pd = rxf_pd_number(ibsrq->pd);
+	cmd.srq.log_slots = srq->wq.ring->q.log_slots;
+	cmd.srq.log_slot_size = srq->wq.ring->q.log_slot_size;
+	err = rxf_ring_exec(srq->wq.ring, NULL, &cmd);
+	srq->handle = le32_to_cpu(cmd.handle);
 	resp.srq_num = srq->handle;
-	err = rxf_respond(udata, &resp, sizeof(resp));
+	err = err ?: xa_insert_irq(&dev->srqs, srq->handle, srq, GFP_KERNEL) ?:
+	      rxf_respond(udata, &resp, sizeof(resp));
 	if (err)
 		rxf_destroy_srq(ibsrq, udata);
 	return err;
@@ -95,10 +73,7 @@ static int rxf_srq_tell_provider(struct ib_udata *udata, struct mminfo *info)
 static int rxf_resize_srq(struct rxf_dev *dev, struct rxf_srq *srq, u32 max_wr,
 			  struct ib_udata *udata)
 {
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_RESIZE_SRQ,
-		.handle = cpu_to_le32(srq->handle),
-	};
+	struct rxf_command cmd = rxf_command(RXF_CMD_RESIZE_SRQ, srq->handle);
 	struct mminfo info = {};
 	struct rxf_ring *ring;
 	int err;
@@ -106,24 +81,20 @@ static int rxf_resize_srq(struct rxf_dev *dev, struct rxf_srq *srq, u32 max_wr,
 	if (!max_wr || max_wr > dev->attr.max_srq_wr)
 		return -EINVAL;
 
-	ring = rxf_ring_create(dev, max_wr,
-			       sizeof(struct rxf_recv_wqe) +
-			       srq->wq.max_sge * sizeof(struct rxf_sge),
-			       udata, &info);
-	if (IS_ERR(ring))
-		return PTR_ERR(ring);
-
-	err = rxf_srq_tell_provider(udata, &info);
-	if (err) {
-		rxf_ring_destroy(ring);
+	err = rxf_ring_create(dev, &ring, max_wr,
+			      sizeof(struct rxf_recv_wqe) +
+			      srq->wq.max_sge * sizeof(struct rxf_sge),
+			      udata, &info);
+	if (err)
 		return err;
-	}
 
 	max_wr = rxf_queue_capacity(&ring->q);
 	cmd.srq.log_slots = ring->q.log_slots;
-	err = rxf_ring_replace(&srq->wq.ring, &srq->wq.lock, ring, &cmd);
+	err = rxf_srq_tell_provider(udata, &info) ?:
+	      rxf_ring_replace(&srq->wq.ring, &srq->wq.lock, &ring, &cmd);
 	if (!err)
 		srq->wq.max_wr = max_wr;
+	rxf_ring_destroy(ring);
 	return err;
 }
 
@@ -132,11 +103,7 @@ static int rxf_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 {
 	struct rxf_dev *dev = to_rxf_dev(ibsrq->device);
 	struct rxf_srq *srq = to_rxf_srq(ibsrq);
-	struct rxf_command arm = {
-		.opcode = RXF_CMD_ARM_SRQ,
-		.handle = cpu_to_le32(srq->handle),
-		.srq.limit = cpu_to_le32(attr->srq_limit),
-	};
+	struct rxf_command arm = rxf_command(RXF_CMD_ARM_SRQ, srq->handle);
 	int err;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
@@ -151,27 +118,23 @@ static int rxf_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 		if (err)
 			return err;
 	}
-	return mask & IB_SRQ_LIMIT ? rxf_exec(dev, &arm) : 0;
+	arm.srq.limit = cpu_to_le32(attr->srq_limit);
+	return mask & IB_SRQ_LIMIT ? rxf_exec(&dev->admin, &arm) : 0;
 }
 
 static int rxf_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 {
 	struct rxf_srq *srq = to_rxf_srq(ibsrq);
-	struct rxf_command cmd = {
-		.opcode = RXF_CMD_QUERY_SRQ,
-		.handle = cpu_to_le32(srq->handle),
-	};
-	int err;
-
-	err = rxf_exec(to_rxf_dev(ibsrq->device), &cmd);
-	if (err)
-		return err;
+	struct rxf_command cmd = rxf_command(RXF_CMD_QUERY_SRQ, srq->handle);
+	int err = rxf_exec(&to_rxf_dev(ibsrq->device)->admin, &cmd);
 
 	attr->max_wr = srq->wq.max_wr;
 	attr->max_sge = srq->wq.max_sge;
 	attr->srq_limit = le32_to_cpu(cmd.srq.limit);
-	return 0;
+	return err;
 }
+
+RXF_DEFINE_EVENT(srq)
 
 const struct ib_device_ops rxf_srq_ops = {
 	.create_srq = rxf_create_srq,

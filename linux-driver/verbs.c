@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What all objects share: limits, contexts and protection domains */
+
+#include <net/addrconf.h>
+
+#include "verbs.h"
+
+#define RXF_MAX_PD	65536
+/* 4.096 us << 15, or 134 ms: the host may not be running us */
+#define RXF_ACK_DELAY	15
+#define RXF_DEVICE_CAPS	(IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID | \
+			 IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_SRQ_RESIZE | \
+			 IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW | \
+			 IB_DEVICE_MEM_WINDOW_TYPE_2B)
+
+/* Gives the provider, if there is one, all of a response */
+int rxf_respond(struct ib_udata *udata, void *resp, size_t size)
+{
+	if (!udata)
+		return 0;
+	if (udata->outlen < size)
+		return -EINVAL;
+	return ib_copy_to_udata(udata, resp, size);
+}
+
+static void rxf_set_limits(struct ib_device_attr *attr,
+			   const struct rxf_device_attr *hw)
+{
+	attr->max_mr_size = le64_to_cpu(hw->max_mr_size);
+	attr->max_qp = le32_to_cpu(hw->max_qp);
+	attr->max_cq = le32_to_cpu(hw->max_cq);
+	attr->max_srq = le32_to_cpu(hw->max_srq);
+	attr->max_mr = le32_to_cpu(hw->max_mr);
+	attr->max_mw = le32_to_cpu(hw->max_mw);
+	attr->max_ah = le32_to_cpu(hw->max_ah);
+	attr->max_pd = RXF_MAX_PD;
+	attr->max_pkeys = 1;
+	attr->max_cqe = le32_to_cpu(hw->max_cqe);
+	attr->max_qp_wr = le32_to_cpu(hw->max_wr);
+	attr->max_srq_wr = attr->max_qp_wr;
+	attr->max_send_sge = le32_to_cpu(hw->max_sge);
+	attr->max_recv_sge = attr->max_send_sge;
+	attr->max_srq_sge = attr->max_send_sge;
+	attr->max_sge_rd = attr->max_send_sge;
+	attr->max_qp_rd_atom = le32_to_cpu(hw->max_rd_atomic);
+	attr->max_qp_init_rd_atom = attr->max_qp_rd_atom;
+	attr->max_res_rd_atom = attr->max_qp_rd_atom * attr->max_qp;
+	attr->max_fast_reg_page_list_len = le32_to_cpu(hw->max_fast_reg_pages);
+	attr->max_mcast_grp = le32_to_cpu(hw->max_mcast_groups);
+	attr->max_mcast_qp_attach = le32_to_cpu(hw->max_mcast_qps);
+	attr->max_total_mcast_qp_attach =
+		attr->max_mcast_grp * attr->max_mcast_qp_attach;
+}
+
+int rxf_read_attr(struct rxf_dev *dev)
+{
+	struct rxf_command cmd = { .opcode = RXF_CMD_QUERY_DEVICE };
+	struct ib_device_attr *attr = &dev->attr;
+	int err;
+
+	err = rxf_exec(&dev->admin, &cmd);
+	if (err)
+		return err;
+
+	rxf_set_limits(attr, &cmd.device);
+	dev->max_inline = le32_to_cpu(cmd.device.max_inline);
+	dev->max_message = le32_to_cpu(cmd.device.max_message);
+
+	attr->device_cap_flags = RXF_DEVICE_CAPS;
+	if (cmd.device.caps & cpu_to_le32(RXF_CAP_FLUSH))
+		attr->device_cap_flags |= IB_DEVICE_FLUSH_GLOBAL |
+					  IB_DEVICE_FLUSH_PERSISTENT;
+	if (cmd.device.caps & cpu_to_le32(RXF_CAP_ATOMIC_WRITE))
+		attr->device_cap_flags |= IB_DEVICE_ATOMIC_WRITE;
+	attr->page_size_cap = GENMASK_ULL(RXF_MAX_PAGE_SHIFT, RXF_PAGE_SHIFT);
+	attr->atomic_cap = IB_ATOMIC_HCA;
+	attr->local_ca_ack_delay = RXF_ACK_DELAY;
+	attr->fw_ver = (u64)RXF_ABI_VERSION << 32;
+	attr->vendor_id = dev->hw.pdev->vendor;
+	attr->vendor_part_id = dev->hw.pdev->device;
+	attr->hw_ver = dev->hw.pdev->revision;
+	if (!attr->sys_image_guid)
+		addrconf_addr_eui48((u8 *)&attr->sys_image_guid,
+				    dev->netdev->dev_addr);
+	return 0;
+}
+
+static int rxf_query_device(struct ib_device *ibdev,
+			    struct ib_device_attr *attr, struct ib_udata *udata)
+{
+	if (udata && udata->inlen &&
+	    !ib_is_udata_cleared(udata, 0, udata->inlen))
+		return -EOPNOTSUPP;
+
+	*attr = to_rxf_dev(ibdev)->attr;
+	return 0;
+}
+
+static int rxf_alloc_ucontext(struct ib_ucontext *context,
+			      struct ib_udata *udata)
+{
+	return 0;
+}
+
+/* A context holds nothing, and its mappings are of ordinary counted pages */
+static void rxf_release_ucontext(struct ib_ucontext *context)
+{
+}
+
+static int rxf_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	struct ida *pds = &to_rxf_dev(ibpd->device)->pds;
+	int number;
+
+	/* The kernel's are numbered apart, so that programs get all of max_pd */
+	if (udata)
+		number = ida_alloc_range(pds, 1, RXF_MAX_PD, GFP_KERNEL);
+	else
+		number = ida_alloc_min(pds, RXF_MAX_PD + 1, GFP_KERNEL);
+	if (number < 0)
+		return -ENOMEM;
+
+	to_rxf_pd(ibpd)->number = number;
+	return 0;
+}
+
+static int rxf_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	ida_free(&to_rxf_dev(ibpd->device)->pds, to_rxf_pd(ibpd)->number);
+	return 0;
+}
+
+const struct ib_device_ops rxf_verbs_ops = {
+	.alloc_pd = rxf_alloc_pd,
+	.alloc_ucontext = rxf_alloc_ucontext,
+	.dealloc_pd = rxf_dealloc_pd,
+	.dealloc_ucontext = rxf_release_ucontext,
+	.disassociate_ucontext = rxf_release_ucontext,
+	.query_device = rxf_query_device,
+
+	INIT_RDMA_OBJ_SIZE(ib_pd, rxf_pd, ibpd),
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, rxf_ucontext, ibucontext),
+};
