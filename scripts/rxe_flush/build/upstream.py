@@ -2,6 +2,7 @@
 """What is taken from Debian as it is: QEMU's source, firmware and tools."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,59 +44,42 @@ def fetch() -> Upstream:
     return Upstream(cache.artifact("upstream", key, _make, keep=2))
 
 
-def backports_qemu() -> Path:
-    """Return the source of the newest QEMU that Debian has for the suite."""
+def fetched(kind: str, what: str, suite: str,
+            take: Callable[[Step, debian.Archive, Path], None],
+            *inputs: object) -> Path:
+    """Return a folder, which `take` fills from a suite if it is new."""
     def make(out: Path) -> None:
-        with Step(f"fetching QEMU from {debian.BACKPORTS}", "fetch") as step:
-            archive = debian.Archive(step, out / "apt", debian.BACKPORTS)
-            _unpack_qemu(step, archive, out / "qemu")
+        with Step(f"fetching {what}", "fetch") as step:
+            take(step, debian.Archive(step, out / "apt", suite), out)
         shutil.rmtree(out / "apt")
 
-    key = cache.digest(debian.BACKPORTS)
-    return cache.artifact("backports-source", key, make, keep=1) / "qemu"
+    return cache.artifact(kind, cache.digest(suite, *inputs), make, keep=1)
+
+
+def backports_qemu() -> Path:
+    """Return the source of the newest QEMU that Debian has for the suite."""
+    return fetched("backports-source", f"QEMU from {debian.BACKPORTS}",
+                   debian.BACKPORTS, _unpack_qemu) / "qemu"
 
 
 def python_libraries() -> Path:
     """Return what QEMU 11's configure wants, and Debian's source lacks."""
     names = ["python3-qemu-qmp", "python3-pycotap"]
-
-    def make(out: Path) -> None:
-        with Step("fetching QEMU's Python libraries", "fetch") as step:
-            debian.Archive(step, out / "apt",
-                           debian.BACKPORTS).unpack(names, out)
-        shutil.rmtree(out / "apt")
-
-    key = cache.digest(debian.BACKPORTS, names)
-    return cache.artifact("python", key, make, keep=1) / _PYTHON_PACKAGES
+    return fetched("python", "QEMU's Python libraries", debian.BACKPORTS,
+                   lambda _, archive, out: archive.unpack(names, out),
+                   names) / _PYTHON_PACKAGES
 
 
-def kernel_checkpatch() -> Path:
-    """Return Linux's checkpatch, which no binary package has."""
-    names = ["checkpatch.pl", "spelling.txt", "const_structs.checkpatch"]
-
-    def make(out: Path) -> None:
-        with Step("fetching Linux's checkpatch", "checkpatch") as step:
-            archive = debian.Archive(step, out / "apt")
-            step.run("tar", "-xf", archive.source_file("linux", "orig.tar.xz"),
-                     "-C", out, "--strip-components=2", "--wildcards",
-                     "--no-wildcards-match-slash",
-                     *(f"*/scripts/{name}" for name in names))
-        shutil.rmtree(out / "apt")
-
-    key = cache.digest(debian.SUITE, names)
-    return cache.artifact("checkpatch", key, make, keep=1) / names[0]
-
-
-def _unpack_qemu(step: Step, archive: debian.Archive, folder: Path) -> None:
+def _unpack_qemu(step: Step, archive: debian.Archive, out: Path) -> None:
     step.run("dpkg-source", "--no-copy", "--extract",
-             archive.source_file("qemu", ".dsc"), folder)
+             archive.source_file("qemu", ".dsc"), Upstream(out).qemu_source)
 
 
 def _make(out: Path) -> None:
     upstream, apt, unpacked = Upstream(out), out / "apt", out / "unpacked"
     with Step(f"fetching QEMU {QEMU_SERIES}", "fetch") as step:
         archive = debian.Archive(step, apt)
-        _unpack_qemu(step, archive, upstream.qemu_source)
+        _unpack_qemu(step, archive, out)
         archive.unpack(_PACKAGES, unpacked)
     version = (upstream.qemu_source / "VERSION").read_text().strip()
     if not version.startswith(f"{QEMU_SERIES}."):

@@ -12,10 +12,11 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from concurrent import futures
+from pathlib import Path
 from typing import Any
 
 from .. import cache
-from ..build import artifacts
+from ..build import artifacts, sysroot
 from ..errors import GuestError, Timeout
 from . import accel, properties, standing
 from .cmdline import Machine
@@ -86,6 +87,13 @@ class Cluster:
             if self._can_fill_the_host():
                 node.put_devices_first()
         self.check()
+
+    def install(self, name: str, sources: Sequence[Path]) -> None:
+        """Compile a verbs program, and put it on every node's PATH."""
+        program = sysroot.program(self.artifacts.image, name, sources,
+                                  ["-libverbs", "-lrdmacm"])
+        for node in self.nodes:
+            node.put(program, f"/usr/local/bin/{name}")
 
     def check(self) -> None:
         """Raise if a kernel has complained, or a QEMU has died by itself."""

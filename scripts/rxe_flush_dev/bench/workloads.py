@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rxe_flush.build import sysroot
 from rxe_flush.errors import Error
 from rxe_flush.paths import GUEST_FILES
 from rxe_flush.vm.agent import Job
@@ -75,12 +74,7 @@ def _serve(node: Node, command: str) -> Job:
 def install(cluster: Cluster) -> None:
     folder = GUEST_FILES / "bench"
     for name in ("commit", "hold"):
-        program = sysroot.program(
-            cluster.artifacts.image, name,
-            [folder / "bench.h", folder / f"{name}.c"],
-            ["-libverbs", "-lrdmacm"])
-        for node in cluster:
-            node.put(program, f"/usr/local/bin/{name}")
+        cluster.install(name, [folder / "bench.h", folder / f"{name}.c"])
 
 
 def commit(target: Node, writer: Node, qps: int,

@@ -7,7 +7,6 @@ import re
 import signal
 import time
 
-from rxe_flush.build import sysroot
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT, Job
@@ -49,12 +48,8 @@ class Load:
         self._nodes = cluster.nodes
         self._random = random.Random(seed)
         self._at_rest = [_counters(node, _OBJECTS) for node in cluster]
-        program = sysroot.program(
-            cluster.artifacts.image, "traffic",
-            [ROOT / "tests/guest/verbs" / name for name in _SOURCES],
-            ["-libverbs"])
-        for node in cluster:
-            node.put(program, "/usr/local/bin/traffic")
+        cluster.install("traffic", [ROOT / "tests/guest/verbs" / name
+                                    for name in _SOURCES])
         self._lasting = self._start(cluster[0], cluster[1], 18600, qps=4,
                                     pmem=True)
 

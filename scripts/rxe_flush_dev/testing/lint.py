@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rxe_flush import cache, host
-from rxe_flush.build import image, module, qemu, switch, sysroot, upstream
+from rxe_flush.build import (debian, image, module, qemu, switch, sysroot,
+                             upstream)
 from rxe_flush.errors import Error
 from rxe_flush.paths import GUEST_FILES, ROOT, files_under, snapshot
 from rxe_flush.step import Step
@@ -51,7 +52,17 @@ def qemu_checkpatch() -> None:
 
 
 def kernel_checkpatch() -> None:
-    script = upstream.kernel_checkpatch()
+    """No binary package has Linux's script."""
+    names = ["checkpatch.pl", "spelling.txt", "const_structs.checkpatch"]
+
+    def take(step: Step, archive: debian.Archive, out: Path) -> None:
+        step.run("tar", "-xf", archive.source_file("linux", "orig.tar.xz"),
+                 "-C", out, "--strip-components=2", "--wildcards",
+                 "--no-wildcards-match-slash",
+                 *(f"*/scripts/{name}" for name in names))
+
+    script = upstream.fetched("checkpatch", "Linux's checkpatch", debian.SUITE,
+                              take, names) / names[0]
     capture(["perl", script, "--no-tree", "--terse", "--strict",
              "--show-types", "--file", *_c_files("linux-driver")])
 
