@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """qperf, libfabric, UCX and SMC-R, as Debian ships them."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -13,15 +14,21 @@ class Qperf(StockTest):
     config = PAIR_WITH_PACKAGES
 
     def qperf(self, *tests):
-        self.serve(self.server, "qperf")
+        ports = itertools.count(19765)
         for test in tests:
-            until(lambda: self.measures(test))
+            until(lambda: self.measures(test, str(next(ports))))
 
-    def measures(self, test):
-        """A starved guest may get nothing done in its second."""
-        report = self.client.run(["qperf", "node0", "--use_cm", "1", "--time",
-                                  "1", "--timeout", "60", test]).stdout
-        return re.search(rf"(?m)^{test}:\n +\w+ += +[0-9.]*[1-9]", report)
+    def measures(self, test, port):
+        """Return false where a starved guest upsets qperf itself."""
+        qperf = ["qperf", "--listen_port", port]
+        self.serve(self.server, qperf, port)
+        result = self.client.run([*qperf, "node0", "--use_cm", "1", "--time",
+                                  "1", "--timeout", "60", test], check=False)
+        # Its server tells the client where to connect before it listens.
+        if "Event rejected" in result.stdout + result.stderr:
+            return False
+        return re.search(rf"(?m)^{test}:\n +\w+ += +[0-9.]*[1-9]",
+                         result.check().stdout)
 
     def test_transfers(self):
         self.qperf("rc_bi_bw", "rc_rdma_read_bw", "rc_rdma_write_lat")
