@@ -59,8 +59,6 @@ void rxf_fail(struct rxf_admin *admin)
 static int rxf_status_to_errno(u16 status)
 {
 	switch (status) {
-	case RXF_OK:
-		return 0;
 	case RXF_ERR_OPCODE:
 	case RXF_ERR_UNSUPPORTED:
 		return -EOPNOTSUPP;
@@ -95,9 +93,12 @@ static int rxf_submit(struct rxf_admin *admin, struct rxf_command *cmd)
 				 done || rxf_hw_failed(admin->hw),
 				 RXF_COMMAND_POLL_US, RXF_COMMAND_LIMIT_US,
 				 false, q);
-	if (done && slot->status == cpu_to_le16(RXF_OK))
-		*cmd = *slot;
-	return done ? rxf_status_to_errno(le16_to_cpu(slot->status)) : -EIO;
+	if (!done)
+		return -EIO;
+	if (slot->status)
+		return rxf_status_to_errno(le16_to_cpu(slot->status));
+	*cmd = *slot;
+	return 0;
 }
 
 /*

@@ -36,10 +36,8 @@ static int rxf_resolve_dmac(struct rdma_ah_attr *attr)
 	rdma_gid2ip((struct sockaddr *)&dst, &attr->grh.dgid);
 	err = rdma_resolve_ip((struct sockaddr *)&src, (struct sockaddr *)&dst,
 			      &addr, RXF_RESOLVE_MS, rxf_resolved, true, &done);
-	if (err)
-		return err;
-
-	wait_for_completion(&done);
+	if (!err)
+		wait_for_completion(&done);
 	memcpy(attr->roce.dmac, addr.dst_dev_addr, ETH_ALEN);
 	return is_zero_ether_addr(attr->roce.dmac) ? -EHOSTUNREACH : 0;
 }

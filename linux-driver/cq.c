@@ -83,8 +83,7 @@ static int rxf_resize_cq(struct ib_cq *ibcq, RXF_CQ_ENTRIES entries,
 void rxf_cq_add_source(struct ib_cq *ibcq, struct rxf_cq_source *source,
 		       struct ib_qp *ibqp, struct rxf_ring *ring)
 {
-	source->ibqp = ibqp;
-	source->ring = ring;
+	*source = (struct rxf_cq_source) { .ibqp = ibqp, .ring = ring };
 	spin_lock_irq(&to_rxf_cq(ibcq)->lock);
 	list_add_tail(&source->entry, &to_rxf_cq(ibcq)->sources);
 	spin_unlock_irq(&to_rxf_cq(ibcq)->lock);

@@ -8,7 +8,7 @@ struct rxf_cq {
 	struct ib_cq ibcq;
 	u32 handle;
 	bool user;
-	bool armed;			/* poll.c */
+	enum { RXF_NEVER_ARMED, RXF_ARMED, RXF_NOTIFIED } arm;	/* poll.c */
 	spinlock_t lock;		/* ring and sources */
 	struct rxf_ring *ring;
 	struct list_head sources;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Registering the RDMA device */
 
+#include <linux/iopoll.h>
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 
@@ -88,14 +89,9 @@ static struct ib_device *rxf_ib_alloc(struct rxf_dev *dev)
 
 int rxf_ib_register(struct rxf_dev *dev)
 {
-	struct ib_device *ibdev;
+	struct ib_device *ibdev = rxf_ib_alloc(dev);
 	int err;
 
-	err = rxf_read_attr(dev);
-	if (err)
-		return err;
-
-	ibdev = rxf_ib_alloc(dev);
 	if (!ibdev)
 		return -ENOMEM;
 
@@ -125,9 +121,15 @@ int rxf_ib_register(struct rxf_dev *dev)
 void rxf_ib_unregister(struct rxf_dev *dev)
 {
 	struct ib_device *ibdev = rcu_dereference_protected(dev->ibdev, true);
+	bool done;
 
 	if (!ibdev)
 		return;
+
+	/* NVMe, once told to leave, ignores errors and waits out its timeouts */
+	if (rxf_is_dead(&dev->admin))
+		read_poll_timeout(rxf_flush_cqs, done, done, 10 * USEC_PER_MSEC,
+				  5 * USEC_PER_SEC, false, dev);
 
 	ib_unregister_device(ibdev);
 	strscpy(dev->ibdev_name, dev_name(&ibdev->dev));

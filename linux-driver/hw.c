@@ -36,9 +36,8 @@ void rxf_arm(struct rxf_hw *hw, u32 doorbell, u32 value)
 
 int rxf_hw_init(struct rxf_hw *hw, struct pci_dev *pdev)
 {
-	int err;
+	int err = pcim_enable_device(pdev);
 
-	err = pcim_enable_device(pdev);
 	if (err)
 		return err;
 

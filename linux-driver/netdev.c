@@ -175,13 +175,12 @@ static netdev_tx_t rxf_net_xmit(struct sk_buff *skb, struct net_device *netdev)
 {
 	struct netdev_queue *txq = netdev_get_tx_queue(netdev, 0);
 	struct rxf_net *net = netdev_priv(netdev);
-	struct rxf_net_queue *tx = &net->tx;
 
 	skb_tx_timestamp(skb);
-	if (rxf_net_give(net, tx, skb, skb->len))
+	if (rxf_net_give(net, &net->tx, skb, skb->len))
 		dev_core_stats_tx_dropped_inc(netdev);
 
-	netif_txq_maybe_stop(txq, rxf_net_room(tx), 1, RXF_TX_WAKE_ROOM);
+	netif_txq_maybe_stop(txq, rxf_net_room(&net->tx), 1, RXF_TX_WAKE_ROOM);
 	if (!netdev_xmit_more() || netif_xmit_stopped(txq))
 		rxf_doorbell(net->hw, RXF_DB_PORT_RING, RXF_RING_NET_TX);
 	return NETDEV_TX_OK;

@@ -148,7 +148,7 @@ static int rxf_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
 	struct rxf_cq *cq = to_rxf_cq(ibcq);
 
-	WRITE_ONCE(cq->armed, true);
+	WRITE_ONCE(cq->arm, RXF_ARMED);
 	/* A program too polls once more, and must see what raised no event */
 	rxf_arm(&dev->hw, solicited ? RXF_DB_CQ_ARM_SOLICITED : RXF_DB_CQ_ARM,
 		cq->handle);
@@ -165,7 +165,7 @@ static int rxf_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 /* Called under the lock of the CQ table */
 static void rxf_cq_notify(struct rxf_cq *cq)
 {
-	WRITE_ONCE(cq->armed, false);
+	WRITE_ONCE(cq->arm, RXF_NOTIFIED);
 	if (cq->ibcq.comp_handler)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 }
@@ -182,18 +182,31 @@ void rxf_cq_completed(struct rxf_dev *dev, u32 handle)
 	xa_unlock_irqrestore(&dev->cqs, flags);
 }
 
-/* Raises the completion events that a dead device owes the kernel's CQs */
-void rxf_flush_work(struct work_struct *work)
+/*
+ * Raises the completion events that a dead device owes the kernel's CQs.
+ * Returns whether all of their users have answered, by arming again.
+ */
+bool rxf_flush_cqs(struct rxf_dev *dev)
 {
-	struct rxf_dev *dev = container_of(work, struct rxf_dev, flush_work);
 	unsigned long handle;
 	struct rxf_cq *cq;
+	bool done = true;
 
 	xa_lock_irq(&dev->cqs);
-	xa_for_each(&dev->cqs, handle, cq)
-		if (!cq->user && READ_ONCE(cq->armed) && rxf_cq_pending(dev, cq))
+	xa_for_each(&dev->cqs, handle, cq) {
+		if (cq->user)
+			continue;
+		if (READ_ONCE(cq->arm) == RXF_ARMED && rxf_cq_pending(dev, cq))
 			rxf_cq_notify(cq);
+		done &= READ_ONCE(cq->arm) != RXF_NOTIFIED;
+	}
 	xa_unlock_irq(&dev->cqs);
+	return done;
+}
+
+void rxf_flush_work(struct work_struct *work)
+{
+	rxf_flush_cqs(container_of(work, struct rxf_dev, flush_work));
 }
 
 const struct ib_device_ops rxf_poll_ops = {

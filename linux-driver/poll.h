@@ -7,6 +7,7 @@
 extern const struct ib_device_ops rxf_poll_ops;
 
 void rxf_cq_completed(struct rxf_dev *dev, u32 handle);
+bool rxf_flush_cqs(struct rxf_dev *dev);
 void rxf_flush_work(struct work_struct *work);
 
 #endif

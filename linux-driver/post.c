@@ -54,13 +54,6 @@ static int rxf_put_payload(struct rxf_qp *qp, struct rxf_send_wqe *wqe,
 	return 0;
 }
 
-static void rxf_put_ud(struct rxf_send_wqe *wqe, const struct ib_ud_wr *wr)
-{
-	wqe->ud.qpn = cpu_to_le32(wr->remote_qpn);
-	wqe->ud.qkey = cpu_to_le32(wr->remote_qkey);
-	wqe->ud.ah = cpu_to_le32(to_rxf_ah(wr->ah)->handle);
-}
-
 static void rxf_put_fast_reg(struct rxf_send_wqe *wqe,
 			     const struct ib_reg_wr *wr)
 {
@@ -85,8 +78,11 @@ static int rxf_put_operation(struct rxf_qp *qp, struct rxf_send_wqe *wqe,
 	case IB_WR_SEND_WITH_IMM:
 		wqe->imm = wr->ex.imm_data;
 		if (qp->ibqp.qp_type == IB_QPT_UD ||
-		    qp->ibqp.qp_type == IB_QPT_GSI)
-			rxf_put_ud(wqe, ud_wr(wr));
+		    qp->ibqp.qp_type == IB_QPT_GSI) {
+			wqe->ud.qpn = cpu_to_le32(ud_wr(wr)->remote_qpn);
+			wqe->ud.qkey = cpu_to_le32(ud_wr(wr)->remote_qkey);
+			wqe->ud.ah = cpu_to_le32(to_rxf_ah(ud_wr(wr)->ah)->handle);
+		}
 		break;
 	case IB_WR_SEND_WITH_INV:
 		wqe->invalidate_key = cpu_to_le32(wr->ex.invalidate_rkey);

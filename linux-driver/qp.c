@@ -96,9 +96,8 @@ static int rxf_qp_create_device(struct rxf_qp *qp, struct ib_udata *udata)
 static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
 {
 	struct ib_qp *ibqp = &qp->ibqp;
-	int err;
+	int err = xa_insert_irq(&dev->qps, ibqp->qp_num, qp, GFP_KERNEL);
 
-	err = xa_insert_irq(&dev->qps, ibqp->qp_num, qp, GFP_KERNEL);
 	if (err)
 		return err;
 

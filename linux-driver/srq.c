@@ -104,22 +104,20 @@ static int rxf_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 	struct rxf_dev *dev = to_rxf_dev(ibsrq->device);
 	struct rxf_srq *srq = to_rxf_srq(ibsrq);
 	struct rxf_command arm = rxf_command(RXF_CMD_ARM_SRQ, srq->handle);
-	int err;
+	int err = 0;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return -EOPNOTSUPP;
 
-	if (mask & IB_SRQ_MAX_WR) {
-		/* Failing after the resize would leave the old ring mapped */
-		if ((mask & IB_SRQ_LIMIT) && attr->srq_limit > attr->max_wr)
-			return -EINVAL;
+	/* Failing after the resize would leave the old ring mapped */
+	if (mask == (IB_SRQ_MAX_WR | IB_SRQ_LIMIT) &&
+	    attr->srq_limit > attr->max_wr)
+		return -EINVAL;
 
+	if (mask & IB_SRQ_MAX_WR)
 		err = rxf_resize_srq(dev, srq, attr->max_wr, udata);
-		if (err)
-			return err;
-	}
 	arm.srq.limit = cpu_to_le32(attr->srq_limit);
-	return mask & IB_SRQ_LIMIT ? rxf_exec(&dev->admin, &arm) : 0;
+	return !err && (mask & IB_SRQ_LIMIT) ? rxf_exec(&dev->admin, &arm) : err;
 }
 
 static int rxf_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)

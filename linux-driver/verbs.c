@@ -56,9 +56,8 @@ int rxf_read_attr(struct rxf_dev *dev)
 {
 	struct rxf_command cmd = { .opcode = RXF_CMD_QUERY_DEVICE };
 	struct ib_device_attr *attr = &dev->attr;
-	int err;
+	int err = rxf_exec(&dev->admin, &cmd);
 
-	err = rxf_exec(&dev->admin, &cmd);
 	if (err)
 		return err;
 
@@ -88,8 +87,7 @@ int rxf_read_attr(struct rxf_dev *dev)
 static int rxf_query_device(struct ib_device *ibdev,
 			    struct ib_device_attr *attr, struct ib_udata *udata)
 {
-	if (udata && udata->inlen &&
-	    !ib_is_udata_cleared(udata, 0, udata->inlen))
+	if (udata && udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
 		return -EOPNOTSUPP;
 
 	*attr = to_rxf_dev(ibdev)->attr;

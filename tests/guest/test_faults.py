@@ -70,6 +70,7 @@ class Nvme(trouble.Faults, test_storage.StorageTest):
         self.assertNotIn("error recovery", self.client.run("dmesg").stdout)
 
     def test_fatal_error_leaves_no_command_waiting(self):
+        self.client.run("dmesg --clear")
         growth = Growth(self.server)
         writer = self.client.start(
             "fio --name=busy --filename=/dev/nvme0n1 --direct=1 --rw=write "
@@ -78,6 +79,7 @@ class Nvme(trouble.Faults, test_storage.StorageTest):
         set_faults(self.client, fatal_device=True)
         self.assertIn("io_u error", writer.wait(check=False).stderr)
         self.client.run("while [ -e /dev/nvme0 ]; do sleep 0.02; done")
+        self.assertNotRegex(self.client.run("dmesg").stdout, "nvme.*timeout")
         self.client.run(trouble.UNTIL_USABLE)
         self.script(self.client, test_storage.NVME_CONNECT)
         self.assert_verified(self.start_fio("/dev/nvme0n1"))
