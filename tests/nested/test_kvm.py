@@ -6,7 +6,9 @@ That guest runs the launcher of the Debian package.
 
 import re
 import subprocess
+import time
 import unittest
+from concurrent import futures
 
 from rxe_flush import cache, host, packages
 from rxe_flush.vm.cluster import Cluster
@@ -51,11 +53,20 @@ class Kvm(unittest.TestCase):
             qemu_args=tuple(shared_folder("store", cache.area("store"))))))
         cls.cluster[0].run(["sh", "-ec", _BECOME_HOST], timeout=_TIMEOUT)
 
-    def launcher(self, *arguments, **options):
-        result = self.cluster[0].run(["rxe-flush", *arguments], cwd="/root",
-                                     timeout=_TIMEOUT, **options)
+    def launcher(self, *arguments, input=b""):
+        node, = self.cluster
+        job = node.start(["rxe-flush", *arguments], cwd="/root",
+                         keep_input_open=True)
+        job.write(input)
+        job.close_input()
+        # QEMU 10.0 emulates #VMEXIT by changing the CPU's pending interrupts
+        # with no lock. If it loses the timer's, only another wakes the guest.
+        deadline = time.monotonic() + _TIMEOUT
+        while (not futures.wait([job.status], 5).done
+               and time.monotonic() < deadline):
+            node.run(["true"])
         self.cluster.check()
-        return result
+        return job.wait(0)
 
     def test_rping(self):
         output = self.launcher("run", "--accel", "kvm", "--", "sh", "-ec",
