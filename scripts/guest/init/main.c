@@ -230,7 +230,7 @@ static void serve_once(int signals)
     }
 }
 
-/* The port appears a moment after its driver has loaded. */
+/* The port appears a moment after its driver has loaded, and opens later. */
 static int open_port(void)
 {
     glob_t found;
@@ -239,9 +239,11 @@ static int open_port(void)
     while (glob("/dev/vport*p1", 0, NULL, &found)) {
         usleep(1000);
     }
-    fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
-    if (fd < 0) {
-        err(1, "cannot open %s", found.gl_pathv[0]);
+    while ((fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC)) < 0) {
+        if (errno != ENXIO) {
+            err(1, "cannot open %s", found.gl_pathv[0]);
+        }
+        usleep(1000);
     }
     globfree(&found);
     return fd;
