@@ -148,8 +148,10 @@ static int rxf_del_gid(const struct ib_gid_attr *attr, void **context)
 	return rxf_set_gid(attr, (struct rxf_gid_attr) {});
 }
 
-#define RXF_STAT_DESC(id, label) \
-	[RXF_CNT_##id] = { .name = #label },
+#define RXF_STAT_DESC(id, label) { .name = #label },
+#define RXF_STAT_ID(id, label) RXF_CNT_##id,
+
+static const u8 rxf_stat_ids[] = { RXF_COUNTERS(RXF_STAT_ID) };
 
 static const struct rdma_stat_desc rxf_stat_descs[] = {
 	RXF_COUNTERS(RXF_STAT_DESC)
@@ -158,7 +160,8 @@ static const struct rdma_stat_desc rxf_stat_descs[] = {
 static struct rdma_hw_stats *rxf_alloc_hw_port_stats(struct ib_device *ibdev,
 						     u32 port)
 {
-	return rdma_alloc_hw_stats_struct(rxf_stat_descs, RXF_NUM_COUNTERS,
+	return rdma_alloc_hw_stats_struct(rxf_stat_descs,
+					  ARRAY_SIZE(rxf_stat_descs),
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
@@ -168,15 +171,16 @@ static int rxf_get_hw_stats(struct ib_device *ibdev,
 {
 	int i, err;
 
-	for (i = 0; i < RXF_NUM_COUNTERS; i++) {
-		struct rxf_command cmd = rxf_command(RXF_CMD_QUERY_COUNTER, i);
+	for (i = 0; i < stats->num_counters; i++) {
+		struct rxf_command cmd = rxf_command(RXF_CMD_QUERY_COUNTER,
+						     rxf_stat_ids[i]);
 
 		err = rxf_exec(&to_rxf_dev(ibdev)->admin, &cmd);
 		if (err)
 			return err;
 		stats->value[i] = le64_to_cpu(cmd.counter);
 	}
-	return RXF_NUM_COUNTERS;
+	return stats->num_counters;
 }
 
 const struct ib_device_ops rxf_port_ops = {

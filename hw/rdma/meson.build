@@ -9,11 +9,16 @@ rxf_core_sources = files(
   'roce/wire/probe-frame.c',
   'fault/injector.c',
   'fault/settings.c',
+  'pmem/claims.c',
   'pmem/client.c',
   'pmem/commit.c',
+  'pmem/cpu.c',
   'pmem/domain.c',
+  'pmem/outcome.c',
+  'pmem/pool.c',
   'pmem/power.c',
   'pmem/tracker.c',
+  'pmem/unread.c',
   'roce/verbs/ah.c',
   'roce/verbs/cq.c',
   'roce/verbs/event.c',
@@ -50,13 +55,16 @@ rxf_core_sources = files(
   'nic/regs.c',
   'state/conn.c',
   'state/objects.c',
+  'state/pmem.c',
   'state/state.c',
+  'state/undo-log.c',
 )
 
 if (meson.project_name() == 'qemu' and
     config_all_devices.has_key('CONFIG_RXE_FLUSH_PCI'))
   system_ss.add(when: 'CONFIG_RXE_FLUSH_PCI', if_true: [
     files(
+      'rxe-flush-cpu.c',
       'rxe-flush-dma.c',
       'rxe-flush-loop.c',
       'rxe-flush-migrate.c',

@@ -17,6 +17,16 @@ typedef void RxfClassData;
 
 #define rxf_add_vm_state_handler qdev_add_vm_change_state_handler
 
+#define RXF_DEFINE_PENDING(name, count) \
+    static void name(void *opaque, uint64_t *precopy, uint64_t *postcopy) \
+    { \
+        *precopy += count(opaque); \
+    }
+#define RXF_LIVE_HANDLERS(pending, complete) \
+    .state_pending_estimate = pending, \
+    .state_pending_exact = pending, \
+    .save_live_complete_precopy = complete
+
 #elif QEMU_VERSION_MAJOR >= 11
 
 #include "hw/core/qdev-properties.h"
@@ -28,6 +38,16 @@ typedef const void RxfClassData;
 
 #define rxf_add_vm_state_handler(dev, cb, opaque) \
     qdev_add_vm_change_state_handler(dev, cb, NULL, opaque)
+
+#define RXF_DEFINE_PENDING(name, count) \
+    static void name(void *opaque, MigPendingData *pending, bool exact, \
+                     bool final) \
+    { \
+        pending->precopy_bytes += count(opaque); \
+    }
+#define RXF_LIVE_HANDLERS(pending, complete) \
+    .save_query_pending = pending, \
+    .save_complete = complete
 
 #else
 #error "rxe-flush does not support this release of QEMU"

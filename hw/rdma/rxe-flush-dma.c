@@ -39,14 +39,24 @@ bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len)
     return rxf_dma(opaque, addr, buf, len, DMA_DIRECTION_TO_DEVICE);
 }
 
+/* Keeps a request's write from being tracked again, as any device's */
+static void rxf_set_own_dma(RxfState *s, bool own)
+{
+    rxf_pmem_cpus(s->domain)->own_dma = own;
+}
+
 bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
                    const RxfOrigin *origin)
 {
-    return rxf_dma(opaque, addr, (void *)buf, len, DMA_DIRECTION_FROM_DEVICE);
+    bool ok;
+
+    rxf_set_own_dma(opaque, origin);
+    ok = rxf_dma(opaque, addr, (void *)buf, len, DMA_DIRECTION_FROM_DEVICE);
+    rxf_set_own_dma(opaque, false);
+    return ok;
 }
 
-bool rxf_dma_atomic(void *opaque, uint64_t addr, RxfAtomic *atomic,
-                    const RxfOrigin *origin)
+static bool rxf_atomic(void *opaque, uint64_t addr, RxfAtomic *atomic)
 {
     AddressSpace *as = pci_get_address_space(opaque);
     hwaddr offset, len = sizeof(uint64_t);
@@ -71,14 +81,27 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RxfAtomic *atomic,
     return true;
 }
 
+bool rxf_dma_atomic(void *opaque, uint64_t addr, RxfAtomic *atomic,
+                    const RxfOrigin *origin)
+{
+    bool ok;
+
+    rxf_set_own_dma(opaque, true);
+    ok = rxf_atomic(opaque, addr, atomic);
+    rxf_set_own_dma(opaque, false);
+    return ok;
+}
+
 PmemRegion *rxf_find_pmem(void *opaque, uint64_t addr, uint64_t *len,
                           uint64_t *offset, bool to_write)
 {
     RxfState *s = opaque;
+    MemoryRegion *mr;
 
     RCU_READ_LOCK_GUARD();
-    return rxf_pmem_find(s->nic->pmem.domain,
-                         address_space_translate(pci_get_address_space(opaque),
-                                                 addr, offset, len, to_write,
-                                                 DMA_ATTRS));
+    rxf_set_own_dma(s, true);
+    mr = address_space_translate(pci_get_address_space(opaque), addr, offset,
+                                 len, to_write, DMA_ATTRS);
+    rxf_set_own_dma(s, false);
+    return rxf_pmem_find(s->domain, mr);
 }

@@ -10,4 +10,6 @@
 
 extern const VMStateDescription rxf_vmstate;
 
+void rxf_migrate_domain(const char *name, PmemDomain *domain);
+
 #endif

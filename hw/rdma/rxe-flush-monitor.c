@@ -44,11 +44,11 @@ static void rxf_get_counters(Object *obj, Visitor *v, const char *name,
     static const struct {
         enum rxf_counter index;
         const char *name;
-    } counters[RXF_NUM_COUNTERS] = { RXF_COUNTERS(COUNTER) };
+    } counters[] = { RXF_COUNTERS(COUNTER) };
     RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
     QDict *dict = qdict_new();
 
-    for (int i = 0; nic && i < RXF_NUM_COUNTERS; i++) {
+    for (int i = 0; nic && i < ARRAY_SIZE(counters); i++) {
         qdict_put_int(dict, counters[i].name,
                       rxf_nic_counter(nic, counters[i].index));
     }

@@ -11,7 +11,6 @@
 #include "qemu/log.h"
 #include "qemu/module.h"
 #include "qemu/timer.h"
-#include "qemu/units.h"
 #include "system/runstate.h"
 
 #include "hw/rdma/rxe-flush-compat.h"
@@ -149,12 +148,16 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
                    MAX_MIN_TIMEOUT_MS);
         return false;
     }
-    if (s->config.unflushed_limit < 4 * KiB ||
-        s->config.unflushed_limit > PMEM_TRACKER_MAX_LIMIT) {
-        error_setg(errp, "unflushed-limit must be from 4K to 4G");
+    if (!rxf_parse_platform(s, errp)) {
         return false;
     }
-    return rxf_parse_platform(s, errp);
+    if (s->domain->listeners &&
+        s->domain->eadr != (s->config.platform == PMEM_EADR)) {
+        error_setg(errp, "platform=eadr describes the whole VM, so all its "
+                   "devices must have it, or none");
+        return false;
+    }
+    return true;
 }
 
 static void rxf_init_bar(RxfState *s, int bar, MemoryRegion *mr,
@@ -190,6 +193,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
 
+    s->domain = rxf_pmem_domain();
     if (!rxf_check_properties(s, errp) || !rxf_init_pci(s, errp)) {
         return;
     }
@@ -197,7 +201,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     rxf_loop_init(s);
     memcpy(s->config.mac, s->conf.macaddr.a, sizeof(s->config.mac));
     s->config.patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS;
-    s->nic = rxf_nic_new(&s->config, rxf_pmem_domain(), &rxf_host_ops, s);
+    s->nic = rxf_nic_new(&s->config, s->domain, &rxf_host_ops, s);
     rxf_nic_set_faults(s->nic, &s->faults);
     rxf_nic_set_paused(s->nic, !runstate_is_running());
     rxf_net_update(s);
@@ -226,10 +230,6 @@ static const Property rxf_properties[] = {
     DEFINE_PROP_BOOL("flush", RxfState, config.flush, true),
     DEFINE_PROP_UINT32("min-timeout-ms", RxfState, min_timeout_ms, 4000),
     DEFINE_PROP_STRING("platform", RxfState, platform_name),
-    DEFINE_PROP_SIZE("unflushed-limit", RxfState, config.unflushed_limit,
-                     128 * MiB),
-    DEFINE_PROP_BOOL("only-flush-persists", RxfState, only_flush_persists,
-                     false),
     DEFINE_PROP_BOOL("mirror-loopback", RxfState, config.mirror_loopback,
                      false),
 };
@@ -242,10 +242,6 @@ static void rxf_describe_properties(ObjectClass *klass)
         "How long a QP waits for a peer that may not be running");
     object_class_property_set_description(klass, "platform",
         "What makes a write durable: strict (the default), ddio-off or eadr");
-    object_class_property_set_description(klass, "unflushed-limit",
-        "How much of an NVDIMM can be unflushed before the oldest persists");
-    object_class_property_set_description(klass, "only-flush-persists",
-        "The guest's CPU persists no remote write, so KVM may lose power");
     object_class_property_set_description(klass, "mirror-loopback",
         "Copy looped-back frames to the netdev, for a capture");
 }

@@ -12,14 +12,22 @@
 #include "qemu/main-loop.h"
 #include "qemu/mmap-alloc.h"
 #include "qemu/timer.h"
-#include "system/cache-writeback.h"
+#include "system/nvmem.h"
+#include "system/qtest.h"
+#include "system/reset.h"
 #include "system/runstate.h"
+#include "system/tcg.h"
 
 #include "hw/rdma/pmem/commit.h"
+#include "hw/rdma/pmem/cpu.h"
 #include "hw/rdma/pmem/power.h"
 #include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-migrate.h"
 #include "hw/rdma/rxe-flush-pmem.h"
 #include "trace.h"
+
+/* How often to ask whether a power failure may go ahead */
+#define FADE_STEP_NS (2 * SCALE_MS)
 
 #define TYPE_RXF_PMEM "rxe-flush-pmem"
 OBJECT_DECLARE_SIMPLE_TYPE(RxfPmem, RXF_PMEM)
@@ -29,7 +37,8 @@ struct RxfPmem {
 
     PmemDomain domain;
     MemoryListener listener;
-    Notifier write_backs;
+    RxfCpus cpus;
+    QEMUTimer *fade_timer;
     QEMUTimer *delay_timer;
     bool may_block;             /* the sync that the timer is for */
 };
@@ -40,6 +49,11 @@ typedef struct RxfBackend {
     AddressSpace as;            /* made for the first power failure */
     struct pmem2_map *map;      /* of a DAX device, only to persist through */
 } RxfBackend;
+
+RxfCpus *rxf_pmem_cpus(PmemDomain *domain)
+{
+    return &container_of(domain, RxfPmem, domain)->cpus;
+}
 
 PmemRegion *rxf_pmem_find(PmemDomain *domain, MemoryRegion *mr)
 {
@@ -107,29 +121,19 @@ static void rxf_pmem_region_add(MemoryListener *listener,
     RxfPmem *pmem = container_of(listener, RxfPmem, listener);
     MemoryRegion *mr = section->mr;
     RxfBackend *backend;
+    PmemRegion *region;
 
     if (section->nonvolatile && memory_region_is_ram(mr) &&
         !rxf_pmem_find(&pmem->domain, mr)) {
         backend = g_new0(RxfBackend, 1);
         backend->mr = mr;
         memory_region_ref(mr);
-        pmem_add_region(&pmem->domain, memory_region_name(mr),
-                        memory_region_get_ram_ptr(mr), memory_region_size(mr),
-                        rxf_pmem_examine(backend), backend);
-    }
-}
-
-static void rxf_pmem_written_back(Notifier *notifier, void *data)
-{
-    RxfPmem *pmem = container_of(notifier, RxfPmem, write_backs);
-    CacheWriteback *line = data;
-
-    PMEM_FOREACH_REGION(region, &pmem->domain) {
-        uint64_t offset = (uintptr_t)line->host - (uintptr_t)region->memory;
-
-        if (offset < region->size) {
-            pmem_tracker_write_back(region->tracker, offset, line->len);
-        }
+        region = pmem_add_region(&pmem->domain, memory_region_name(mr),
+                                 memory_region_get_ram_ptr(mr),
+                                 memory_region_size(mr),
+                                 rxf_pmem_examine(backend), backend);
+        nvmem_watch(memory_region_get_ram_addr(mr), (void *)region->memory,
+                    region->size, region);
     }
 }
 
@@ -190,34 +194,50 @@ static void rxf_pmem_submit(void *opaque, bool may_block, int64_t delay_ns)
     }
 }
 
-static void rxf_pmem_cut(void *opaque)
+/* The armed failure that was under way keeps its cause */
+void rxf_pmem_fail(PmemDomain *domain)
 {
-    PmemDomain *domain = opaque;
+    timer_del(container_of(domain, RxfPmem, domain)->fade_timer);
+    pmem_power_halt(domain);
+    vm_stop(RUN_STATE_PAUSED);
+    pmem_power_cut(domain);
+    trace_rxf_power_fail(domain->power->cause, domain->power->seed,
+                         domain->power->report.bytes);
+}
 
-    if (domain->power->halted) {
-        vm_stop(RUN_STATE_PAUSED);
-        pmem_power_cut(domain);
-        trace_rxf_power_fail(domain->power->cause, domain->power->seed,
-                             domain->power->report.bytes);
+static void rxf_pmem_fade(void *opaque)
+{
+    RxfPmem *pmem = opaque;
+
+    if (qtest_enabled() ||
+        pmem_power_is_at_rest(&pmem->domain,
+                              rxf_cpus_progress_ns(&pmem->cpus))) {
+        rxf_pmem_fail(&pmem->domain);
+    } else {
+        timer_mod_ns(pmem->fade_timer,
+                     qemu_clock_get_ns(QEMU_CLOCK_REALTIME) + FADE_STEP_NS);
     }
 }
 
-void rxf_pmem_fail(PmemDomain *domain)
+static void rxf_pmem_halt(void *opaque, bool cpus)
 {
-    pmem_power_halt(domain, PMEM_ON_REQUEST);
-    rxf_pmem_cut(domain);
-}
+    RxfPmem *pmem = opaque;
 
-/* A NIC is on the stack, perhaps in a vCPU, so the VM stops a bit later */
-static void rxf_pmem_halt(void *opaque)
-{
-    aio_bh_schedule_oneshot(qemu_get_aio_context(), rxf_pmem_cut,
-                            &RXF_PMEM(opaque)->domain);
+    BQL_LOCK_GUARD();
+    /* A request may have come first */
+    if (!pmem->domain.power->failing) {
+        return;
+    }
+    if (cpus) {
+        rxf_cpus_pause();
+    }
+    rxf_cpus_progress_ns(&pmem->cpus);
+    timer_mod_ns(pmem->fade_timer, 0);
 }
 
 /* Through an address space, so that migration and TCG notice the change */
-static void rxf_pmem_restore(void *opaque, PmemRegion *region, uint64_t offset,
-                             const void *buf, size_t len)
+static void rxf_pmem_store(void *opaque, PmemRegion *region, uint64_t offset,
+                           const void *buf, size_t len)
 {
     RxfBackend *backend = region->opaque;
 
@@ -227,20 +247,41 @@ static void rxf_pmem_restore(void *opaque, PmemRegion *region, uint64_t offset,
     address_space_write(&backend->as, offset, MEMTXATTRS_UNSPECIFIED, buf, len);
 }
 
+static void rxf_pmem_complain(void *opaque, const char *trouble)
+{
+    error_report("rxe-flush: %s", trouble);
+}
+
+/* What can be read after a reset is in no cache */
+static void rxf_pmem_reset(void *domain)
+{
+    /* It must not save what a failure that is under way is about to lose */
+    if (!((PmemDomain *)domain)->power->failing) {
+        pmem_cpus_write_back_all(domain);
+    }
+}
+
 static void rxf_pmem_start(RxfPmem *pmem)
 {
     static const PmemHostOps ops = {
-        rxf_pmem_persist, rxf_pmem_submit, rxf_pmem_halt, rxf_pmem_restore,
+        rxf_pmem_persist, rxf_pmem_submit, rxf_pmem_halt, rxf_pmem_store,
+        rxf_pmem_complain,
     };
 
-    pmem->domain = (PmemDomain) { .ops = &ops, .opaque = pmem };
+    pmem->domain = (PmemDomain) {
+        .ops = &ops,
+        .opaque = pmem,
+        .blind = !tcg_enabled() && !qtest_enabled(),
+    };
     pmem_power_init(&pmem->domain);
+    rxf_cpus_init(&pmem->cpus, &pmem->domain);
+    pmem->fade_timer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_pmem_fade, pmem);
     pmem->delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_pmem_sync, pmem);
     pmem->listener.name = TYPE_RXF_PMEM;
     pmem->listener.region_add = rxf_pmem_region_add;
     memory_listener_register(&pmem->listener, &address_space_memory);
-    pmem->write_backs.notify = rxf_pmem_written_back;
-    cache_writeback_add_notifier(&pmem->write_backs);
+    qemu_register_reset(rxf_pmem_reset, &pmem->domain);
+    rxf_migrate_domain(TYPE_RXF_PMEM, &pmem->domain);
 }
 
 PmemDomain *rxf_pmem_domain(void)

@@ -6,10 +6,11 @@
 #ifndef HW_RDMA_RXE_FLUSH_PMEM_H
 #define HW_RDMA_RXE_FLUSH_PMEM_H
 
-#include "hw/rdma/pmem/domain.h"
+#include "hw/rdma/rxe-flush-cpu.h"
 
 /* The first call makes it, as a child of the machine */
 PmemDomain *rxf_pmem_domain(void);
+RxfCpus *rxf_pmem_cpus(PmemDomain *domain);
 /* Returns NULL if @mr is not behind an NVDIMM */
 PmemRegion *rxf_pmem_find(PmemDomain *domain, MemoryRegion *mr);
 /* Stops the VM, and takes back what is not durable */

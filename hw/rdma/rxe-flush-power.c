@@ -12,9 +12,7 @@
 #include "qobject/qlist.h"
 #include "qobject/qnull.h"
 #include "qobject/qnum.h"
-#include "system/qtest.h"
 #include "system/runstate.h"
-#include "system/tcg.h"
 
 #include "hw/rdma/pmem/power.h"
 #include "hw/rdma/rxe-flush-monitor.h"
@@ -24,11 +22,15 @@
 static const char *const causes[] = {
     [PMEM_AT_WRITE] = "write",
     [PMEM_AT_FLUSH] = "flush",
+    [PMEM_AT_FENCE] = "fence",
     [PMEM_ON_REQUEST] = "request",
 };
 
 static bool rxf_power_can_fail(Object *obj, Error **errp)
 {
+    PmemDomain *domain = rxf_pmem_domain();
+    PMEM_LOCK_GUARD(domain);
+
     if (!rxf_check_realized(obj, errp)) {
         return false;
     }
@@ -38,17 +40,14 @@ static bool rxf_power_can_fail(Object *obj, Error **errp)
         error_setg(errp, "the VM is being migrated, or has been");
         return false;
     }
-    for (GList *link = rxf_pmem_domain()->listeners; link; link = link->next) {
-        RxfState *s = container_of(link->data, RxfNic,
-                                   pmem.listener)->host.opaque;
-
-        if (!tcg_enabled() && !qtest_enabled() && !s->only_flush_persists &&
-            s->config.platform != PMEM_EADR) {
-            error_setg(errp, "KVM does not report CLWB, CLFLUSHOPT or CLFLUSH, "
-                       "so data that the guest's CPU has persisted would be "
-                       "lost; use TCG, or set only-flush-persists=on");
-            return false;
-        }
+    if (domain->blind && !domain->eadr) {
+        error_setg(errp, "KVM does not report a CPU's stores, write-backs or "
+                   "fences, so no verdict could be right; use TCG");
+        return false;
+    }
+    if (domain->trouble) {
+        error_setg(errp, "%s", domain->trouble);
+        return false;
     }
     return true;
 }
@@ -80,7 +79,26 @@ static void rxf_set_number(Object *obj, Visitor *v, const char *name,
     if (rxf_check_realized(obj, errp) &&
         visit_type_uint64(v, name, &value, errp) &&
         (!value || rxf_power_can_fail(obj, errp))) {
+        PMEM_LOCK_GUARD(rxf_pmem_domain());
+
         *rxf_number(opaque) = value;
+    }
+}
+
+static void rxf_get_spare(Object *obj, Visitor *v, const char *name,
+                          void *opaque, Error **errp)
+{
+    visit_type_size(v, name, &rxf_pmem_domain()->spared, errp);
+}
+
+static void rxf_set_spare(Object *obj, Visitor *v, const char *name,
+                          void *opaque, Error **errp)
+{
+    uint64_t bytes;
+
+    if (rxf_check_realized(obj, errp) &&
+        visit_type_size(v, name, &bytes, errp)) {
+        pmem_spare(rxf_pmem_domain(), bytes);
     }
 }
 
@@ -96,23 +114,68 @@ static void rxf_get_points(Object *obj, Visitor *v, const char *name,
     rxf_visit_result(v, name, QOBJECT(dict), errp);
 }
 
+static void rxf_get_history(Object *obj, Visitor *v, const char *name,
+                            void *opaque, Error **errp)
+{
+    PmemDomain *domain = rxf_pmem_domain();
+    QDict *dict = qdict_new();
+    PMEM_LOCK_GUARD(domain);
+
+    for (int kind = 0; kind < PMEM_NUM_POINTS; kind++) {
+        GArray *survey = domain->power->survey[kind];
+        QList *list = qlist_new();
+
+        for (unsigned i = 0; i < survey->len; i++) {
+            qlist_append_int(list, g_array_index(survey, uint64_t, i));
+        }
+        qdict_put(dict, causes[kind], list);
+    }
+    rxf_visit_result(v, name, QOBJECT(dict), errp);
+}
+
+static QDict *rxf_describe_range(const PmemLostRange *range)
+{
+    static const char *const lacks[] = {
+        [PMEM_LACKS_FLUSH] = "flush",
+        [PMEM_LACKS_WRITE_BACK] = "write-back",
+        [PMEM_LACKS_FENCE] = "fence",
+    };
+    PmemWriter writer = range->loss.writer;
+    QDict *dict = qdict_new();
+
+    qdict_put_str(dict, "memdev", range->region->name);
+    qdict_put_int(dict, "offset", range->loss.offset);
+    qdict_put_int(dict, "length", range->loss.len);
+    qdict_put_str(dict, "lacks", lacks[range->loss.lack]);
+    if (writer.kind == PMEM_BY_QP) {
+        qdict_put_str(dict, "writer", "qp");
+        qdict_put_int(dict, "qp", writer.id);
+        qdict_put_int(dict, "key", writer.key);
+    } else if (writer.kind == PMEM_BY_DEVICE) {
+        qdict_put_str(dict, "writer", "device");
+    } else {
+        qdict_put_str(dict, "writer", "cpu");
+        qdict_put_int(dict, "cpu", writer.id);
+    }
+    return dict;
+}
+
 static QDict *rxf_describe_report(const PmemReport *report)
 {
     QDict *dict = qdict_new();
-    QList *ranges = qlist_new();
+    QList *ranges;
 
-    for (unsigned i = 0; i < report->listed->len; i++) {
-        PmemLostRange *range = &g_array_index(report->listed, PmemLostRange, i);
-        QDict *entry = qdict_new();
-
-        qdict_put_str(entry, "memdev", range->region->name);
-        qdict_put_int(entry, "offset", range->loss.offset);
-        qdict_put_int(entry, "length", range->loss.len);
-        qdict_put_int(entry, "qp", range->loss.qpn);
-        qdict_put_int(entry, "key", range->loss.key);
-        qlist_append(ranges, entry);
-    }
     qdict_put_str(dict, "cause", causes[report->cause]);
+    if (report->trouble) {
+        qdict_put_str(dict, "error", report->trouble);
+        return dict;
+    }
+    ranges = qlist_new();
+    for (unsigned i = 0; i < report->listed->len; i++) {
+        qlist_append(ranges, rxf_describe_range(&g_array_index(report->listed,
+                                                               PmemLostRange,
+                                                               i)));
+    }
     qdict_put(dict, "seed", qnum_from_uint(report->seed));
     qdict_put_int(dict, "lost-bytes", report->bytes);
     qdict_put_int(dict, "lost-ranges", report->ranges);
@@ -145,15 +208,24 @@ void rxf_power_class_init(ObjectClass *klass)
     object_class_property_set_description(klass, "power-fail",
         "Stop the VM and take back what is not durable (QMP only)");
     rxf_add_number(klass, "power-fail-seed", offsetof(PmemPower, seed),
-        "If not 0, chooses words that survive a power failure (QMP only)");
+        "If not 0, chooses lines that survive a power failure (QMP only)");
     rxf_add_number(klass, "power-fail-at-write",
         offsetof(PmemPower, left[PMEM_AT_WRITE]),
         "Fail after the Nth write to pmem from now (QMP only)");
     rxf_add_number(klass, "power-fail-at-flush",
         offsetof(PmemPower, left[PMEM_AT_FLUSH]),
         "Fail before the Nth persistent flush from now (QMP only)");
+    rxf_add_number(klass, "power-fail-at-fence",
+        offsetof(PmemPower, left[PMEM_AT_FENCE]),
+        "Fail before the Nth fence from now that would persist (QMP only)");
+    object_class_property_add(klass, "power-fail-spare", "size", rxf_get_spare,
+                              rxf_set_spare, NULL, NULL);
+    object_class_property_set_description(klass, "power-fail-spare",
+        "Bytes at the start of each NVDIMM that are never lost (QMP only)");
     rxf_add_result(klass, "power-fail-points", rxf_get_points,
-                   "The writes and flushes so far");
+                   "The writes, flushes and fences so far");
+    rxf_add_result(klass, "power-fail-history", rxf_get_history,
+                   "How many lines were volatile at each of those");
     rxf_add_result(klass, "power-fail-report", rxf_get_report,
                    "What the last power failure lost");
 }

@@ -26,11 +26,11 @@ struct RxfState {
     RxfConfig config;
     uint32_t min_timeout_ms;
     char *platform_name;
-    bool only_flush_persists;
     RxfFaults faults;
     bool fault_link_down;
 
     /* rxe-flush-pci.c */
+    PmemDomain *domain;
     RxfNic *nic;
     MemoryRegion regs;
     MemoryRegion doorbells;

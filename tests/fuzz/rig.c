@@ -162,7 +162,7 @@ void rig_free(Rig *rig)
     rxf_nic_reset(rig->nic);
     watch_audit_empty(rig);
     host_cut_power(rig->host, 0);
-    g_assert_cmpuint(pmem_tracker_unflushed(rig->host->region->tracker), ==, 0);
+    g_assert_cmpuint(pmem_unflushed(&rig->host->domain), ==, 0);
     world_free(rig->world);
     g_free(rig);
 }

@@ -4,7 +4,7 @@
  */
 
 #include "fuzz.h"
-#include "hw/rdma/pmem/power.h"
+#include "hw/rdma/pmem/cpu.h"
 
 /* After a step. Longer work goes on behind the following steps. */
 #define MAX_RUNS 2
@@ -195,13 +195,23 @@ static void step_wait(Rig *rig, const Step *step)
     }
 }
 
-/* Ends a sync, in failure with STEP_OTHER. A CPU writes back length bytes. */
+/* Ends a sync, in failure with STEP_OTHER. A CPU acts on some pmem first. */
 static void step_sync(Rig *rig, const Step *step)
 {
     uint64_t offset = step->offset % RIG_PMEM_SIZE;
+    PmemExtent extent = { rig->host->region, offset,
+                          offset + MIN(step->length, RIG_PMEM_SIZE - offset) };
+    PmemDomain *domain = &rig->host->domain;
+    PmemCpu cpu = { .index = step->object % 2 };
 
-    pmem_tracker_write_back(rig->host->region->tracker, offset,
-                            MIN(step->length, RIG_PMEM_SIZE - offset));
+    if (step->opcode & 1) {
+        pmem_cpu_store(domain, cpu, extent, step->opcode & 2);
+    } else if (step->opcode & 2) {
+        pmem_cpu_write_back(domain, cpu, extent);
+    }
+    if (step->opcode & 4) {
+        pmem_cpu_fence(domain, cpu);
+    }
     if (host_is_syncing(rig->host)) {
         host_finish_sync(rig->host, !(step->flags & STEP_OTHER));
     }

@@ -387,8 +387,7 @@ void watch_audit(Rig *rig)
     g_assert_cmpuint(rig->verbs->fetched_sends, ==, fetched);
     g_assert_cmpuint(nic->depth, ==, 0);
     g_assert_cmpuint(nic->transport.port.tx.len, ==, 0);
-    g_assert_cmpuint(pmem_tracker_unflushed(rig->host->region->tracker), <=,
-                     3 * RIG_PMEM_SIZE);
+    g_assert_cmpuint(pmem_unflushed(&rig->host->domain), <=, RIG_PMEM_SIZE);
     note_gauges(rig);
 }
 

@@ -154,7 +154,7 @@ class Device(LauncherTest):
                 ("--device-option", "flush=maybe", "'on' or 'off'"),
                 ("--device-option", "flush=on,id=x", "'on' or 'off'"),
                 ("--device-option", "0:platform=adr", "platform is 'adr'"),
-                ("--device-option", "unflushed-limit=1", "from 4K to 4G"),
+                ("--device-option", "min-timeout-ms=4000000", "at most"),
                 ("--device-option", "power-fail=on", "power-fail: this"),
                 ("--fault", "loss=1%", "unknown fault 'loss'; choose from "
                  "corrupt, delay, drop, duplicate, link-down, nth"),

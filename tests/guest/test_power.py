@@ -117,11 +117,10 @@ class Kvm(unittest.TestCase):
         for name, value in (("power-fail", True), ("power-fail-at-write", 1),
                             ("power-fail-at-flush", 1)):
             self.assertRegex(self.set("", name, value)["error"]["desc"],
-                             "KVM does not report CLWB.*only-flush-persists")
+                             "KVM does not report.*use TCG")
 
     def test_allowed_if_write_backs_do_not_matter(self):
-        for device in (",only-flush-persists=on", ",platform=eadr"):
-            self.assertIn("return", self.set(device, "power-fail", True))
+        self.assertIn("return", self.set(",platform=eadr", "power-fail", True))
 
 
 class Run(test_launcher.LauncherTest):

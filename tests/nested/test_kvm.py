@@ -90,8 +90,8 @@ class Kvm(unittest.TestCase):
                                "power-fail-at-flush 1")
         self.assertEqual(len(errors), 3, errors)
         for error in errors:
-            self.assertIn("KVM does not report CLWB", error)
+            self.assertIn("KVM does not report", error)
 
     def test_power_fails_if_write_backs_do_not_matter(self):
-        for device in (",only-flush-persists=on", ",platform=eadr"):
-            self.assertEqual(self.refusals(device, "power-fail true"), [])
+        self.assertEqual(self.refusals(",platform=eadr", "power-fail true"),
+                         [])

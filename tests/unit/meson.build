@@ -2,7 +2,8 @@
 
 harness = declare_dependency(
   link_with: static_library('harness', test_driver_sources,
-                            'harness/host.c', 'harness/pair.c',
+                            'harness/board.c', 'harness/host.c',
+                            'harness/pair.c',
                             'harness/peer.c', 'harness/pmem.c',
                             'harness/stream.c', 'harness/world.c',
                             dependencies: roce),
@@ -10,7 +11,7 @@ harness = declare_dependency(
 
 foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
-  'retry', 'responder', 'limits', 'busy', 'fault', 'tracker', 'migrate',
+  'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
   'order', 'silence', 'port',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',

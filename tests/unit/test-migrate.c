@@ -167,6 +167,7 @@ static void test_other_versions_and_devices(void)
 {
     HostConfig off = pair_config();
     g_autoptr(GByteArray) state = NULL;
+    g_autoptr(GByteArray) domain = NULL;
     g_autoptr(Pair) p = NULL;
 
     off.nic.flush = false;
@@ -174,7 +175,8 @@ static void test_other_versions_and_devices(void)
     state = host_save(p->a.host);
     g_assert_nonnull(strstr(host_load(p->b.host, state->data, state->len),
                             "flush property"));
-    state->data[3]++;
+    domain = stream_save(migrate_domain, &p->a.host->domain);
+    state->data[domain->len + 3]++;
     g_assert_nonnull(strstr(host_load(p->a.host, state->data, state->len),
                             "format"));
 }

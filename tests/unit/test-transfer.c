@@ -242,8 +242,7 @@ static void test_flush_levels_and_placements(void)
     pair_do(p, wr, RXF_WC_SUCCESS);
     pair_do(p, pair_flush(p, 3, 0, 0), RXF_WC_SUCCESS);
     assert_counter(&p->b, GLOBAL_FLUSHES, 1);
-    g_assert_cmpuint(pmem_tracker_unflushed(p->b.host->region->tracker), ==,
-                     10000);
+    g_assert_cmpuint(pmem_unflushed(&p->b.host->domain), ==, 10000);
 
     /* The whole region, whatever the range says */
     wr = pair_flush(p, 4, PMEM_SIZE, UINT32_MAX);

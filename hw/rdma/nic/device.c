@@ -77,7 +77,7 @@ void rxf_leave(RxfNic *nic)
 void rxf_nic_set_paused(RxfNic *nic, bool paused)
 {
     rxf_enter(nic);
-    nic->host.paused = paused;
+    nic->host.paused = paused || pmem_client_has_halted(&nic->pmem);
     nic->timer = RXF_NEVER;
     rxf_leave(nic);
 }
@@ -101,6 +101,7 @@ void rxf_device_reset(RxfNic *nic)
 
     nic->host.paused = true;
     roce_transport_reset(&nic->transport);
+    pmem_unread_forget(&nic->pmem.unread, 0);
     nic->host.paused = was_paused;
     nic->fatal = false;
     nic->irqs = 0;
@@ -108,6 +109,6 @@ void rxf_device_reset(RxfNic *nic)
 
 uint64_t rxf_nic_counter(const RxfNic *nic, enum rxf_counter counter)
 {
-    return nic->host.counters[counter] +
-           pmem_counter(nic->pmem.domain, counter);
+    return counter == RXF_CNT_UNFLUSHED_BYTES ? pmem_unflushed(nic->pmem.domain)
+                                              : nic->host.counters[counter];
 }

@@ -48,9 +48,13 @@ RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
     nic->timer = RXF_NEVER;
     memcpy(nic->own_mac, config->mac, ROCE_MAC_LEN);
     nic->pmem = (PmemClient) {
-        { persisted, halted, lost_power }, domain, &nic->host, config->platform,
-        config->unflushed_limit,
+        .listener = { persisted, halted, lost_power },
+        .domain = domain,
+        .host = &nic->host,
+        .platform = config->platform,
     };
+    pmem_unread_init(&nic->pmem.unread, domain);
+    domain->eadr = config->platform == PMEM_EADR;
     pmem_listen(domain, &nic->pmem.listener, true);
 
     transport->verbs.host = transport->port.host = &nic->host;
@@ -69,6 +73,7 @@ void rxf_nic_free(RxfNic *nic)
     pmem_commit_forget(nic->pmem.domain, &nic->pmem.listener);
     pmem_listen(nic->pmem.domain, &nic->pmem.listener, false);
     roce_transport_cleanup(&nic->transport);
+    pmem_unread_cleanup(&nic->pmem.unread);
     g_free(nic);
 }
 

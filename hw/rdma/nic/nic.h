@@ -13,8 +13,7 @@
 typedef struct RxfConfig {
     uint8_t mac[ROCE_MAC_LEN];
     bool flush;                 /* offer and execute FLUSH */
-    PmemPlatform platform;
-    uint64_t unflushed_limit;
+    PmemPlatform platform;      /* eADR is for all NICs of a VM, or none */
     bool mirror_loopback;       /* frames to itself go on the wire as well */
     int64_t patience_ns;        /* for a peer that may not be running */
 } RxfConfig;

@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_PMEM_CLIENT_H
 #define HW_RDMA_PMEM_CLIENT_H
 
-#include "hw/rdma/pmem/domain.h"
+#include "hw/rdma/pmem/unread.h"
 
 /* What makes a write durable, besides FLUSH and a CPU's write-back */
 typedef enum PmemPlatform {
@@ -21,8 +21,11 @@ typedef struct PmemClient {
     PmemDomain *domain;
     RxfHost *host;
     PmemPlatform platform;
-    uint64_t unflushed_limit;
+    PmemUnread unread;
 } PmemClient;
+
+/* From then on, no request may seem to have completed */
+bool pmem_client_has_halted(const PmemClient *client);
 
 /* DMA for a request, into pmem or not */
 bool pmem_client_write(PmemClient *client, uint64_t addr, const void *buf,

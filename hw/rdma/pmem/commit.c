@@ -3,6 +3,7 @@
  * Group commit
  */
 
+#include "hw/rdma/pmem/claims.h"
 #include "hw/rdma/pmem/commit.h"
 
 /* Past this many in a batch, an extent is widened instead */
@@ -14,20 +15,18 @@ typedef struct Waiter {
 } Waiter;
 
 struct PmemCommit {
-    GArray *extents;
+    GArray *claims;
+    GArray *extents;            /* to sync: they cover the claims */
     GArray *waiters;
     bool may_block;
     int64_t delay_ns;
 };
 
-#define FOREACH(type, item, array) \
-    for (type *item = (type *)(array)->data; \
-         item && item < (type *)(array)->data + (array)->len; item++)
-
 static PmemCommit *gathering(PmemDomain *domain)
 {
     if (!domain->gathering) {
         domain->gathering = g_new0(PmemCommit, 1);
+        domain->gathering->claims = pmem_claims_new();
         domain->gathering->extents = g_array_new(0, 0, sizeof(PmemExtent));
         domain->gathering->waiters = g_array_new(0, 0, sizeof(Waiter));
     }
@@ -36,6 +35,7 @@ static PmemCommit *gathering(PmemDomain *domain)
 
 static void free_batch(PmemCommit *batch)
 {
+    g_array_unref(batch->claims);
     g_array_unref(batch->extents);
     g_array_unref(batch->waiters);
     g_free(batch);
@@ -52,9 +52,16 @@ void pmem_commit_add(PmemDomain *domain, PmemExtent extent)
     PmemCommit *batch = gathering(domain);
     PmemMedium medium = extent.region->medium;
 
+    g_mutex_lock(&domain->lock);
+    pmem_claim(batch->claims, extent, PMEM_SYNC);
+    g_mutex_unlock(&domain->lock);
+    /* Memory that has no medium is durable in the model alone */
+    if (!medium) {
+        return;
+    }
     batch->may_block |= medium != PMEM_TMPFS;
     if (medium != PMEM_DEVICE || batch->extents->len >= MAX_EXTENTS) {
-        FOREACH(PmemExtent, other, batch->extents) {
+        PMEM_FOREACH(PmemExtent, other, batch->extents) {
             if (other->region == extent.region) {
                 other->start = MIN(other->start, extent.start);
                 other->end = MAX(other->end, extent.end);
@@ -83,15 +90,12 @@ void pmem_commit_start(PmemDomain *domain)
         return;
     }
     domain->syncing = g_steal_pointer(&domain->gathering);
-    PMEM_FOREACH_REGION(region, domain) {
-        pmem_tracker_sync_start(region->tracker);
-    }
     domain->ops->submit(domain->opaque, batch->may_block, batch->delay_ns);
 }
 
 int pmem_commit_work(PmemDomain *domain)
 {
-    FOREACH(PmemExtent, extent, domain->syncing->extents) {
+    PMEM_FOREACH(PmemExtent, extent, domain->syncing->extents) {
         int ret = domain->ops->persist(domain->opaque, extent);
 
         if (ret) {
@@ -103,7 +107,7 @@ int pmem_commit_work(PmemDomain *domain)
 
 static void finish(PmemCommit *batch, bool durable)
 {
-    FOREACH(Waiter, waiter, batch->waiters) {
+    PMEM_FOREACH(Waiter, waiter, batch->waiters) {
         if (waiter->listener) {
             waiter->listener->persisted(waiter->listener, waiter->ticket,
                                         durable);
@@ -112,12 +116,29 @@ static void finish(PmemCommit *batch, bool durable)
     free_batch(batch);
 }
 
+static void settle(PmemDomain *domain, PmemCommit *batch, bool durable)
+{
+    PMEM_LOCK_GUARD(domain);
+
+    if (batch) {
+        pmem_claims_settle(batch->claims, PMEM_SYNC, durable);
+    }
+}
+
+void pmem_commit_void(PmemDomain *domain)
+{
+    settle(domain, domain->syncing, false);
+    settle(domain, domain->gathering, false);
+}
+
 void pmem_commit_done(PmemDomain *domain, int ret)
 {
-    PMEM_FOREACH_REGION(region, domain) {
-        pmem_tracker_sync_done(region->tracker, !ret);
+    if (ret) {
+        pmem_commit_void(domain);
+    } else {
+        settle(domain, domain->syncing, true);
     }
-    FOREACH(PmemExtent, extent, domain->syncing->extents) {
+    PMEM_FOREACH(PmemExtent, extent, domain->syncing->extents) {
         if (ret) {
             pmem_region_fail(extent->region);
         }
@@ -133,7 +154,7 @@ void pmem_commit_done(PmemDomain *domain, int ret)
 static void forget(PmemCommit *batch, PmemListener *listener)
 {
     if (batch) {
-        FOREACH(Waiter, waiter, batch->waiters) {
+        PMEM_FOREACH(Waiter, waiter, batch->waiters) {
             if (waiter->listener == listener) {
                 waiter->listener = NULL;
             }
@@ -149,7 +170,7 @@ void pmem_commit_forget(PmemDomain *domain, PmemListener *listener)
 
 static bool overlaps(const PmemCommit *batch, PmemExtent extent)
 {
-    FOREACH(PmemExtent, other, batch->extents) {
+    PMEM_FOREACH(PmemExtent, other, batch->extents) {
         if (other->region == extent.region && other->start < extent.end &&
             extent.start < other->end) {
             return true;
@@ -162,4 +183,13 @@ bool pmem_commit_awaits(const PmemDomain *domain, PmemExtent extent)
 {
     return (domain->gathering && overlaps(domain->gathering, extent)) ||
            (domain->syncing && overlaps(domain->syncing, extent));
+}
+
+GArray *pmem_commit_claims(const PmemDomain *domain, unsigned nth)
+{
+    PmemCommit *batches[] = { domain->syncing, domain->gathering };
+
+    nth += !domain->syncing;
+    return nth < G_N_ELEMENTS(batches) && batches[nth] ? batches[nth]->claims
+                                                       : NULL;
 }

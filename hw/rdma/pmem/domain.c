@@ -10,10 +10,12 @@ PmemRegion *pmem_add_region(PmemDomain *domain, const char *name,
                             PmemMedium medium, void *opaque)
 {
     PmemRegion *region = g_new(PmemRegion, 1);
+    PMEM_LOCK_GUARD(domain);
 
     *region = (PmemRegion) {
-        domain->regions, name, memory, size, medium, opaque,
-        pmem_tracker_new(memory, size), false,
+        domain->regions, domain->regions ? domain->regions->number + 1 : 0,
+        name, memory, size, medium, opaque, pmem_tracker_new(memory, size),
+        false,
     };
     domain->regions = region;
     return region;
@@ -27,12 +29,57 @@ void pmem_free_regions(PmemDomain *domain)
         domain->regions = region->next;
         pmem_tracker_free(region->tracker);
     }
+    g_free(domain->trouble);
 }
 
 void pmem_listen(PmemDomain *domain, PmemListener *listener, bool listens)
 {
     domain->listeners = listens ? g_list_append(domain->listeners, listener)
                                 : g_list_remove(domain->listeners, listener);
+}
+
+void pmem_write_back_all(PmemDomain *domain)
+{
+    PMEM_FOREACH_REGION(region, domain) {
+        pmem_tracker_clear(region->tracker);
+    }
+    g_clear_pointer(&domain->trouble, g_free);
+}
+
+void pmem_give_up(PmemDomain *domain, const char *why)
+{
+    pmem_write_back_all(domain);
+    domain->trouble = g_strdup_printf("unflushed writes are not being tracked, "
+                                      "so the power cannot fail: %s", why);
+    domain->ops->complain(domain->opaque, domain->trouble);
+}
+
+void pmem_track(PmemDomain *domain, PmemExtent extent, PmemWriter writer)
+{
+    PmemTracker *tracker = extent.region->tracker;
+    uint64_t start = MAX(extent.start, domain->spared);
+    RxfError err;
+
+    if (domain->blind || domain->trouble || start >= extent.end) {
+        return;
+    }
+    domain->activity++;
+    /* eADR does not save what waits in a write-combining buffer */
+    if (domain->eadr && writer.kind != PMEM_BY_STREAM) {
+        pmem_tracker_write_back(tracker, start, extent.end);
+    } else if (!pmem_tracker_write(tracker, start, extent.end, writer, &err)) {
+        pmem_give_up(domain, err.text);
+    }
+}
+
+void pmem_spare(PmemDomain *domain, uint64_t bytes)
+{
+    PMEM_LOCK_GUARD(domain);
+
+    domain->spared = bytes;
+    PMEM_FOREACH_REGION(region, domain) {
+        pmem_tracker_write_back(region->tracker, 0, MIN(bytes, region->size));
+    }
 }
 
 void pmem_region_fail(PmemRegion *region)
@@ -55,16 +102,13 @@ int pmem_persist_all(PmemDomain *domain)
     return result;
 }
 
-uint64_t pmem_counter(const PmemDomain *domain, enum rxf_counter counter)
+uint64_t pmem_unflushed(PmemDomain *domain)
 {
     uint64_t sum = 0;
+    PMEM_LOCK_GUARD(domain);
 
     PMEM_FOREACH_REGION(region, domain) {
-        if (counter == RXF_CNT_UNFLUSHED_BYTES) {
-            sum += pmem_tracker_unflushed(region->tracker);
-        } else if (counter == RXF_CNT_EVICTED_BYTES) {
-            sum += pmem_tracker_evicted(region->tracker);
-        }
+        sum += pmem_tracker_bytes(region->tracker);
     }
     return sum;
 }

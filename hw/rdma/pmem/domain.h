@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The persistence domain: a VM's NVDIMMs, which all its NICs share
+ *
+ * CPUs come here from their own threads, so a lock guards the trackers and what
+ * else they touch. It is not held while a NIC is called.
  */
 
 #ifndef HW_RDMA_PMEM_DOMAIN_H
@@ -23,6 +26,7 @@ typedef enum PmemMedium {
 /* One NVDIMM. Those cannot be unplugged. */
 struct PmemRegion {
     PmemRegion *next;
+    unsigned number;
     const char *name;
     const uint8_t *memory;
     uint64_t size;
@@ -45,10 +49,15 @@ typedef struct PmemHostOps {
      * and then for pmem_commit_done(). It may call them itself.
      */
     void (*submit)(void *opaque, bool may_block, int64_t delay_ns);
-    /* Asks to stop the VM, and then for pmem_power_cut() */
-    void (*halt)(void *opaque);
-    void (*restore)(void *opaque, PmemRegion *region, uint64_t offset,
-                    const void *buf, size_t len);
+    /*
+     * The NICs have halted, or else the CPUs are to. When the other side has
+     * come to rest too, the host stops the VM and calls pmem_power_cut().
+     */
+    void (*halt)(void *opaque, bool cpus);
+    /* These two are called with the lock held. The first is not tracked. */
+    void (*store)(void *opaque, PmemRegion *region, uint64_t offset,
+                  const void *buf, size_t len);
+    void (*complain)(void *opaque, const char *trouble);
 } PmemHostOps;
 
 /* What the domain tells a NIC */
@@ -66,7 +75,15 @@ typedef struct PmemDomain {
     void *opaque;
     PmemRegion *regions;
     GList *listeners;
+    GMutex lock;
+    bool blind;                 /* the host cannot see what CPUs do */
+    bool eadr;                  /* caches are saved when the power fails */
+    uint64_t spared;            /* where tracking begins, in each region */
+    uint64_t activity;          /* grows with each write and write-back */
+    char *trouble;              /* why tracking has stopped, or NULL */
 
+    /* cpu.c */
+    GArray *threads;
     /* commit.c */
     PmemCommit *gathering;
     PmemCommit *syncing;
@@ -77,6 +94,10 @@ typedef struct PmemDomain {
 #define PMEM_FOREACH_REGION(region, domain) \
     for (PmemRegion *region = (domain)->regions; region; region = region->next)
 
+#define PMEM_LOCK_GUARD(domain) \
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = \
+        g_mutex_locker_new(&(domain)->lock)
+
 /* @memory is only read, and it and @name must last */
 PmemRegion *pmem_add_region(PmemDomain *domain, const char *name,
                             const void *memory, uint64_t size,
@@ -84,11 +105,19 @@ PmemRegion *pmem_add_region(PmemDomain *domain, const char *name,
 void pmem_free_regions(PmemDomain *domain);
 void pmem_listen(PmemDomain *domain, PmemListener *listener, bool listens);
 
+/* These three need the lock. The first comes before the write. */
+void pmem_track(PmemDomain *domain, PmemExtent extent, PmemWriter writer);
+/* Rather than lie, it tracks nothing until all has been written back */
+void pmem_give_up(PmemDomain *domain, const char *why);
+void pmem_write_back_all(PmemDomain *domain);
+
+void pmem_spare(PmemDomain *domain, uint64_t bytes);
+
 /* After a failure, the kernel counts lost pages as clean: a retry would lie */
 void pmem_region_fail(PmemRegion *region);
 /* Blocks. It is for contents that the host itself has replaced. */
 int pmem_persist_all(PmemDomain *domain);
-uint64_t pmem_counter(const PmemDomain *domain, enum rxf_counter counter);
+uint64_t pmem_unflushed(PmemDomain *domain);
 
 static inline bool pmem_region_is_durable(const PmemRegion *region)
 {

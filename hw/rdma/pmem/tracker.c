@@ -1,528 +1,386 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The undo log behind a power failure
- *
- * For each word it keeps what was there before the oldest unpersisted write,
- * and what the newest left. A word that no longer holds the latter has been
- * stored to by a CPU, and is not ours to take back.
- *
- * The log has three layers, each lying on the one before. A flush moves bytes
- * from the top to the middle, and a sync takes the middle to the bottom. So a
- * write that races a flush is undone only as far as what was flushed.
+ * Which lines are volatile
  */
 
-#include <endian.h>
-#include <glib.h>
-#include <string.h>
-
-#include "hw/rdma/base/random.h"
+#include "hw/rdma/pmem/pool.h"
 #include "hw/rdma/pmem/tracker.h"
 
-#define WORD    sizeof(uint64_t)
-#define WORDS   (PMEM_TRACKER_CHUNK / WORD)
+#define LEAF_PAGES 512
 
-/* The images and the mask are in memory's byte order */
-typedef struct Word {
-    uint64_t before;
-    uint64_t after;
-    uint64_t mask;              /* 0xff for each byte that is tracked */
-    uint32_t qpn;
-    uint32_t key;
-} Word;
-
-typedef struct Chunk {
-    uint64_t index;
-    GList link;
-    uint32_t bytes;
-    Word words[WORDS];
-} Chunk;
-
-typedef struct Layer {
-    GHashTable *chunks;
-    GQueue order;               /* the least recently written first */
-} Layer;
-
-enum { SYNCING, CLAIMED, VOLATILE, NUM_LAYERS };
+typedef struct Leaf {
+    unsigned dirty;             /* pages */
+    PmemPage pages[LEAF_PAGES];
+} Leaf;
 
 struct PmemTracker {
     const uint8_t *memory;
-    uint64_t size;
-    Layer layers[NUM_LAYERS];
-    bool by_qp;                 /* some write has been */
-    uint64_t unflushed;
-    uint64_t evicted;
+    uint64_t num_pages;
+    Leaf **leaves;
+    PmemPool *pool;
+    PmemHistory *history;
+    uint64_t bytes, lines;
+    GArray *unsent;             /* page numbers; NULL unless it is sending */
 };
+
+#define FOREACH_DIRTY_PAGE(page, index, t, start, end) \
+    for (uint64_t index = (start) / PMEM_PAGE; (start) < (end) && \
+         (page = next_page(t, &index, ((end) - 1) / PMEM_PAGE + 1)); index++)
 
 PmemTracker *pmem_tracker_new(const void *memory, uint64_t size)
 {
     PmemTracker *t = g_new0(PmemTracker, 1);
 
     t->memory = memory;
-    t->size = size;
-    for (int i = 0; i < NUM_LAYERS; i++) {
-        t->layers[i].chunks = g_hash_table_new(g_int64_hash, g_int64_equal);
-    }
+    t->num_pages = (size + PMEM_PAGE - 1) / PMEM_PAGE;
+    t->leaves = g_new0(Leaf *, t->num_pages / LEAF_PAGES + 1);
+    t->pool = pmem_pool_new(sizeof(PmemUndo));
+    t->history = g_new0(PmemHistory, 1);
     return t;
-}
-
-static Chunk *find_chunk(Layer *layer, uint64_t index)
-{
-    return g_hash_table_lookup(layer->chunks, &index);
-}
-
-/* Finds or makes it, and counts it as the newest */
-static Chunk *touch_chunk(Layer *layer, uint64_t index)
-{
-    Chunk *chunk = find_chunk(layer, index);
-
-    if (chunk) {
-        g_queue_unlink(&layer->order, &chunk->link);
-    } else {
-        chunk = g_new0(Chunk, 1);
-        chunk->index = index;
-        chunk->link.data = chunk;
-        g_hash_table_insert(layer->chunks, &chunk->index, chunk);
-    }
-    g_queue_push_tail_link(&layer->order, &chunk->link);
-    return chunk;
-}
-
-static void free_chunk(PmemTracker *t, Layer *layer, Chunk *chunk)
-{
-    t->unflushed -= chunk->bytes;
-    g_hash_table_remove(layer->chunks, &chunk->index);
-    g_queue_unlink(&layer->order, &chunk->link);
-    g_free(chunk);
-}
-
-static void clear_layer(PmemTracker *t, Layer *layer)
-{
-    while (layer->order.head) {
-        free_chunk(t, layer, layer->order.head->data);
-    }
-}
-
-static void clear(PmemTracker *t)
-{
-    for (int i = 0; i < NUM_LAYERS; i++) {
-        clear_layer(t, &t->layers[i]);
-    }
 }
 
 void pmem_tracker_free(PmemTracker *t)
 {
-    clear(t);
-    for (int i = 0; i < NUM_LAYERS; i++) {
-        g_hash_table_unref(t->layers[i].chunks);
+    pmem_tracker_set_sending(t, false);
+    for (uint64_t i = 0; i <= t->num_pages / LEAF_PAGES; i++) {
+        g_free(t->leaves[i]);
     }
+    g_free(t->leaves);
+    pmem_pool_free(t->pool);
+    g_free(t->history);
     g_free(t);
 }
 
-static int count_bytes(uint64_t mask)
+static PmemPage *page_at(PmemTracker *t, uint64_t index)
 {
-    const uint64_t ones = UINT64_C(0x0101010101010101);
+    Leaf **leaf = &t->leaves[index / LEAF_PAGES];
 
-    return (mask & ones) * ones >> 56;
+    *leaf = *leaf ?: g_new0(Leaf, 1);
+    return &(*leaf)->pages[index % LEAF_PAGES];
 }
 
-static void set_mask(PmemTracker *t, Chunk *chunk, Word *word, uint64_t mask)
+static PmemPage *next_page(PmemTracker *t, uint64_t *index, uint64_t end)
 {
-    int change = count_bytes(mask) - count_bytes(word->mask);
+    for (; *index < end; ++*index) {
+        Leaf *leaf = t->leaves[*index / LEAF_PAGES];
 
-    chunk->bytes += change;
-    t->unflushed += change;
-    word->mask = mask;
-}
-
-/* The bytes of the word at @at that lie from @start up to @end */
-static uint64_t range_mask(uint64_t at, uint64_t start, uint64_t end)
-{
-    uint64_t mask = UINT64_MAX;
-
-    if (end <= at || start >= at + WORD) {
-        return 0;
+        if (!leaf || !leaf->dirty) {
+            *index |= LEAF_PAGES - 1;
+        } else if (leaf->pages[*index % LEAF_PAGES].dirty) {
+            return &leaf->pages[*index % LEAF_PAGES];
+        }
     }
-    if (start > at) {
-        mask <<= 8 * (start - at);
+    return NULL;
+}
+
+/* The bytes of the line at @at that are in a range which reaches it */
+static uint64_t bytes_in(uint64_t at, uint64_t start, uint64_t end)
+{
+    return pmem_mask(MAX(start, at) - at, MIN(end - at, PMEM_LINE));
+}
+
+static uint64_t lines_in(uint64_t index, uint64_t start, uint64_t end)
+{
+    return bytes_in(index * PMEM_LINES, start / PMEM_LINE,
+                    (end - 1) / PMEM_LINE + 1);
+}
+
+static int count(uint64_t mask)
+{
+    return mask == UINT64_MAX ? 64 : mask ? __builtin_popcountll(mask) : 0;
+}
+
+static void changed(PmemTracker *t, uint64_t index, PmemPage *page)
+{
+    if (t->unsent && !page->unsent) {
+        page->unsent = true;
+        g_array_append_val(t->unsent, index);
     }
-    if (end < at + WORD) {
-        mask &= UINT64_MAX >> 8 * (at + WORD - end);
+}
+
+/* A page has a slot exactly while it is dirty. The caller takes it. */
+static void set_dirty(PmemTracker *t, uint64_t index, PmemPage *page,
+                      uint64_t lines, unsigned bytes)
+{
+    t->leaves[index / LEAF_PAGES]->dirty += !!lines - !!page->dirty;
+    t->lines += count(lines) - count(page->dirty);
+    t->bytes += (int)bytes - page->bytes;
+    if (page->dirty && !lines) {
+        pmem_pool_give(t->pool, page->slot);
     }
-    return htole64(mask);
+    page->dirty = lines;
+    page->bytes = bytes;
+    page->claimed[PMEM_SYNC] &= lines;
+    page->claimed[PMEM_FENCE] &= lines;
+    page->partly_claimed &= lines;
+    changed(t, index, page);
 }
 
-static uint64_t word_offset(const Chunk *chunk, size_t i)
+/* @whole lines become durable, and the claimed bytes of @partly lines */
+static void persist(PmemTracker *t, uint64_t index, PmemPage *page,
+                    uint64_t whole, uint64_t partly)
 {
-    return chunk->index * PMEM_TRACKER_CHUNK + i * WORD;
+    unsigned bytes = page->bytes;
+    PmemUndo *undo;
+
+    whole &= page->dirty;
+    partly &= page->partly_claimed & ~whole;
+    if (!(whole | partly)) {
+        return;
+    }
+    if (whole == page->dirty) {
+        set_dirty(t, index, page, 0, 0);
+        return;
+    }
+    undo = pmem_pool_at(t->pool, page->slot);
+    PMEM_FOREACH_BIT(i, whole | partly) {
+        PmemLine *line = &undo->lines[i];
+        uint64_t rest = whole >> i & 1 ? 0 : line->dirty & ~line->claimed;
+
+        bytes -= count(line->dirty & ~rest);
+        line->dirty = rest;
+        whole |= (uint64_t)!rest << i;
+    }
+    page->partly_claimed &= ~partly;
+    set_dirty(t, index, page, page->dirty & ~whole, bytes);
 }
 
-static uint64_t memory_word(const PmemTracker *t, uint64_t offset)
+/*
+ * Non-temporal stores to one line combine. Any other write ends the claims on
+ * its line, and a non-temporal one evicts a line that is in the cache.
+ */
+static void evict(PmemTracker *t, uint64_t index, PmemPage *page,
+                  uint64_t lines, bool streams)
 {
-    uint64_t value;
+    uint64_t evicted = page->claimed[PMEM_SYNC] | page->claimed[PMEM_FENCE];
 
-    memcpy(&value, t->memory + offset, WORD);
-    return value;
+    if (streams && lines & page->dirty) {
+        const PmemUndo *undo = pmem_pool_at(t->pool, page->slot);
+
+        evicted = 0;
+        PMEM_FOREACH_BIT(i, lines & page->dirty) {
+            evicted |= (uint64_t)(undo->lines[i].writer.kind !=
+                                  PMEM_BY_STREAM) << i;
+        }
+    }
+    persist(t, index, page, lines & evicted, lines);
 }
 
-/* Lays @newer on word @i. Its before image is good in the @known bytes. */
-static void overlay(PmemTracker *t, Chunk *chunk, size_t i, const Word *newer,
-                    uint64_t known)
+static void remember(PmemTracker *t, PmemLine *line, uint64_t at,
+                     uint64_t bytes)
 {
-    Word *word = &chunk->words[i];
-    bool changed = (word->after ^ newer->before) & word->mask & known;
-    bool displaced = t->by_qp && word->qpn != newer->qpn;
-    uint64_t older = changed || displaced ? 0 : word->mask;
+    PmemVersion *version = pmem_history_add(t->history);
 
-    word->before = (word->before & older) | (newer->before & ~older);
-    word->after = (word->after & ~newer->mask) | (newer->after & newer->mask);
-    word->qpn = newer->qpn;
-    word->key = newer->key;
-    set_mask(t, chunk, word, older | newer->mask);
+    memcpy(version->data, t->memory + at, PMEM_LINE);
+    version->writer = line->writer;
+    version->bytes = bytes;
+    version->offset = at;
+    version->earlier = line->version;
+    line->version = t->history->count;
 }
 
-/* What is to be taken out of a layer */
-typedef struct Selection {
-    uint64_t start, end;
-    uint32_t qpn;               /* zero: any */
-    Layer *to;                  /* NULL: it is durable */
-    uint64_t lowest, highest;   /* with a qpn, bounds of the words taken */
-} Selection;
-
-/* What most flushes come to: all of a chunk goes to a layer that lacks it */
-static bool move_chunk(Layer *layer, Chunk *chunk, const Selection *sel)
+static bool write_page(PmemTracker *t, uint64_t index, uint64_t start,
+                       uint64_t end, PmemWriter writer, RxfError *err)
 {
-    if (!sel->to || sel->qpn || sel->start > word_offset(chunk, 0) ||
-        sel->end < word_offset(chunk, WORDS) ||
-        find_chunk(sel->to, chunk->index)) {
+    bool streams = writer.kind == PMEM_BY_STREAM;
+    uint64_t lines = lines_in(index, start, end);
+    PmemPage *page = page_at(t, index);
+    unsigned added = 0;
+    PmemUndo *undo;
+
+    evict(t, index, page, lines, streams);
+    if (!page->dirty && !pmem_pool_take(t->pool, &page->slot, err)) {
         return false;
     }
-    g_hash_table_remove(layer->chunks, &chunk->index);
-    g_queue_unlink(&layer->order, &chunk->link);
-    g_hash_table_insert(sel->to->chunks, &chunk->index, chunk);
-    g_queue_push_tail_link(&sel->to->order, &chunk->link);
+    undo = pmem_pool_at(t->pool, page->slot);
+    PMEM_FOREACH_BIT(i, lines) {
+        uint64_t at = index * PMEM_PAGE + i * PMEM_LINE;
+        uint64_t bytes = bytes_in(at, start, end);
+        PmemLine *line = &undo->lines[i];
+
+        if (page->dirty >> i & 1) {
+            remember(t, line, at, bytes);
+        } else {
+            line->dirty = line->version = 0;
+        }
+        bytes &= ~line->dirty;
+        pmem_copy_bytes(undo->durable[i], t->memory + at, bytes);
+        added += count(bytes);
+        line->dirty |= bytes;
+        line->writer = writer;
+    }
+    page->claimed[PMEM_FENCE] |= streams ? lines : 0;
+    set_dirty(t, index, page, page->dirty | lines, page->bytes + added);
     return true;
 }
 
-static void take_from_chunk(PmemTracker *t, Layer *layer, Chunk *chunk,
-                            Selection *sel)
+bool pmem_tracker_write(PmemTracker *t, uint64_t start, uint64_t end,
+                        PmemWriter writer, RxfError *err)
 {
-    Chunk *to = NULL;
-
-    if (move_chunk(layer, chunk, sel)) {
-        return;
+    for (uint64_t index = start / PMEM_PAGE;
+         start < end && index * PMEM_PAGE < end; index++) {
+        if (!write_page(t, index, start, end, writer, err)) {
+            return false;
+        }
     }
-    for (size_t i = 0; i < WORDS; i++) {
-        Word part = chunk->words[i];
-        uint64_t at = word_offset(chunk, i);
+    return true;
+}
 
-        part.mask &= range_mask(at, sel->start, sel->end);
-        if (!part.mask || (sel->qpn && part.qpn != sel->qpn)) {
+/*
+ * A FLUSH promises only its range. Where a line holds a single write of a NIC,
+ * losing the rest is that write torn. Otherwise it is a state that never was.
+ */
+static uint64_t claim_edges(PmemTracker *t, uint64_t index, PmemPage *page,
+                            uint64_t start, uint64_t end)
+{
+    uint64_t edges[] = { start, end }, parts = 0;
+
+    for (size_t e = 0; e < G_N_ELEMENTS(edges); e++) {
+        unsigned i = edges[e] / PMEM_LINE % PMEM_LINES;
+        uint64_t at = edges[e] & -PMEM_LINE, bit = UINT64_C(1) << i;
+        PmemLine *line;
+
+        if (at == edges[e] || at / PMEM_PAGE != index || !(page->dirty & bit)) {
             continue;
         }
-        set_mask(t, chunk, &chunk->words[i], chunk->words[i].mask & ~part.mask);
-        if (sel->to) {
-            to = to ?: touch_chunk(sel->to, chunk->index);
-            overlay(t, to, i, &part, part.mask);
-        }
-        sel->lowest = MIN(sel->lowest, at);
-        sel->highest = MAX(sel->highest, at + WORD);
-    }
-    if (!chunk->bytes) {
-        free_chunk(t, layer, chunk);
-    }
-}
-
-/* Walks the range or the layer, whichever is shorter */
-static void take(PmemTracker *t, Layer *layer, Selection *sel)
-{
-    uint64_t first = sel->start / PMEM_TRACKER_CHUNK;
-    uint64_t last = (sel->end - 1) / PMEM_TRACKER_CHUNK;
-    GList *next;
-
-    if (last - first < layer->order.length) {
-        for (uint64_t index = first; index <= last; index++) {
-            Chunk *chunk = find_chunk(layer, index);
-
-            if (chunk) {
-                take_from_chunk(t, layer, chunk, sel);
-            }
-        }
-        return;
-    }
-    for (GList *link = layer->order.head; link; link = next) {
-        Chunk *chunk = link->data;
-
-        next = link->next;
-        if (chunk->index >= first && chunk->index <= last) {
-            take_from_chunk(t, layer, chunk, sel);
+        line = &((PmemUndo *)pmem_pool_at(t->pool, page->slot))->lines[i];
+        if (!line->version && line->writer.kind == PMEM_BY_QP) {
+            line->claimed = (page->partly_claimed & bit ? line->claimed : 0) |
+                            bytes_in(at, start, end);
+            page->partly_claimed |= bit;
+            parts |= bit;
         }
     }
+    return parts;
 }
 
-void pmem_tracker_write_back(PmemTracker *t, uint64_t offset, uint64_t len)
+void pmem_tracker_claim(PmemTracker *t, uint64_t start, uint64_t end,
+                        PmemWait wait)
 {
-    Selection sel = { .start = offset, .end = offset + len };
+    PmemPage *page;
 
-    for (int i = 0; i < NUM_LAYERS; i++) {
-        take(t, &t->layers[i], &sel);
+    FOREACH_DIRTY_PAGE(page, index, t, start, end) {
+        page->claimed[wait] |= lines_in(index, start, end) & page->dirty &
+                               ~claim_edges(t, index, page, start, end);
+        changed(t, index, page);
     }
 }
 
-static uint64_t num_chunks(const PmemTracker *t)
+void pmem_tracker_settle(PmemTracker *t, uint64_t start, uint64_t end,
+                         PmemWait wait, bool durable)
 {
-    return t->layers[SYNCING].order.length + t->layers[CLAIMED].order.length +
-           t->layers[VOLATILE].order.length;
-}
+    PmemPage *page;
 
-/* As a cache does when it is full, this makes the oldest data durable */
-static void evict(PmemTracker *t, uint64_t limit)
-{
-    for (int i = 0; i < NUM_LAYERS; i++) {
-        GQueue *order = &t->layers[i].order;
+    FOREACH_DIRTY_PAGE(page, index, t, start, end) {
+        uint64_t lines = lines_in(index, start, end);
+        uint64_t partly = wait == PMEM_SYNC ? lines : 0;
 
-        while (order->head && num_chunks(t) * PMEM_TRACKER_CHUNK > limit) {
-            uint64_t unflushed = t->unflushed;
-
-            pmem_tracker_write_back(t, word_offset(order->head->data, 0),
-                                    PMEM_TRACKER_CHUNK);
-            t->evicted += unflushed - t->unflushed;
+        if (durable) {
+            persist(t, index, page, lines & page->claimed[wait], partly);
+        } else {
+            page->claimed[wait] &= ~lines;
+            page->partly_claimed &= ~partly;
+            changed(t, index, page);
         }
     }
 }
 
-static Word written_word(const PmemTracker *t, const PmemWrite *write,
-                         uint64_t at)
+void pmem_tracker_write_back(PmemTracker *t, uint64_t start, uint64_t end)
 {
-    uint64_t start = MAX(at, write->offset);
-    uint64_t end = MIN(at + WORD, write->offset + write->len);
-    const uint8_t *before = (const uint8_t *)write->before +
-                            (start - write->offset);
-    const uint8_t *after = (const uint8_t *)write->after +
-                           (start - write->offset);
-    Word word = { .mask = UINT64_MAX, .qpn = write->qpn, .key = write->key };
+    PmemPage *page;
 
-    if (end - start == WORD) {
-        memcpy(&word.before, before, WORD);
-        memcpy(&word.after, after, WORD);
-        return word;
-    }
-    word.mask = range_mask(at, start, end);
-    word.before = memory_word(t, at);
-    memcpy((uint8_t *)&word.before + (start - at), before, end - start);
-    memcpy((uint8_t *)&word.after + (start - at), after, end - start);
-    return word;
-}
-
-void pmem_tracker_write(PmemTracker *t, const PmemWrite *write)
-{
-    uint64_t end = write->offset + write->len;
-    Chunk *chunk = NULL;
-
-    t->by_qp |= write->by_qp;
-    for (uint64_t at = write->offset & -WORD; write->len && at < end;
-         at += WORD) {
-        Word word = written_word(t, write, at);
-        size_t i = at / WORD % WORDS;
-
-        if (!chunk || !i) {
-            chunk = touch_chunk(&t->layers[VOLATILE], at / PMEM_TRACKER_CHUNK);
-        }
-        overlay(t, chunk, i, &word, UINT64_MAX);
-    }
-    evict(t, write->limit);
-}
-
-void pmem_tracker_flush(PmemTracker *t, uint64_t offset, uint64_t len)
-{
-    Selection sel = { offset, offset + len, 0, &t->layers[CLAIMED], 0, 0 };
-
-    take(t, &t->layers[VOLATILE], &sel);
-}
-
-bool pmem_tracker_flush_qp(PmemTracker *t, uint32_t qpn, uint64_t *offset,
-                           uint64_t *len)
-{
-    Selection sel = { 0, t->size, qpn, &t->layers[CLAIMED], UINT64_MAX, 0 };
-
-    take(t, &t->layers[VOLATILE], &sel);
-    *offset = sel.lowest;
-    *len = sel.highest - sel.lowest;
-    return sel.highest;
-}
-
-bool pmem_tracker_has_writes_of(PmemTracker *t, uint32_t qpn)
-{
-    for (GList *link = t->layers[VOLATILE].order.head; link;
-         link = link->next) {
-        const Chunk *chunk = link->data;
-
-        for (size_t i = 0; i < WORDS; i++) {
-            if (chunk->words[i].mask && chunk->words[i].qpn == qpn) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-static void swap_layers(PmemTracker *t, int a, int b)
-{
-    Layer layer = t->layers[a];
-
-    t->layers[a] = t->layers[b];
-    t->layers[b] = layer;
-}
-
-/* Lays all of layer @from on the bottom one */
-static void sink(PmemTracker *t, int from)
-{
-    Selection sel = { .end = t->size, .to = &t->layers[SYNCING] };
-
-    if (t->layers[SYNCING].order.head) {
-        take(t, &t->layers[from], &sel);
-    } else {
-        swap_layers(t, SYNCING, from);
+    FOREACH_DIRTY_PAGE(page, index, t, start, end) {
+        persist(t, index, page, lines_in(index, start, end), 0);
     }
 }
 
-void pmem_tracker_sync_start(PmemTracker *t)
+/* A new pool gives the file's space back */
+void pmem_tracker_clear(PmemTracker *t)
 {
-    sink(t, CLAIMED);
+    pmem_tracker_write_back(t, 0, t->num_pages * PMEM_PAGE);
+    pmem_pool_free(t->pool);
+    t->pool = pmem_pool_new(sizeof(PmemUndo));
+    t->history->count = 0;
 }
 
-void pmem_tracker_sync_done(PmemTracker *t, bool durable)
+uint64_t pmem_tracker_bytes(const PmemTracker *t)
 {
-    if (durable) {
-        clear_layer(t, &t->layers[SYNCING]);
-        return;
+    return t->bytes;
+}
+
+uint64_t pmem_tracker_lines(const PmemTracker *t)
+{
+    return t->lines;
+}
+
+const PmemPage *pmem_tracker_next(PmemTracker *t, uint64_t *index)
+{
+    return next_page(t, index, t->num_pages);
+}
+
+const PmemUndo *pmem_tracker_undo(PmemTracker *t, const PmemPage *page)
+{
+    return pmem_pool_at(t->pool, page->slot);
+}
+
+PmemHistory *pmem_tracker_history(PmemTracker *t)
+{
+    return t->history;
+}
+
+void pmem_tracker_set_sending(PmemTracker *t, bool sending)
+{
+    PmemPage *page;
+    uint64_t index;
+
+    while (pmem_tracker_take_unsent(t, &index)) {
+        continue;
     }
-    sink(t, CLAIMED);
-    sink(t, VOLATILE);
-    swap_layers(t, SYNCING, VOLATILE);
-}
-
-static void lose_word(const Word *word, uint64_t at,
-                      void (*lose)(void *opaque, const PmemLoss *loss),
-                      void *opaque)
-{
-    const uint8_t *tracked = (const uint8_t *)&word->mask;
-
-    for (size_t i = 0; i < WORD; i++) {
-        PmemLoss loss = { at + i, 0, (const uint8_t *)&word->before + i,
-                          word->qpn, word->key };
-
-        for (; i < WORD && tracked[i]; i++) {
-            loss.len++;
-        }
-        if (loss.len) {
-            lose(opaque, &loss);
+    g_clear_pointer(&t->unsent, g_array_unref);
+    if (sending) {
+        t->unsent = g_array_new(false, false, sizeof(index));
+        for (index = 0; (page = next_page(t, &index, t->num_pages)); index++) {
+            changed(t, index, page);
         }
     }
 }
 
-static int compare_chunks(const void *a, const void *b, void *unused)
+uint64_t pmem_tracker_unsent(const PmemTracker *t)
 {
-    const Chunk *x = a, *y = b;
-
-    return (x->index > y->index) - (x->index < y->index);
+    return t->unsent ? t->unsent->len : 0;
 }
 
-void pmem_tracker_cut(PmemTracker *t, uint64_t seed,
-                      void (*lose)(void *opaque, const PmemLoss *loss),
-                      void *opaque)
+const PmemPage *pmem_tracker_take_unsent(PmemTracker *t, uint64_t *index)
 {
-    GQueue *order = &t->layers[VOLATILE].order;
+    PmemPage *page;
 
-    pmem_tracker_sync_done(t, false);
-    g_queue_sort(order, compare_chunks, NULL);
-    for (GList *link = order->head; link; link = link->next) {
-        const Chunk *chunk = link->data;
+    if (!pmem_tracker_unsent(t)) {
+        return NULL;
+    }
+    *index = g_array_index(t->unsent, uint64_t, t->unsent->len - 1);
+    g_array_set_size(t->unsent, t->unsent->len - 1);
+    page = page_at(t, *index);
+    page->unsent = false;
+    return page;
+}
 
-        for (size_t i = 0; i < WORDS; i++) {
-            const Word *word = &chunk->words[i];
-            uint64_t at = word_offset(chunk, i);
+bool pmem_tracker_put(PmemTracker *t, uint64_t index, const PmemPage *new,
+                      const PmemUndo *undo, RxfError *err)
+{
+    PmemPage *page = page_at(t, index);
+    unsigned bytes = 0;
 
-            if (word->mask &&
-                !((memory_word(t, at) ^ word->after) & word->mask) &&
-                !(seed && rxf_random(seed, at) & 1)) {
-                lose_word(word, at, lose, opaque);
-            }
+    if (new->dirty) {
+        if (!page->dirty && !pmem_pool_take(t->pool, &page->slot, err)) {
+            return false;
         }
+        *(PmemUndo *)pmem_pool_at(t->pool, page->slot) = *undo;
     }
-    clear(t);
-}
-
-uint64_t pmem_tracker_unflushed(const PmemTracker *t)
-{
-    return t->unflushed;
-}
-
-uint64_t pmem_tracker_evicted(const PmemTracker *t)
-{
-    return t->evicted;
-}
-
-/* A byte says which bytes of a word are tracked; the rest follows if any is */
-static void migrate_word(PmemTracker *t, Chunk *chunk, size_t i,
-                         RxfStream *stream)
-{
-    Word *word = &chunk->words[i];
-    uint64_t mask = 0;
-    unsigned bits = 0;
-
-    for (size_t b = 0; b < WORD; b++) {
-        bits |= (le64toh(word->mask) >> 8 * b & 1) << b;
+    PMEM_FOREACH_BIT(i, new->dirty) {
+        bytes += count(undo->lines[i].dirty);
     }
-    if (!RXF_STREAM(stream, 1, bits, UINT8_MAX) ||
-        !rxf_stream_check(stream, word_offset(chunk, i) < t->size,
-                          "an unflushed write is outside its memory")) {
-        return;
-    }
-    for (size_t b = 0; b < WORD; b++) {
-        mask |= (bits >> b & 1) * UINT64_C(0xff) << 8 * b;
-    }
-    set_mask(t, chunk, word, htole64(mask));
-    rxf_stream_bytes(stream, &word->before, WORD);
-    rxf_stream_bytes(stream, &word->after, WORD);
-    RXF_STREAM_U32(stream, word->qpn);
-    RXF_STREAM_U32(stream, word->key);
-}
-
-static void migrate_layer(PmemTracker *t, Layer *layer, RxfStream *stream)
-{
-    /* A flush can split each chunk between two layers */
-    uint64_t count = rxf_stream_number(stream, 4, layer->order.length,
-                                       2 * PMEM_TRACKER_MAX_LIMIT /
-                                        PMEM_TRACKER_CHUNK);
-
-    for (GList *link = layer->order.head; count-- && !stream->error;
-         link = g_list_next(link)) {
-        Chunk *chunk = stream->loading ? NULL : link->data;
-        uint64_t index = rxf_stream_number(stream, 8, chunk ? chunk->index : 0,
-                                           UINT64_MAX / PMEM_TRACKER_CHUNK);
-
-        chunk = chunk ?: touch_chunk(layer, index);
-        for (size_t i = 0; i < WORDS; i++) {
-            migrate_word(t, chunk, i, stream);
-        }
-        rxf_stream_check(stream, chunk->bytes, "an unflushed write is empty");
-    }
-}
-
-bool pmem_tracker_migrate(PmemTracker *t, RxfStream *stream)
-{
-    if (stream->loading) {
-        clear(t);
-    }
-    RXF_STREAM_U64(stream, t->evicted);
-    RXF_STREAM_BOOL(stream, t->by_qp);
-    for (int i = 0; i < NUM_LAYERS; i++) {
-        migrate_layer(t, &t->layers[i], stream);
-    }
-    if (stream->loading && stream->error) {
-        clear(t);
-    } else if (stream->loading) {
-        pmem_tracker_sync_start(t);
-    }
-    return !stream->error;
+    memcpy(page->claimed, new->claimed, sizeof(page->claimed));
+    page->partly_claimed = new->partly_claimed;
+    set_dirty(t, index, page, new->dirty, bytes);
+    return true;
 }

@@ -1,80 +1,85 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Visible is not durable: what the device has written to one piece of
- * persistent memory, and nothing has persisted yet
+ * Visible is not durable: which lines of one NVDIMM are volatile, and what they
+ * held when they last were durable
+ *
+ * A line becomes durable in two steps. A FLUSH or a write-back claims it, and the
+ * end of the sync or a fence settles the claim. A write in between settles it
+ * early, as a cache may evict a line at any time. So one old state is enough.
  */
 
 #ifndef HW_RDMA_PMEM_TRACKER_H
 #define HW_RDMA_PMEM_TRACKER_H
 
-#include "hw/rdma/base/stream.h"
-
-/* Memory is tracked, limited and evicted in pieces of this size */
-#define PMEM_TRACKER_CHUNK      512
-#define PMEM_TRACKER_MAX_LIMIT  (UINT64_C(4) << 30)
+#include "hw/rdma/base/error.h"
+#include "hw/rdma/pmem/history.h"
 
 typedef struct PmemTracker PmemTracker;
 
-typedef struct PmemWrite {
-    uint64_t offset;
-    size_t len;
-    const void *before;         /* may point into the tracked memory */
-    const void *after;
-    uint32_t qpn;
-    uint32_t key;
-    /* Set if QPs persist their own writes: no word can then wait for two */
-    bool by_qp;
-    uint64_t limit;             /* in bytes of whole chunks */
-} PmemWrite;
+/* What a claim waits for */
+typedef enum PmemWait {
+    PMEM_SYNC,
+    PMEM_FENCE,
+    PMEM_NUM_WAITS,
+} PmemWait;
 
-/* Bytes that one QP wrote with one key, and what they go back to */
-typedef struct PmemLoss {
-    uint64_t offset;
-    size_t len;
-    const void *durable;
-    uint32_t qpn;
-    uint32_t key;
-} PmemLoss;
+/* Masks of lines. They are in memory, so that a FLUSH reads no old contents. */
+typedef struct PmemPage {
+    uint64_t dirty;
+    uint64_t claimed[PMEM_NUM_WAITS];
+    uint64_t partly_claimed;    /* for a sync */
+    uint32_t slot;
+    uint16_t bytes;
+    bool unsent;
+} PmemPage;
 
-/* @memory is only read. @size is a multiple of 8. */
+/* Masks of bytes */
+typedef struct PmemLine {
+    uint64_t dirty;
+    uint64_t claimed;           /* if it is partly claimed */
+    uint64_t version;           /* the latest; zero after a single write */
+    PmemWriter writer;          /* the last */
+} PmemLine;
+
+/* Only what is dirty means anything */
+typedef struct PmemUndo {
+    uint8_t durable[PMEM_LINES][PMEM_LINE];
+    PmemLine lines[PMEM_LINES];
+} PmemUndo;
+
+/* @memory is only read. @size is whole lines. */
 PmemTracker *pmem_tracker_new(const void *memory, uint64_t size);
 void pmem_tracker_free(PmemTracker *tracker);
+/* Makes everything durable */
+void pmem_tracker_clear(PmemTracker *tracker);
 
-void pmem_tracker_write(PmemTracker *tracker, const PmemWrite *write);
-/* A CPU has written these bytes back from its cache, so they are durable */
-void pmem_tracker_write_back(PmemTracker *tracker, uint64_t offset,
-                             uint64_t len);
+/* Call it before the write. A non-temporal store claims its own lines. */
+bool pmem_tracker_write(PmemTracker *tracker, uint64_t start, uint64_t end,
+                        PmemWriter writer, RxfError *err);
+void pmem_tracker_claim(PmemTracker *tracker, uint64_t start, uint64_t end,
+                        PmemWait wait);
+/* Ends all claims of that kind in the range, whoever made them */
+void pmem_tracker_settle(PmemTracker *tracker, uint64_t start, uint64_t end,
+                         PmemWait wait, bool durable);
+void pmem_tracker_write_back(PmemTracker *tracker, uint64_t start,
+                             uint64_t end);
 
-/*
- * A flush claims what has been written so far for the next sync to start.
- * Writes after it are not claimed. One sync runs at a time, and if it fails,
- * all that is claimed, even for the next, is volatile again.
- */
-void pmem_tracker_flush(PmemTracker *tracker, uint64_t offset, uint64_t len);
-/* Claims one QP's writes. Returns false if none, or else their bounds. */
-bool pmem_tracker_flush_qp(PmemTracker *tracker, uint32_t qpn, uint64_t *offset,
-                           uint64_t *len);
-bool pmem_tracker_has_writes_of(PmemTracker *tracker, uint32_t qpn);
-void pmem_tracker_sync_start(PmemTracker *tracker);
-void pmem_tracker_sync_done(PmemTracker *tracker, bool durable);
+uint64_t pmem_tracker_bytes(const PmemTracker *tracker);
+uint64_t pmem_tracker_lines(const PmemTracker *tracker);
 
-/*
- * The power fails. @lose is to put each loss into memory; it is called in order
- * of offset, for at most one aligned 8-byte word at a time. A word that a CPU
- * has changed since is kept. So are about half of the others, unless @seed is
- * zero. Nothing is tracked afterwards.
- */
-void pmem_tracker_cut(PmemTracker *tracker, uint64_t seed,
-                      void (*lose)(void *opaque, const PmemLoss *loss),
-                      void *opaque);
+/* The first dirty page from number *@index on, or NULL */
+const PmemPage *pmem_tracker_next(PmemTracker *tracker, uint64_t *index);
+const PmemUndo *pmem_tracker_undo(PmemTracker *tracker, const PmemPage *page);
+PmemHistory *pmem_tracker_history(PmemTracker *tracker);
 
-uint64_t pmem_tracker_unflushed(const PmemTracker *tracker);
-uint64_t pmem_tracker_evicted(const PmemTracker *tracker);
-
-/*
- * Saves it, or replaces its state. After a failure to load it is empty. After
- * a success, a sync of all that was claimed is under way.
- */
-bool pmem_tracker_migrate(PmemTracker *tracker, RxfStream *stream);
+/* For migration. From the start on, a page that changes is unsent again. */
+void pmem_tracker_set_sending(PmemTracker *tracker, bool sending);
+uint64_t pmem_tracker_unsent(const PmemTracker *tracker);
+/* Returns a page that may have become clean, or NULL */
+const PmemPage *pmem_tracker_take_unsent(PmemTracker *tracker, uint64_t *index);
+/* Replaces a page's masks and old contents */
+bool pmem_tracker_put(PmemTracker *tracker, uint64_t index,
+                      const PmemPage *page, const PmemUndo *undo,
+                      RxfError *err);
 
 #endif

@@ -4,8 +4,11 @@
  */
 
 #include "hw/rdma/pmem/commit.h"
+#include "hw/rdma/pmem/power.h"
 #include "hw/rdma/state/objects.h"
+#include "hw/rdma/state/pmem.h"
 #include "hw/rdma/state/state.h"
+#include "hw/rdma/state/undo-log.h"
 
 #define V1_NUM_COUNTERS 26
 #define NUM_RINGS       5
@@ -96,65 +99,45 @@ static void gids(RocePort *port, RxfStream *stream)
     }
 }
 
-/* NVDIMMs can be found in any order, so they go by their names */
-static PmemRegion *region_name(PmemDomain *domain, PmemRegion *saved,
-                               RxfStream *stream)
+static void nvdimm(PmemClient *client, PmemRegion *region, RxfStream *stream)
 {
-    char name[UINT8_MAX + 1] = "";
-
-    if (!stream->loading) {
-        g_strlcpy(name, saved->name, sizeof(name));
-    }
-    rxf_stream_bytes(stream, name,
-                     rxf_stream_number(stream, 1, strlen(name), UINT8_MAX));
-    PMEM_FOREACH_REGION(region, domain) {
-        if (!strcmp(name, region->name)) {
-            return region;
-        }
-    }
-    return NULL;
-}
-
-static void unflushed(PmemDomain *domain, PmemRegion *region, RxfStream *stream)
-{
-    bool awaited = !stream->loading &&
-        pmem_commit_awaits(domain, (PmemExtent) { region, 0, region->size });
+    PmemExtent all = { region, 0, region->size };
+    bool awaited = !stream->loading && pmem_commit_awaits(client->domain, all);
 
     if (stream->version >= 2 && RXF_STREAM_BOOL(stream, awaited) &&
         stream->loading) {
         rxf_stream_check(stream, pmem_region_is_durable(region),
                          "a FLUSH awaits an NVDIMM that is not persistent");
     }
-    if (!stream->error) {
-        pmem_tracker_migrate(region->tracker, stream);
+    if (stream->version < 3) {
+        rxf_state_load_undo_log(client, region, stream);
     }
 }
 
-/* Each NIC carries all of it, since any of the others may be unplugged */
-static void nvdimms(PmemDomain *domain, RxfStream *stream)
+static void nvdimms(PmemClient *client, RxfStream *stream)
 {
-    const char *differ = "the NVDIMMs differ";
+    PmemDomain *domain = client->domain;
     uint32_t count = 0;
 
     PMEM_FOREACH_REGION(region, domain) {
         count++;
     }
     rxf_stream_check(stream, rxf_stream_number(stream, 4, count, UINT32_MAX) ==
-                             count, differ);
+                             count, "the NVDIMMs differ");
     PMEM_FOREACH_REGION(region, domain) {
-        PmemRegion *named = region_name(domain, region, stream);
+        PmemRegion *named = rxf_state_region(domain, region, stream);
 
-        if (rxf_stream_check(stream, named, differ)) {
-            unflushed(domain, named, stream);
+        if (!stream->error) {
+            nvdimm(client, named, stream);
         }
     }
+    if (stream->version >= 3) {
+        rxf_state_unread(&client->unread, stream);
+    }
     /* What was durable there must be so here, and migration skips NVDIMMs */
-    if (stream->loading && !stream->error &&
+    if (stream->loading && !stream->error) {
         rxf_stream_check(stream, !pmem_persist_all(domain),
-                         "the NVDIMMs cannot be synced")) {
-        PMEM_FOREACH_REGION(region, domain) {
-            pmem_tracker_sync_done(region->tracker, true);
-        }
+                         "the NVDIMMs cannot be synced");
     }
 }
 
@@ -186,12 +169,14 @@ static void walk(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
     if (stream->version >= 2) {
         gids(&nic->transport.port, stream);
     }
-    nvdimms(nic->pmem.domain, stream);
+    nvdimms(&nic->pmem, stream);
 }
 
 bool rxf_state_migrate(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
 {
     if (!stream->loading) {
+        rxf_stream_check(stream, !nic->pmem.domain->power->failing,
+                         "the power is failing");
         walk(nic, link, stream);
         return !stream->error;
     }

@@ -12,7 +12,7 @@
 #include "hw/rdma/nic/nic.h"
 
 /* Released streams must load for ever: a new field needs a new version */
-#define RXF_STATE_VERSION 2
+#define RXF_STATE_VERSION 3
 
 /* Why the link is down. The host keeps these. */
 typedef struct RxfLinkState {
@@ -21,7 +21,7 @@ typedef struct RxfLinkState {
 } RxfLinkState;
 
 /*
- * Saves a NIC and its domain, or replaces their state. The configuration and
+ * Saves a NIC, or replaces its state, after its domain's. The configuration and
  * the faults stay. A NIC that fails to load is left reset. Version 1 does not
  * begin with its number, so for that the caller sets stream->version.
  */

@@ -568,7 +568,7 @@ enum rxf_counter {
     RXF_CNT_PERSISTENT_FLUSHES,
     RXF_CNT_ATOMIC_WRITES,
     RXF_CNT_UNFLUSHED_BYTES,
-    RXF_CNT_EVICTED_BYTES,
+    RXF_CNT_RESERVED,           /* zero */
     RXF_CNT_INJECTED_FAULTS,
     RXF_CNT_QPS,
     RXF_CNT_CQS,
@@ -610,7 +610,6 @@ enum rxf_counter {
     X(PERSISTENT_FLUSHES, persistent_flushes) \
     X(ATOMIC_WRITES, atomic_writes) \
     X(UNFLUSHED_BYTES, unflushed_bytes) \
-    X(EVICTED_BYTES, evicted_bytes) \
     X(INJECTED_FAULTS, injected_faults) \
     X(QPS, qps) \
     X(CQS, cqs) \

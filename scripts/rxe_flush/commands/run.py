@@ -104,8 +104,6 @@ def _cut_power(cluster: Cluster, seed: int) -> None:
                 "writes are not tracked")
             continue
         say(f"power failure: {node.name} {power.fail(node, seed)}")
-        if warning := power.eviction_warning(node):
-            say(warning)
 
 
 def _show_refusals(cluster: Cluster) -> None:

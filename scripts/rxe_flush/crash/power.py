@@ -4,23 +4,25 @@
 import dataclasses
 from dataclasses import dataclass
 
-from ..errors import UsageError
+from ..errors import Error, UsageError
 from ..vm.config import Config
 from ..vm.node import Node
 
 _SHOWN_RANGES = 20
+_WRITERS = {"qp": "QP {qp} with key {key:#x}", "cpu": "CPU {cpu}",
+            "device": "another device"}
 
 
 @dataclass(frozen=True)
 class Range:
     offset: int  # in /dev/dax0.0
     length: int
-    qp: int
-    key: int
+    writer: str
+    lacks: str
 
     def __str__(self) -> str:
         return (f"offset {self.offset:#x}, {self.length} bytes, written by "
-                f"QP {self.qp} with key {self.key:#x}")
+                f"{self.writer}, with no {self.lacks}")
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,15 @@ def under_tcg(config: Config, feature: str) -> Config:
 
 
 def arm(node: Node, kind: str, number: int, seed: int) -> None:
-    """Have the power fail at that write or flush from now."""
+    """Have the power fail at that write, flush or fence from now."""
+    _spare_metadata(node)
     node.set("power-fail-seed", seed)
     node.set(f"power-fail-at-{kind}", number)
 
 
 def fail(node: Node, seed: int = 0) -> Loss:
     """Cut the power now. QEMU stays, with the guest stopped."""
+    _spare_metadata(node)
     node.set("power-fail-seed", seed)
     node.set("power-fail", True)
     loss = last_loss(node)
@@ -67,15 +71,20 @@ def last_loss(node: Node) -> Loss | None:
     """Return what the power failure lost, if there has been one."""
     if not (report := node.get("power-fail-report")):
         return None
-    start = node.machine.pmem.data_offset if node.machine.pmem else 0
-    return Loss(report["lost-bytes"], report["lost-ranges"],
-                [Range(r["offset"] - start, r["length"], r["qp"], r["key"])
-                 for r in report["ranges"]])
+    if "error" in report:
+        raise Error(f"{node.name}'s power cannot fail: {report['error']}")
+    start = _data_offset(node)
+    return Loss(report["lost-bytes"], report["lost-ranges"], [
+        Range(r["offset"] - start, r["length"],
+              _WRITERS[r["writer"]].format_map(r),
+              r["lacks"].replace("flush", "FLUSH"))
+        for r in report["ranges"]])
 
 
-def eviction_warning(node: Node) -> str | None:
-    if not (evicted := node.get("counters")["evicted_bytes"]):
-        return None
-    return (f"{node.name} counted {evicted} unflushed bytes as durable, as "
-            "they were past the limit; raise it with --device-option "
-            "unflushed-limit=SIZE")
+def _spare_metadata(node: Node) -> None:
+    """The guest's kernel keeps `struct page`s there, and never flushes."""
+    node.set("power-fail-spare", _data_offset(node))
+
+
+def _data_offset(node: Node) -> int:
+    return node.machine.pmem.data_offset if node.machine.pmem else 0

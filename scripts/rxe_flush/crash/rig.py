@@ -156,8 +156,6 @@ class _Trial:
         commands = self._start_workload(point)
         loss = self._run_workload(commands, point)
         passed = self._target.get("power-fail-points")
-        if not point and (warning := power.eviction_warning(self._target)):
-            say(warning)
         self._cluster.check()
         _kill(self._cluster)
         for command in commands:

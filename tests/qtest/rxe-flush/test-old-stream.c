@@ -21,10 +21,14 @@ static const uint8_t stream_v1[] = {
 static const uint8_t stream_v2[] = {
 #include "tests/qtest/rxe-flush/stream-v2.h"
 };
+static const uint8_t stream_v3[] = {
+#include "tests/qtest/rxe-flush/stream-v3.h"
+};
 
 static const struct iovec streams[] = {
     { (void *)stream_v1, sizeof(stream_v1) },
     { (void *)stream_v2, sizeof(stream_v2) },
+    { (void *)stream_v3, sizeof(stream_v3) },
 };
 
 typedef struct Scene {

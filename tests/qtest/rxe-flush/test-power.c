@@ -10,7 +10,7 @@
 #include "pair.h"
 #include "tests.h"
 
-#define WORDS 1024
+#define WORDS 8192
 
 static void assert_power_fail_loses(RxfNic *nic, uint64_t bytes)
 {
@@ -46,9 +46,9 @@ static void test_default(void)
     rxf_assert_json(QOBJECT(report),
         "{'cause': 'request', 'seed': 0, 'lost-bytes': 1016, 'lost-ranges': 2,"
         " 'ranges': [{'memdev': 'mem0', 'offset': 4096, 'length': 1000,"
-        "             'qp': %u, 'key': %u},"
+        "             'writer': 'qp', 'qp': %u, 'key': %u, 'lacks': 'flush'},"
         "            {'memdev': 'mem0', 'offset': 1048576, 'length': 16,"
-        "             'qp': %u, 'key': %u}]}",
+        "             'writer': 'qp', 'qp': %u, 'key': %u, 'lacks': 'flush'}]}",
         pair.responder->qpn, pair.remote.key, pair.responder->qpn,
         pair.remote.key);
     g_assert_true(rxf_remote_holds(&pair, 4096, 3000, 1));
@@ -97,6 +97,7 @@ static void find_survivors(int seed, uint32_t message, bool *survived)
     qtest_bufread(vm->qts, RXF_PMEM_BASE, words, WORDS * 8);
     for (int i = 0; i < WORDS; i++) {
         g_assert_true(words[i] == 0 || words[i] == UINT64_MAX);
+        g_assert_true(words[i] == words[i & -8]);
         survived[i] = words[i];
         lost += !words[i];
     }
@@ -138,6 +139,7 @@ static void test_at_write(void)
     g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
     RxfPair pair = rxf_pmem_pair(nic, nic);
     g_autoptr(QDict) points = NULL;
+    g_autoptr(QDict) history = NULL;
 
     rxf_set(nic, "power-fail-at-write", "1");
     rxf_set(nic, "power-fail-at-write", "0");
@@ -153,7 +155,10 @@ static void test_at_write(void)
     g_assert_true(rxf_remote_holds(&pair, 0, 3000, 1));
     g_assert_true(rxf_remote_holds(&pair, 4096, 8192, 0));
     points = rxf_get_dict(nic, "power-fail-points");
-    rxf_assert_json(QOBJECT(points), "{'write': 3, 'flush': 1}");
+    rxf_assert_json(QOBJECT(points), "{'write': 3, 'flush': 1, 'fence': 0}");
+    history = rxf_get_dict(nic, "power-fail-history");
+    rxf_assert_json(QOBJECT(history),
+                    "{'write': [47, 47, 79], 'flush': [47], 'fence': []}");
 }
 
 static void test_at_flush(void)
@@ -255,7 +260,7 @@ static void test_two_nics(void)
     g_assert_cmpuint(drv_query_qp(to_b.responder).state, ==, RXF_QPS_ERR);
 }
 
-static void test_outlives_device(void)
+static void test_outlives_driver(void)
 {
     RxfNic *nic;
     g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
@@ -263,28 +268,44 @@ static void test_outlives_device(void)
 
     rxf_write(&pair, 0, 64, 1);
     rxf_write_reg(nic, RXF_REG_RESET, 1);
-    qtest_system_reset(vm->qts);
-    rxf_nic_unplug(nic);
-    rxf_nic_plug(nic);
+    rxf_nic_start_driver(nic);
     g_assert_true(rxf_remote_holds(&pair, 0, 64, 1));
     assert_power_fail_loses(nic, 64);
     g_assert_true(rxf_remote_holds(&pair, 0, 64, 0));
 }
 
-static void test_cap(void)
+/* What can be read after a reset is not in a cache */
+static void test_reset_persists(void)
 {
     RxfNic *nic;
-    g_autoptr(RxfVm) vm = rxf_vm_start_simple("unflushed-limit=4K", &nic);
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
     RxfPair pair = rxf_pmem_pair(nic, nic);
 
-    rxf_write(&pair, MiB, 4096, 1);
-    g_assert_cmpuint(rxf_counter(nic, "evicted_bytes"), ==, 0);
-    rxf_write(&pair, 0, 1024, 2);
-    g_assert_cmpuint(rxf_counter(nic, "evicted_bytes"), ==, 1024);
-    assert_power_fail_loses(nic, 4096);
-    g_assert_true(rxf_remote_holds(&pair, MiB, 1024, 1));
-    g_assert_true(rxf_remote_holds(&pair, MiB + 1024, 3072, 0));
-    g_assert_true(rxf_remote_holds(&pair, 0, 1024, 0));
+    rxf_write(&pair, 0, 64, 1);
+    qtest_system_reset(vm->qts);
+    assert_power_fail_loses(nic, 0);
+    g_assert_true(rxf_remote_holds(&pair, 0, 64, 1));
+}
+
+/* The test's own writes are DMA, as any other device's are */
+static void test_other_devices(void)
+{
+    RxfNic *nic;
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
+    RxfPair pair = rxf_pmem_pair(nic, nic);
+    g_autoptr(QDict) report = NULL;
+
+    rxf_set(nic, "power-fail-spare", "4096");
+    qtest_memset(vm->qts, RXF_PMEM_BASE, 0xff, 3 * 4096);
+    rxf_run(&pair, rxf_flush_wr(&pair, 8192, 4096), RXF_WC_SUCCESS);
+    report = rxf_power_fail(nic);
+    rxf_assert_json(qdict_get(report, "ranges"),
+                    "[{'memdev': 'mem0', 'offset': 4096, 'length': 4096,"
+                    "  'writer': 'device', 'lacks': 'write-back'}]");
+    for (int page = 0; page < 3; page++) {
+        g_assert_cmphex(qtest_readb(vm->qts, RXF_PMEM_BASE + page * 4096), ==,
+                        page == 1 ? 0 : 0xff);
+    }
 }
 
 void rxf_add_power_tests(void)
@@ -300,8 +321,9 @@ void rxf_add_power_tests(void)
     qtest_add_func("rxe-flush/power/during-sync", test_during_sync);
     qtest_add_func("rxe-flush/power/beside-sync", test_beside_sync);
     qtest_add_func("rxe-flush/power/two-nics", test_two_nics);
-    qtest_add_func("rxe-flush/power/outlives-device", test_outlives_device);
-    qtest_add_func("rxe-flush/power/cap", test_cap);
+    qtest_add_func("rxe-flush/power/outlives-driver", test_outlives_driver);
+    qtest_add_func("rxe-flush/power/reset-persists", test_reset_persists);
+    qtest_add_func("rxe-flush/power/other-devices", test_other_devices);
     qtest_add_data_func("rxe-flush/power/next-boot/after-failure",
                         GINT_TO_POINTER(true), test_next_boot);
     qtest_add_data_func("rxe-flush/power/next-boot/after-exit",

@@ -51,8 +51,9 @@ static void test_counters(void)
     g_assert_cmpint(qdict_get_int(counters, "qps"), ==, 2);
     g_assert_cmpint(qdict_get_int(counters, "mrs"), ==, 2);
     /* The guest sees the same */
-    g_assert_cmpuint(qdict_size(counters), ==, RXF_NUM_COUNTERS);
-    for (int i = 0; i < RXF_NUM_COUNTERS; i++) {
+    g_assert_cmpuint(qdict_size(counters), ==, RXF_NUM_COUNTERS - 1);
+    g_assert_cmpuint(drv_counter(&nic->drv, RXF_CNT_RESERVED), ==, 0);
+    for (int i = 0; i < ARRAY_SIZE(all); i++) {
         g_assert_cmpuint(drv_counter(&nic->drv, all[i].index), ==,
                          qdict_get_int(counters, all[i].name));
     }

@@ -196,7 +196,6 @@ Host *host_new(World *world, HostConfig config)
 
     world_address(&host->drv, world->hosts->len);
     memcpy(host->config.nic.mac, host->drv.mac, ROCE_MAC_LEN);
-    host->config.nic.unflushed_limit = PMEM_TRACKER_MAX_LIMIT;
     new_nic(host);
     drv_init(&host->drv, &bus, host);
     rxf_nic_write_reg(host->nic, RXF_REG_MTU, RXF_MAX_MTU);

@@ -9,6 +9,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "hw/rdma/pmem/power.h"
 #include "hw/rdma/state/state.h"
 #include "tests/lib/driver.h"
 
@@ -119,16 +120,19 @@ void host_finish_sync(Host *host, bool durable);
 size_t host_cut_power(Host *host, uint64_t seed);
 /* Gives the host a new domain, as on another machine */
 void host_pmem_replace(Host *host);
+PmemRegion *domain_start(PmemDomain *domain, const void *memory, uint64_t size,
+                         PmemMedium medium);
+void domain_stop(PmemDomain *domain);
+const PmemReport *domain_cut_power(PmemDomain *domain, uint64_t seed);
 
 /* stream.c */
 typedef bool MigrateFunc(void *object, RxfStream *stream);
-MigrateFunc migrate_nic, migrate_tracker;
+/* The first takes its domain along */
+MigrateFunc migrate_nic, migrate_domain;
 GByteArray *stream_save(MigrateFunc *migrate, void *object);
 const char *stream_load(MigrateFunc *migrate, void *object, const uint8_t *data,
                         size_t len);
-void stream_reload_tracker(PmemTracker *tracker);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(World, world_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PmemTracker, pmem_tracker_free)
 
 #endif

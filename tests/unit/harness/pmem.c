@@ -10,7 +10,7 @@
 
 #include "host.h"
 #include "hw/rdma/pmem/commit.h"
-#include "hw/rdma/pmem/power.h"
+#include "hw/rdma/pmem/cpu.h"
 
 typedef struct Seen {
     uint64_t offset;
@@ -45,35 +45,59 @@ static void submit(void *opaque, bool may_block, int64_t delay_ns)
     host->starts_sync = false;
 }
 
-static void halt(void *opaque)
+static void halt(void *opaque, bool cpus)
 {
 }
 
-static void restore(void *host, PmemRegion *region, uint64_t offset,
-                    const void *buf, size_t len)
+static void complain(void *opaque, const char *trouble)
+{
+}
+
+static void store(void *host, PmemRegion *region, uint64_t offset,
+                  const void *buf, size_t len)
 {
     memcpy(((Host *)host)->pmem + offset, buf, len);
 }
 
+PmemRegion *domain_start(PmemDomain *domain, const void *memory, uint64_t size,
+                         PmemMedium medium)
+{
+    pmem_power_init(domain);
+    pmem_cpus_init(domain);
+    return pmem_add_region(domain, "pmem", memory, size, medium, NULL);
+}
+
+void domain_stop(PmemDomain *domain)
+{
+    pmem_commit_cleanup(domain);
+    pmem_cpus_cleanup(domain);
+    pmem_power_cleanup(domain);
+    pmem_free_regions(domain);
+}
+
+const PmemReport *domain_cut_power(PmemDomain *domain, uint64_t seed)
+{
+    domain->power->seed = seed;
+    pmem_power_halt(domain);
+    pmem_power_cut(domain);
+    return &domain->power->report;
+}
+
 static void new_domain(Host *host)
 {
-    static const PmemHostOps ops = { persist, submit, halt, restore };
+    static const PmemHostOps ops = { persist, submit, halt, store, complain };
 
     host->domain = (PmemDomain) { .ops = &ops, .opaque = host };
-    pmem_power_init(&host->domain);
-    host->region = pmem_add_region(&host->domain, "pmem", host->pmem,
-                                   host->config.pmem_size,
-                                   host->config.pmem_in_file ? PMEM_FILE
-                                                             : PMEM_DEVICE,
-                                   NULL);
+    host->region = domain_start(&host->domain, host->pmem,
+                                host->config.pmem_size,
+                                host->config.pmem_in_file ? PMEM_FILE
+                                                          : PMEM_DEVICE);
 }
 
 static void free_domain(Host *host)
 {
     g_clear_pointer(&host->sync, g_ptr_array_unref);
-    pmem_commit_cleanup(&host->domain);
-    pmem_power_cleanup(&host->domain);
-    pmem_free_regions(&host->domain);
+    domain_stop(&host->domain);
 }
 
 void host_pmem_init(Host *host)
@@ -94,9 +118,13 @@ void host_pmem_replace(Host *host)
 {
     GList *listeners = host->domain.listeners;
 
+    for (GList *link = listeners; link; link = link->next) {
+        pmem_unread_forget(&((PmemClient *)link->data)->unread, 0);
+    }
     free_domain(host);
     new_domain(host);
     host->domain.listeners = listeners;
+    host->domain.eadr = host->config.nic.platform == PMEM_EADR;
 }
 
 PmemRegion *host_find_pmem(void *opaque, uint64_t addr, uint64_t *len,
@@ -137,9 +165,7 @@ size_t host_cut_power(Host *host, uint64_t seed)
 {
     bool was_paused = host->nic->host.paused;
 
-    host->domain.power->seed = seed;
-    pmem_power_halt(&host->domain, PMEM_ON_REQUEST);
-    pmem_power_cut(&host->domain);
+    domain_cut_power(&host->domain, seed);
     rxf_nic_set_paused(host->nic, was_paused);
     return host->domain.power->report.bytes;
 }

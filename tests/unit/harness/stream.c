@@ -4,6 +4,8 @@
  */
 
 #include "host.h"
+#include "hw/rdma/pmem/cpu.h"
+#include "hw/rdma/state/pmem.h"
 
 typedef struct Input {
     const uint8_t *data;
@@ -29,17 +31,25 @@ static bool consume(void *opaque, void *buf, size_t len)
     return true;
 }
 
+bool migrate_domain(void *domain, RxfStream *stream)
+{
+    if (stream->loading) {
+        pmem_cpus_write_back_all(domain);
+        return rxf_state_pmem_load(domain, stream);
+    }
+    rxf_state_pmem_set_saving(domain, true);
+    rxf_state_pmem_save(domain, stream, true);
+    rxf_state_pmem_set_saving(domain, false);
+    return !stream->error;
+}
+
 bool migrate_nic(void *opaque, RxfStream *stream)
 {
     RxfNic *nic = opaque;
     RxfLinkState link = { .backend = !nic->transport.port.link.up };
 
+    migrate_domain(nic->pmem.domain, stream);
     return rxf_state_migrate(nic, &link, stream);
-}
-
-bool migrate_tracker(void *tracker, RxfStream *stream)
-{
-    return pmem_tracker_migrate(tracker, stream);
 }
 
 GByteArray *stream_save(MigrateFunc *migrate, void *object)
@@ -61,14 +71,4 @@ const char *stream_load(MigrateFunc *migrate, void *object, const uint8_t *data,
 
     g_assert_true(loaded == !stream.error);
     return stream.error;
-}
-
-void stream_reload_tracker(PmemTracker *tracker)
-{
-    g_autoptr(GByteArray) state = stream_save(migrate_tracker, tracker);
-    const char *error = stream_load(migrate_tracker, tracker, state->data,
-                                    state->len);
-
-    g_assert_cmpstr(error, ==, NULL);
-    pmem_tracker_sync_done(tracker, true);
 }

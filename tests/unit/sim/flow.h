@@ -87,6 +87,7 @@ typedef struct Flow {
 
     uint8_t *shadow;            /* the target after all posted requests */
     uint8_t *flushed;           /* and what those have made durable */
+    bool *rounded;              /* a FLUSH's line may have taken it along */
     uint8_t *writer;            /* of each byte: the last op, or NOBODY */
     Op ops[MAX_OPS];
     unsigned planned, posted, completed;

@@ -55,6 +55,18 @@ static void execute_atomic(uint8_t *place, Op *op, const DrvWr *wr)
     memcpy(place, &word, sizeof(word));
 }
 
+static void note_flush(Flow *flow, const Op *op)
+{
+    uint64_t start = flow->target.addr + op->offset, end = start + op->length;
+
+    for (uint64_t at = MAX(start & -PMEM_LINE, flow->target.addr);
+         at < MIN(end + -end % PMEM_LINE, flow->target.addr +
+                                          flow->target.length); at++) {
+        flow->rounded[at - flow->target.addr] = at < start || at >= end;
+    }
+    memcpy(flow->flushed + op->offset, flow->shadow + op->offset, op->length);
+}
+
 void model_execute(Flow *flow, Op *op, const DrvWr *wr)
 {
     uint8_t *place = flow->shadow + op->offset;
@@ -77,7 +89,7 @@ void model_execute(Flow *flow, Op *op, const DrvWr *wr)
     } else if (op_modifies(op)) {
         execute_atomic(place, op, wr);
     } else if (op->persistent) {
-        memcpy(flow->flushed + op->offset, place, op->length);
+        note_flush(flow, op);
     }
     if (op_modifies(op)) {
         memset(flow->writer + op->offset, op - flow->ops, op->length);
@@ -330,10 +342,15 @@ void model_check_end(Flow *flow)
 
 void model_check_cut(Flow *flow)
 {
-    sim_check(!memcmp(host_memory(flow->to->host, flow->target.addr, 1),
-                      flow->flushed, flow->target.length),
-              "flow %u: after a power failure, pmem is not what was flushed",
-              flow->number);
+    const uint8_t *found = host_memory(flow->to->host, flow->target.addr, 1);
+    uint64_t start = flow->target.addr, end = start + flow->target.length;
+
+    /* The lines at its ends are shared with other flows */
+    for (uint64_t i = -start % PMEM_LINE; start + i < (end & -PMEM_LINE); i++) {
+        sim_check(found[i] == flow->flushed[i] || flow->rounded[i],
+                  "flow %u: after a power failure, pmem is not what was "
+                  "flushed", flow->number);
+    }
 }
 
 void model_check_counter(Node *node)

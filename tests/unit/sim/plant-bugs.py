@@ -19,6 +19,7 @@ ENGINE = ROOT / "hw/rdma"
 COMPLETER, EXECUTE, REQUESTER, RESPONDER = (
     f"roce/transport/{name}.c"
     for name in ("completer", "execute", "requester", "responder"))
+TRACKER = "pmem/tracker.c"
 LIBRARIES = ["tests/unit/libsimulator.a", "tests/unit/libharness.a",
              "libroce.a"]
 SEEDS = 3000  # as many as the unit tests run
@@ -124,20 +125,37 @@ BUGS = [
         "RXF_STREAM_U24(stream, qp->sq.unreported);", ""),
     Bug("migration forgets the atomics' results", "state/conn.c",
         "    replay(conn, stream);", "(void)replay;"),
-    Bug("migration forgets a waiting FLUSH", "state/state.c",
-        "sync_done(region->tracker, true)",
-        "sync_done(region->tracker, false)"),
-    Bug("a write that races a sync counts as flushed", "pmem/tracker.c",
-        "clear_layer(t, &t->layers[SYNCING]);", "clear(t);"),
-    Bug("a failed sync counts as done", "pmem/tracker.c",
-        "    if (durable) {", "if (true) { clear_layer(t, &t->layers[0]); }"
-        "if (durable) {"),
-    Bug("a power failure takes back a CPU's store", "pmem/tracker.c",
-        "!((memory_word(t, at) ^ word->after) & word->mask)", "true"),
-    Bug("an overlapping write hides the first", "pmem/tracker.c",
-        "(word->before & older) | (newer->before & ~older)", "newer->before"),
-    Bug("the tracker ignores its limit", "pmem/tracker.c",
-        "evict(t, write->limit);", "evict(t, UINT64_MAX);"),
+    Bug("migration forgets a waiting FLUSH", "state/pmem.c",
+        "(flushes, PMEM_SYNC, true)", "(flushes, PMEM_SYNC, false)"),
+    Bug("migration forgets what awaits a fence", "state/pmem.c",
+        "RXF_STREAM_U64(stream, page->claimed[PMEM_FENCE]);", ""),
+    Bug("a page that changes is not sent again", TRACKER,
+        "    page->unsent = false;\n", ""),
+    Bug("a write after a claim counts as claimed", TRACKER,
+        "persist(t, index, page, lines & evicted, lines);",
+        "(void)evicted;"),
+    Bug("a failed sync counts as done", "pmem/commit.c",
+        "(ret) {\n        pmem_commit_void", "(0) { pmem_commit_void"),
+    Bug("an overlapping write hides the first", TRACKER,
+        "bytes &= ~line->dirty;", ""),
+    Bug("a FLUSH reorders the writes to a line", TRACKER,
+        "!line->version && line->writer.kind == PMEM_BY_QP", "true"),
+    Bug("a non-temporal store is an ordinary one", TRACKER,
+        "streams ? lines : 0", "0"),
+    Bug("a write-back needs no fence", "pmem/cpu.c",
+        "        domain->activity++;",
+        "pmem_tracker_write_back(line.region->tracker, line.start,"
+        " line.end);"),
+    Bug("any thread's fence will do", "pmem/cpu.c",
+        "if (thread->id == id) {", "if (true) {"),
+    Bug("a fence leaves out the kernel's write-backs", "pmem/cpu.c",
+        "    drain(domain, find_thread(domain, cpu.index));", ""),
+    Bug("ordinary stores tear", "pmem/outcome.c",
+        "line->state->writer.kind == PMEM_BY_STREAM", "true"),
+    Bug("a line remembers states from before it was durable", TRACKER,
+        "line->dirty = line->version = 0;", "line->dirty = 0;"),
+    Bug("a READ persists only a page's latest lines", "pmem/unread.c",
+        "(lines | page->lines)", "page->lines"),
 ]
 
 

@@ -1,223 +1,398 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The tracker, against a model that knows only single bytes
+ * Power failure, against a model that is written from x86's rules alone
  *
- * Every store adds one to a byte, so its value is its version. The model keeps
- * the oldest version that each byte may come back with after a power failure.
+ * It has no masks, claims or undo data. It keeps every state that each line has
+ * had, and which of them a program has been promised. Values come from a set of
+ * three, so that many stores change nothing.
  */
 
 #include "sim.h"
+#include "tests/unit/harness/board.h"
 
-#define SIZE        (3 * PMEM_TRACKER_CHUNK + 40)
+#define LINE        64
 #define WORD        8
+#define LINES       5
+/* They straddle two pages */
+#define BASE        (PMEM_PAGE - 2 * LINE)
+#define SIZE        (LINES * LINE)
 #define NUM_QPS     2
-#define MAX_STEPS   60          /* so that no version wraps */
+#define NUM_THREADS 4           /* the kernels of two CPUs, and two of users */
+#define MAX_STEPS   50
+
+typedef enum How { BY_NIC, BY_STORE, BY_STREAM } How;
+
+typedef struct State {
+    uint8_t bytes[LINE];
+    How how;                    /* the write that led to it */
+} State;
+
+/* For each byte, the number of a state of its line, from 1, or else zero */
+typedef struct Marks {
+    uint8_t state[SIZE];
+} Marks;
 
 typedef struct Model {
-    PmemTracker *tracker;
-    uint64_t limit;
-    bool by_qp;
-    unsigned qps;
-    uint32_t hot_start, hot_size;   /* where most of the action is */
-    bool syncing;
+    Board *board;
+    PmemPlatform platform;
+    State states[LINES][MAX_STEPS + 2];
+    unsigned newest[LINES];
 
-    uint8_t memory[SIZE];
-    uint8_t durable[SIZE];
-    uint8_t claimed[SIZE], in_sync[SIZE];
-    uint8_t written[NUM_QPS][SIZE];
-    /* In these words the tracker may keep more than it has to */
-    bool lenient[SIZE / WORD];
-    uint64_t next_loss;
+    Marks promised;
+    Marks unfenced[NUM_THREADS];
+    Marks written[NUM_QPS];
+    Marks syncing, gathering;
+    bool sync_failed;
+    /*
+     * The newest state that anyone has asked to have written back, and the
+     * newest that even the harshest failure has an excuse to keep
+     */
+    unsigned asked[LINES], excused[LINES];
 } Model;
 
 typedef struct Range {
     uint32_t start, end;
 } Range;
 
-static Range pick_range(const Model *m)
+#define FOREACH_LINE(line, r) \
+    for (unsigned line = (r).start / LINE; line * LINE < (r).end; line++)
+
+static const Range everything = { 0, SIZE };
+
+static Range pick_range(unsigned most)
 {
-    uint32_t start = m->hot_start + sim_below(m->hot_size);
-    uint32_t len = 1 + sim_below(sim_one_in(8) ? SIZE : 20);
+    uint32_t start = sim_below(SIZE), len = 1 + sim_below(most);
 
     return (Range) { start, MIN(start + len, SIZE) };
 }
 
-static void raise_to(uint8_t *versions, const uint8_t *newer, Range r)
+static Range line_of(Range r)
+{
+    return (Range) { r.start & -LINE, (r.start & -LINE) + LINE };
+}
+
+/* Both user threads run on CPU 0 */
+static PmemCpu cpu_of(unsigned thread)
+{
+    return thread < 2 ? (PmemCpu) { thread, 0 }
+                      : (PmemCpu) { 0, UINT64_C(1) << 63 | thread };
+}
+
+static void ask(Model *m, Marks *marks, Range r)
 {
     for (uint32_t i = r.start; i < r.end; i++) {
-        versions[i] = MAX(versions[i], newer[i]);
+        marks->state[i] = m->asked[i / LINE] = m->newest[i / LINE];
     }
 }
 
-static void be_lenient(Model *m, Range r)
+static void keep_promise(Model *m, Marks *marks)
 {
-    for (uint32_t i = r.start / WORD; i * WORD < r.end; i++) {
-        m->lenient[i] = true;
+    for (uint32_t i = 0; i < SIZE; i++) {
+        m->promised.state[i] = MAX(m->promised.state[i], marks->state[i]);
+        m->excused[i / LINE] = marks->state[i] ? m->asked[i / LINE]
+                                               : m->excused[i / LINE];
+    }
+    *marks = (Marks) { 0 };
+}
+
+static void persist_now(Model *m, Range r)
+{
+    Marks marks = { 0 };
+
+    ask(m, &marks, r);
+    keep_promise(m, &marks);
+}
+
+static void record(Model *m, Range r, How how)
+{
+    FOREACH_LINE(line, r) {
+        State *state = &m->states[line][m->newest[line]];
+
+        if (how == BY_STREAM && state->how != BY_STREAM) {
+            m->asked[line] = m->newest[line];
+        }
+        if (how != BY_STREAM || state->how != BY_STREAM) {
+            m->excused[line] = m->asked[line];
+        }
+        memcpy(state[1].bytes, m->board->memory + BASE + line * LINE, LINE);
+        state[1].how = how;
+        m->newest[line]++;
+    }
+    if (m->platform == PMEM_EADR && how != BY_STREAM) {
+        persist_now(m, r);
     }
 }
 
-static void device_write(Model *m, Range r)
+static void pick_values(uint8_t *values)
 {
-    unsigned qp = sim_below(m->qps);
-    uint8_t *after = m->written[qp];
+    bool same = sim_one_in(3);
+
+    for (unsigned i = 0; i < SIZE; i++) {
+        values[i] = same && i ? values[0] : sim_below(3);
+    }
+}
+
+static void nic_write(Model *m)
+{
+    Range r = pick_range(sim_one_in(4) ? SIZE : 20);
+    unsigned qp = sim_below(NUM_QPS);
+    uint8_t values[SIZE];
 
     sim_trace("QP %u writes %u to %u", qp + 1, r.start, r.end);
+    pick_values(values);
+    board_write(m->board, qp + 1, BASE + r.start, values, r.end - r.start);
+    record(m, r, BY_NIC);
     for (uint32_t i = r.start; i < r.end; i++) {
-        after[i] = m->memory[i] + 1;
-    }
-    pmem_tracker_write(m->tracker, &(PmemWrite) {
-        .offset = r.start, .len = r.end - r.start,
-        .before = m->memory + r.start, .after = after + r.start,
-        .qpn = qp + 1, .by_qp = m->by_qp, .limit = m->limit,
-    });
-    memcpy(m->memory + r.start, after + r.start, r.end - r.start);
-    sim_check(pmem_tracker_unflushed(m->tracker) <= m->limit,
-              "the tracker is over its limit");
-    /* A word cannot wait for two QPs */
-    if (m->by_qp && qp) {
-        be_lenient(m, r);
+        m->written[qp].state[i] = m->newest[i / LINE];
     }
 }
 
-static void cpu_store(Model *m, Range r)
+static void device_write(Model *m)
 {
-    sim_trace("a CPU stores %u to %u", r.start, r.end);
-    for (uint32_t i = r.start; i < r.end; i++) {
-        m->durable[i] = ++m->memory[i];
+    Range r = pick_range(SIZE);
+    uint8_t values[SIZE];
+
+    sim_trace("a device writes %u to %u", r.start, r.end);
+    pick_values(values);
+    pmem_device_write(&m->board->domain, (PmemExtent) {
+        m->board->region, BASE + r.start, BASE + r.end });
+    memcpy(m->board->memory + BASE + r.start, values, r.end - r.start);
+    record(m, r, BY_STORE);
+}
+
+static void cpu_store(Model *m, unsigned thread, bool non_temporal)
+{
+    Range r = pick_range(32);
+    uint8_t values[SIZE];
+
+    sim_trace("thread %u %s %u to %u", thread,
+              non_temporal ? "streams" : "stores", r.start, r.end);
+    pick_values(values);
+    board_store(m->board, cpu_of(thread), BASE + r.start, values,
+                r.end - r.start, non_temporal);
+    record(m, r, non_temporal ? BY_STREAM : BY_STORE);
+    if (non_temporal) {
+        ask(m, &m->unfenced[thread], r);
     }
-    be_lenient(m, r);
 }
 
-static void write_back(Model *m, Range r)
+static void cpu_write_back(Model *m, unsigned thread)
 {
-    sim_trace("a CPU writes back %u to %u", r.start, r.end);
-    pmem_tracker_write_back(m->tracker, r.start, r.end - r.start);
-    raise_to(m->durable, m->memory, r);
-}
+    Range r = line_of(pick_range(1));
 
-static void flush(Model *m, Range r)
-{
-    unsigned qp = sim_below(m->qps);
-    uint64_t offset, len;
-
-    if (m->by_qp && sim_one_in(2)) {
-        sim_trace("QP %u flushes its writes", qp + 1);
-        pmem_tracker_flush_qp(m->tracker, qp + 1, &offset, &len);
-        raise_to(m->claimed, m->written[qp], (Range) { 0, SIZE });
+    if (sim_one_in(3)) {
+        sim_trace("a CPU flushes %u", r.start);
+        pmem_cpu_flush(&m->board->domain, board_line(m->board, BASE + r.start));
+        persist_now(m, r);
     } else {
-        sim_trace("a FLUSH claims %u to %u", r.start, r.end);
-        pmem_tracker_flush(m->tracker, r.start, r.end - r.start);
-        raise_to(m->claimed, m->memory, r);
+        sim_trace("thread %u writes %u back", thread, r.start);
+        board_write_back(m->board, cpu_of(thread), BASE + r.start);
+        ask(m, &m->unfenced[thread], r);
     }
 }
 
-static void forget_claims(Model *m)
+static void cpu_fence(Model *m, unsigned thread)
 {
-    memset(m->claimed, 0, SIZE);
-    m->syncing = false;
+    sim_trace("thread %u fences", thread);
+    pmem_cpu_fence(&m->board->domain, cpu_of(thread));
+    keep_promise(m, &m->unfenced[thread]);
+    keep_promise(m, &m->unfenced[cpu_of(thread).index]);
 }
 
-static void advance_sync(Model *m)
+static void start_sync(Model *m)
 {
-    if (!m->syncing) {
-        sim_trace("a sync starts");
-        pmem_tracker_sync_start(m->tracker);
-        memcpy(m->in_sync, m->claimed, SIZE);
-        forget_claims(m);
-        m->syncing = true;
-    } else if (sim_below(5)) {
-        sim_trace("the sync ends");
-        pmem_tracker_sync_done(m->tracker, true);
-        raise_to(m->durable, m->in_sync, (Range) { 0, SIZE });
-        m->syncing = false;
-    } else {
-        sim_trace("the sync fails");
-        pmem_tracker_sync_done(m->tracker, false);
-        forget_claims(m);
+    m->syncing = m->gathering;
+    m->gathering = (Marks) { 0 };
+}
+
+static void nic_flush(Model *m)
+{
+    Range r = pick_range(sim_one_in(4) ? SIZE : 20);
+    bool was_syncing = m->board->syncing;
+    unsigned qp = sim_below(NUM_QPS);
+
+    if (m->sync_failed) {
+        return;
     }
-}
-
-static void step(Model *m, bool cpu_stores)
-{
-    unsigned what = sim_below(20);
-    Range r = pick_range(m);
-
-    if (what < 8) {
-        device_write(m, r);
-    } else if (what < 12) {
-        flush(m, r);
-    } else if (what < 16) {
-        advance_sync(m);
-    } else if (what < 17) {
-        write_back(m, r);
-    } else if (what < 19 && cpu_stores) {
-        cpu_store(m, r);
-    } else if (what == 19 && sim_one_in(4)) {
-        sim_trace("the tracker migrates");
-        stream_reload_tracker(m->tracker);
-        raise_to(m->durable, m->claimed, (Range) { 0, SIZE });
-        if (m->syncing) {
-            raise_to(m->durable, m->in_sync, (Range) { 0, SIZE });
+    if (m->platform == PMEM_DDIO_OFF && sim_one_in(2)) {
+        sim_trace("QP %u reads", qp + 1);
+        board_read(m->board, qp + 1);
+        for (uint32_t i = 0; i < SIZE; i++) {
+            if (m->written[qp].state[i]) {
+                m->gathering.state[i] = MAX(m->gathering.state[i],
+                                            m->written[qp].state[i]);
+                m->asked[i / LINE] = m->newest[i / LINE];
+            }
         }
-        forget_claims(m);
+        m->written[qp] = (Marks) { 0 };
+    } else {
+        sim_trace("a FLUSH asks for %u to %u", r.start, r.end);
+        board_flush(m->board, BASE + r.start, r.end - r.start);
+        ask(m, &m->gathering, r);
+    }
+    if (!was_syncing) {
+        start_sync(m);
     }
 }
 
-static void lose(void *opaque, const PmemLoss *loss)
+static void end_sync(Model *m)
 {
-    Model *m = opaque;
+    if (!m->board->syncing) {
+        return;
+    }
+    m->sync_failed = sim_one_in(10);
+    sim_trace("the sync %s", m->sync_failed ? "fails" : "ends");
+    board_end_sync(m->board, !m->sync_failed);
+    if (m->sync_failed) {
+        m->gathering = (Marks) { 0 };
+    } else {
+        keep_promise(m, &m->syncing);
+    }
+    start_sync(m);
+}
 
-    sim_check(loss->offset >= m->next_loss && loss->len &&
-              loss->offset % WORD + loss->len <= WORD,
-              "a loss is out of order, or crosses words");
-    m->next_loss = loss->offset + loss->len;
-    memcpy(m->memory + loss->offset, loss->durable, loss->len);
+/* The destination syncs its file, which answers every FLUSH */
+static void migrate(Model *m)
+{
+    if (sim_below(3)) {
+        sim_trace("a piece migrates");
+        board_save_some(m->board);
+        return;
+    }
+    sim_trace("the rest migrates");
+    board_migrate(m->board);
+    keep_promise(m, &m->syncing);
+    keep_promise(m, &m->gathering);
+}
+
+static void step(Model *m, unsigned nic, unsigned cpu)
+{
+    unsigned what = sim_below(12), thread = sim_below(NUM_THREADS);
+
+    if (sim_one_in(12)) {
+        migrate(m);
+    } else if (sim_below(nic + cpu) < nic) {
+        (what < 5 ? nic_write : what < 8 ? nic_flush :
+         what < 11 ? end_sync : device_write)(m);
+    } else if (what < 6) {
+        cpu_store(m, thread, what < 2);
+    } else if (what < 9) {
+        cpu_write_back(m, thread);
+    } else if (sim_below(30)) {
+        cpu_fence(m, thread);
+    } else {
+        sim_trace("a CPU writes everything back");
+        pmem_cpus_write_back_all(&m->board->domain);
+        persist_now(m, everything);
+    }
+}
+
+/* Whether bytes @r of a line can be from one of states @first to @last */
+static bool is_from(const Model *m, unsigned line, Range r, unsigned first,
+                    unsigned last)
+{
+    const uint8_t *found = m->board->memory + BASE + line * LINE;
+
+    for (uint32_t i = r.start; i < r.end; i++) {
+        first = MAX(first, m->promised.state[line * LINE + i]);
+    }
+    for (; first <= last; first++) {
+        if (!memcmp(found + r.start, m->states[line][first].bytes + r.start,
+                    r.end - r.start)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool pieces_are_from(const Model *m, unsigned line, unsigned size,
+                            unsigned first, unsigned last)
+{
+    for (uint32_t at = 0; at < LINE; at += size) {
+        if (!is_from(m, line, (Range) { at, at + size }, first, last)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* One write of a NIC can tear, and so can a run of non-temporal stores */
+static bool is_torn(const Model *m, unsigned line, unsigned last)
+{
+    const State *states = m->states[line];
+
+    for (unsigned to = 1, from = 0; to <= last; to++) {
+        from = states[to].how == BY_STREAM ? from : to;
+        if (states[to].how == BY_NIC
+            ? pieces_are_from(m, line, 1, to - 1, to)
+            : pieces_are_from(m, line, WORD, from, to)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void check_line(const Model *m, unsigned line, uint64_t seed,
+                       SimTally *tally)
+{
+    unsigned newest = m->newest[line];
+
+    if (!pieces_are_from(m, line, LINE, 0, newest)) {
+        sim_check(pieces_are_from(m, line, 1, 0, newest),
+                  "line %u has lost what was durable", line);
+        sim_check(is_torn(m, line, newest),
+                  "line %u is in a state that it never had", line);
+        tally->torn_lines++;
+    } else if (!pieces_are_from(m, line, LINE, 0, m->excused[line]) &&
+               !pieces_are_from(m, line, LINE, newest, newest)) {
+        tally->states_between++;
+    }
+    sim_check(seed || pieces_are_from(m, line, 1, 0, m->excused[line]),
+              "line %u has kept what nothing had persisted", line);
 }
 
 static void cut_power(Model *m, SimTally *tally)
 {
     uint64_t seed = sim_one_in(2) ? 0 : sim_random();
-    uint64_t evicted = pmem_tracker_evicted(m->tracker);
-    uint8_t visible[SIZE];
+    uint64_t unflushed = pmem_unflushed(&m->board->domain);
+    const PmemReport *report = board_cut_power(m->board, seed);
+    bool reported[SIZE] = { 0 };
 
-    memcpy(visible, m->memory, SIZE);
-    pmem_tracker_cut(m->tracker, seed, lose, m);
-    sim_check(!pmem_tracker_unflushed(m->tracker), "bytes outlived the power");
-    sim_check(!evicted || m->limit < PMEM_TRACKER_MAX_LIMIT,
-              "bytes were evicted under the limit");
-    for (uint32_t i = 0; i < SIZE; i++) {
-        sim_check(m->memory[i] >= m->durable[i] && m->memory[i] <= visible[i],
-                  "byte %u was durable at version %u, and came back as %u", i,
-                  m->durable[i], m->memory[i]);
-        tally->lost_bytes += m->memory[i] != visible[i];
+    sim_check(!pmem_unflushed(&m->board->domain), "bytes outlived the power");
+    sim_check(seed ? report->bytes <= unflushed : report->bytes == unflushed,
+              "the counter and the report differ");
+    for (unsigned i = 0; i < report->listed->len; i++) {
+        PmemLoss loss = g_array_index(report->listed, PmemLostRange, i).loss;
+
+        memset(reported + loss.offset - BASE, true, loss.len);
     }
-    for (uint32_t i = 0; i < SIZE && !evicted; i += WORD) {
-        sim_check(m->lenient[i / WORD] ||
-                  !memcmp(m->memory + i, m->durable + i, WORD) ||
-                  (seed && !memcmp(m->memory + i, visible + i, WORD)),
-                  "the word at %u kept what nothing had persisted", i);
+    FOREACH_LINE(line, everything) {
+        check_line(m, line, seed, tally);
+        for (unsigned i = 0; i < LINE; i++) {
+            sim_check(reported[line * LINE + i] ||
+                      m->board->memory[BASE + line * LINE + i] ==
+                      m->states[line][m->newest[line]].bytes[i],
+                      "line %u lost a byte that is not in the report", line);
+        }
     }
-    sim_note(m->next_loss);
-    tally->evicted_bytes += evicted;
+    sim_note(report->bytes);
+    tally->lost_bytes += report->bytes;
     tally->power_cuts++;
 }
 
 void sim_power(SimTally *tally)
 {
-    Model m = { .limit = PMEM_TRACKER_MAX_LIMIT };
-    bool cpu_stores = sim_one_in(2);
+    g_autofree Model *m = g_new0(Model, 1);
+    unsigned nic = sim_below(4), cpu = sim_below(4) ?: !nic;
 
-    if (sim_one_in(4)) {
-        m.limit = (1 + sim_below(4)) * PMEM_TRACKER_CHUNK;
+    m->platform = sim_one_in(2) ? PMEM_STRICT : sim_below(PMEM_NUM_PLATFORMS);
+    m->board = board_new(BASE + SIZE, m->platform);
+    FOREACH_LINE(line, everything) {
+        m->newest[line] = 1;
     }
-    m.by_qp = sim_one_in(3);
-    m.qps = 1 + sim_below(NUM_QPS);
-    m.hot_size = sim_one_in(3) ? SIZE : 32;
-    m.hot_start = m.hot_size == SIZE ? 0 : PMEM_TRACKER_CHUNK - 16;
-    m.tracker = pmem_tracker_new(m.memory, SIZE);
     for (unsigned n = 1 + sim_below(MAX_STEPS); n--;) {
-        step(&m, cpu_stores);
+        step(m, nic, cpu);
     }
-    cut_power(&m, tally);
-    pmem_tracker_free(m.tracker);
+    cut_power(m, tally);
+    board_free(m->board);
 }

@@ -16,7 +16,7 @@ static void node_init(Node *node, World *world, size_t pmem_size)
     Host *host = host_new(world, (HostConfig) {
         .nic = { .flush = true, .patience_ns = PATIENCE },
         .ram_size = NODE_RAM,
-        .pmem_size = pmem_size,
+        .pmem_size = pmem_size + -pmem_size % PMEM_LINE,
         .pmem_in_file = sim_one_in(3),
     });
     uint64_t pages[NODE_RAM / DRV_PAGE_SIZE];
@@ -111,6 +111,7 @@ static void flow_init(Flow *flow)
     flow->writer = memset(g_malloc(size), NOBODY, size);
     sim_fill(flow->shadow, size);
     flow->flushed = g_memdup2(flow->shadow, size);
+    flow->rounded = g_new0(bool, size);
     memcpy(host->pmem + offset, flow->shadow, size);
     memcpy(host->durable + offset, flow->shadow, size);
     flow->own_key = new_key(flow->from, flow->privileged ? RXF_KEY_FAST_REG
@@ -199,6 +200,7 @@ void cluster_free(Cluster *cluster)
         }
         g_free(flow->shadow);
         g_free(flow->flushed);
+        g_free(flow->rounded);
         g_free(flow->writer);
         g_free(flow);
     }

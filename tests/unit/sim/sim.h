@@ -15,7 +15,7 @@
     X(requests) X(frames) X(faults) X(retransmissions) X(timeouts) \
     X(duplicates) X(rnr_naks) X(icrc_errors) X(psn_wraps) X(flushes) \
     X(failed_requests) X(pauses) X(full_wires) X(migrations) X(drains) \
-    X(resizes) X(power_cuts) X(lost_bytes) X(evicted_bytes) \
+    X(resizes) X(power_cuts) X(lost_bytes) X(states_between) X(torn_lines) \
     X(overtaken_flushes) X(overtaken_reads)
 
 #define SIM_ENOUGH_SEEDS 3000

@@ -97,16 +97,19 @@ static bool access_local(RoceQp *qp, uint32_t pd, const struct rxf_sge *sge,
                          err);
 }
 
-/* Bytes @done to @end of @span and of @buf. With no @origin it reads. */
+/* With no @origin it reads */
 static bool transfer(RoceVerbs *verbs, const RoceSpan *span, uint8_t *buf,
-                     size_t done, size_t end, const RxfOrigin *origin,
-                     RxfError *err)
+                     RxfOrigin *origin, RxfError *err)
 {
+    bool last = origin && origin->last;
     RxfHost *host = verbs->host;
 
-    for (uint64_t addr, run; done < end; done += run) {
-        run = roce_pages_run(span->pages, span->offset + done, end - done,
-                             &addr);
+    for (uint64_t done = 0, addr, run; done < span->length; done += run) {
+        run = roce_pages_run(span->pages, span->offset + done,
+                             span->length - done, &addr);
+        if (origin) {
+            origin->last = last && done + run == span->length;
+        }
         if (origin
             ? !pmem_client_write(verbs->pmem, addr, buf + done, run, origin)
             : !host->ops->dma_read(host->opaque, addr, buf + done, run)) {
@@ -120,24 +123,13 @@ static bool transfer(RoceVerbs *verbs, const RoceSpan *span, uint8_t *buf,
 bool roce_span_read(RoceVerbs *verbs, const RoceSpan *span, void *buf,
                     RxfError *err)
 {
-    return transfer(verbs, span, buf, 0, span->length, NULL, err);
+    return transfer(verbs, span, buf, NULL, err);
 }
 
-/*
- * Programs poll the end of a message to learn that all of it is there, and
- * expect an aligned word not to tear. So the last word goes alone, and last.
- */
 bool roce_span_write(RoceVerbs *verbs, const RoceSpan *span, const void *buf,
                      RxfOrigin origin, RxfError *err)
 {
-    RxfOrigin not_last = { origin.qpn, origin.key, false };
-    size_t body = span->length;
-
-    if (origin.last) {
-        body -= MIN(body, ((span->offset + span->length - 1) & 7) + 1);
-    }
-    return transfer(verbs, span, (void *)buf, 0, body, &not_last, err) &&
-           transfer(verbs, span, (void *)buf, body, span->length, &origin, err);
+    return transfer(verbs, span, (void *)buf, &origin, err);
 }
 
 bool roce_span_visit(RoceVerbs *verbs, const RoceSpan *span,

@@ -108,6 +108,7 @@ RoceStatus roce_qp_create(RoceVerbs *verbs, struct rxf_command *cmd,
 void roce_qp_destroy(RoceQp *qp)
 {
     use_queues(qp, -1);
+    pmem_unread_forget(&qp->obj.verbs->pmem->unread, qp->obj.handle);
     roce_pages_free(qp->obj.verbs->host, &qp->sq.ring.pages);
     roce_pages_free(qp->obj.verbs->host, &qp->rq.ring.pages);
     g_free(qp->last_error);
@@ -174,6 +175,9 @@ void roce_qp_complete(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
 {
     RxfError err;
 
+    if (pmem_client_has_halted(qp->obj.verbs->pmem)) {
+        return;
+    }
     cqe->qpn = htole32(qp->obj.handle);
     cqe->port = 1;
     if (!roce_cq_add(cq, cqe, solicited, &err)) {

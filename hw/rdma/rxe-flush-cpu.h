@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * rxe-flush: the CPUs, as the persistence domain sees them
+ */
+
+#ifndef HW_RDMA_RXE_FLUSH_CPU_H
+#define HW_RDMA_RXE_FLUSH_CPU_H
+
+#include "hw/rdma/pmem/domain.h"
+
+typedef struct RxfCpus {
+    PmemDomain *domain;
+    bool own_dma;               /* a NIC is writing, and tracks that itself */
+    GArray *times;              /* by CPU, how long it had run; int64_t */
+    int64_t looked_at;
+} RxfCpus;
+
+void rxf_cpus_init(RxfCpus *cpus, PmemDomain *domain);
+void rxf_cpus_pause(void);
+/* Since the last call: how long the slowest busy CPU, or the host, has run */
+int64_t rxf_cpus_progress_ns(RxfCpus *cpus);
+
+#endif
