@@ -133,6 +133,8 @@ PART(unflushed_page)
     End *a = pmem_pair();
 
     memset(a->peer->buf, 0x55, 3 * PAGE);
+    RUN(a, FLUSH, SUCCESS, .length = 3 * PAGE,
+        .placement = IBV_FLUSH_PERSISTENT);
     RUN(a, RDMA_WRITE, SUCCESS, .length = 3 * PAGE);
     for (int page = 0; page < 3; page += 2) {
         RUN(a, FLUSH, SUCCESS, .remote = a->remote.addr + page * PAGE,

@@ -17,6 +17,7 @@ from ..progress import indent, tail
 from . import network
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
 from .cmdline import DEVICE_ID, Machine
+from .config import RXE_FLUSH
 from .console import Console
 from .monitor import Monitor
 from .refusals import Refusals
@@ -120,6 +121,9 @@ class Node:
         for line in set_up.stdout.splitlines():
             name, _, value = line.partition("=")
             self.env[name] = value
+        if self.machine.pmem and self.machine.nic == RXE_FLUSH:
+            # Linux keeps `struct page`s before the data, and never flushes.
+            self.set("power-fail-spare", self.machine.pmem.data_offset)
 
     def put_devices_first(self) -> None:
         """Let every QEMU's main loop preempt this guest's CPUs at once."""
