@@ -73,6 +73,7 @@ if (meson.project_name() == 'qemu' and
       'rxe-flush-pci.c',
       'rxe-flush-pmem.c',
       'rxe-flush-power.c',
+      'rxe-flush-rewind.c',
     ),
     rxf_core_sources,
     dependency('libisal', method: 'pkg-config'),

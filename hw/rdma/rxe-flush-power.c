@@ -14,6 +14,7 @@
 #include "qobject/qnum.h"
 #include "system/runstate.h"
 
+#include "hw/rdma/pmem/cpu.h"
 #include "hw/rdma/pmem/power.h"
 #include "hw/rdma/rxe-flush-monitor.h"
 #include "hw/rdma/rxe-flush-pmem.h"
@@ -57,6 +58,21 @@ static void rxf_set_power_fail(Object *obj, bool fail, Error **errp)
     if (fail && rxf_power_can_fail(obj, errp)) {
         rxf_pmem_fail(rxf_pmem_domain());
     }
+}
+
+static void rxf_set_restart(Object *obj, bool restart, Error **errp)
+{
+    PmemDomain *domain = rxf_pmem_domain();
+
+    if (!restart || !rxf_check_realized(obj, errp)) {
+        return;
+    }
+    if (runstate_is_running() || domain->power->failing) {
+        error_setg(errp, "the VM must be stopped, with no failure under way");
+        return;
+    }
+    pmem_cpus_write_back_all(domain);
+    pmem_power_restart(domain);
 }
 
 static uint64_t *rxf_number(void *offset)
@@ -207,6 +223,10 @@ void rxf_power_class_init(ObjectClass *klass)
                                    rxf_set_power_fail);
     object_class_property_set_description(klass, "power-fail",
         "Stop the VM and take back what is not durable (QMP only)");
+    object_class_property_add_bool(klass, "power-fail-restart", NULL,
+                                   rxf_set_restart);
+    object_class_property_set_description(klass, "power-fail-restart",
+        "Take all as durable, and count points from zero (QMP only)");
     rxf_add_number(klass, "power-fail-seed", offsetof(PmemPower, seed),
         "If not 0, chooses lines that survive a power failure (QMP only)");
     rxf_add_number(klass, "power-fail-at-write",

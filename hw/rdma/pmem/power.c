@@ -42,6 +42,14 @@ void pmem_power_cleanup(PmemDomain *domain)
     g_free(domain->power);
 }
 
+void pmem_power_restart(PmemDomain *domain)
+{
+    PMEM_LOCK_GUARD(domain);
+
+    pmem_power_cleanup(domain);
+    pmem_power_init(domain);
+}
+
 static void begin_to_fail(PmemDomain *domain, PmemCause cause)
 {
     PmemPower *power = domain->power;

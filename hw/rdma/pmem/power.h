@@ -62,6 +62,8 @@ struct PmemPower {
 
 void pmem_power_init(PmemDomain *domain);
 void pmem_power_cleanup(PmemDomain *domain);
+/* Forgets the points and the report, and disarms. None may be under way. */
+void pmem_power_restart(PmemDomain *domain);
 
 /* Both need the lock. After true, drop it and call pmem_power_fade(). */
 bool pmem_power_pass(PmemDomain *domain, PmemCause point);
