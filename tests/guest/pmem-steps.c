@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * pmem-steps STEP:OFFSET:LENGTH...: act on /dev/dax0.0, by the CPU or through
+ * pmem-steps STEP[:OFFSET[:LENGTH]]...: act on /dev/dax0.0, by the CPU or by
  * a QP that is connected to itself. The NIC writes 'N' and the CPU 'C'.
  */
 #include <err.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <infiniband/verbs.h>
 
 #define SIZE (2 << 20)
@@ -21,6 +24,7 @@
 static char ram[1 << 16], *pmem;
 static struct ibv_mr *ram_mr, *pmem_mr;
 static struct ibv_qp *qp;
+static atomic_bool fence_wanted;
 
 static void need(bool ok, const char *what)
 {
@@ -79,7 +83,8 @@ static void set_up(void)
                           IBV_QP_EX_WITH_ATOMIC_WRITE,
     };
 
-    pmem = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+    /* Only SIZE is registered, and the device may end before this does */
+    pmem = mmap(NULL, 128 * SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
                 open("/dev/dax0.0", O_RDWR), 0);
     need(pmem != MAP_FAILED, "map /dev/dax0.0");
     ram_mr = ibv_reg_mr(attr.pd, ram, sizeof(ram), RIGHTS);
@@ -90,24 +95,96 @@ static void set_up(void)
     connect_to_self();
 }
 
+/* Repeats an instruction over the range, with 'C's in its sources */
+#define EACH(name, size, code)                                              \
+    if (!strcmp(step, name)) {                                              \
+        for (char *at = start; at < start + length; at += size) {           \
+            asm volatile("vmovdqu (%1), %%ymm0; movq (%1), %%mm0;"          \
+                         "pcmpeqb %%xmm1, %%xmm1; pcmpeqb %%mm1, %%mm1;"    \
+                         "mov (%1), %%rax;" code "; emms"                   \
+                         : : "D"(at), "S"(source)                           \
+                         : "rax", "rbx", "rcx", "rdx", "xmm0", "xmm1",      \
+                           "mm0", "mm1", "memory");                         \
+        }                                                                   \
+        return true;                                                        \
+    }
+
 static bool cpu_step(const char *step, char *start, size_t length)
 {
-    if (!strcmp(step, "store")) {
-        memset(start, 'C', length);
-        return true;
-    }
-    for (char *line = start; line < start + length; line += LINE) {
-        if (!strcmp(step, "clwb")) {
-            asm volatile("clwb %0" : "+m"(*line));
-        } else if (!strcmp(step, "clflushopt")) {
-            asm volatile("clflushopt %0" : "+m"(*line));
-        } else if (!strcmp(step, "clflush")) {
-            asm volatile("clflush %0" : "+m"(*line));
-        } else {
-            return false;
-        }
+    static const char source[] = "CCCCCCCCCCCCCCCCCCCCCCCCCCCCCCCC";
+
+    EACH("store", 8, "mov %%rax, (%0)");
+    EACH("movdqa", 16, "movdqa %%xmm0, (%0)");
+    EACH("same", 16, "movdqa (%0), %%xmm0; movntdq %%xmm0, (%0)");
+    EACH("movnti", 8, "movnti %%rax, (%0)");
+    EACH("movnti32", 4, "movnti %%eax, (%0)");
+    EACH("movntq", 8, "movntq %%mm0, (%0)");
+    EACH("movntdq", 16, "movntdq %%xmm0, (%0)");
+    EACH("movntps", 16, "movntps %%xmm0, (%0)");
+    EACH("movntpd", 16, "movntpd %%xmm0, (%0)");
+    EACH("movntss", 4, "movntss %%xmm0, (%0)");
+    EACH("movntsd", 8, "movntsd %%xmm0, (%0)");
+    EACH("vmovntdq128", 16, "vmovntdq %%xmm0, (%0)");
+    EACH("vmovntdq", 32, "vmovntdq %%ymm0, (%0)");
+    EACH("vmovntps", 32, "vmovntps %%ymm0, (%0)");
+    EACH("vmovntpd", 32, "vmovntpd %%ymm0, (%0)");
+    EACH("maskmovq", 8, "maskmovq %%mm1, %%mm0");
+    EACH("maskmovdqu", 16, "maskmovdqu %%xmm1, %%xmm0");
+    EACH("vmaskmovdqu", 16, "vmaskmovdqu %%xmm1, %%xmm0");
+    EACH("clwb", LINE, "clwb (%0)");
+    EACH("clflushopt", LINE, "clflushopt (%0)");
+    EACH("clflush", LINE, "clflush (%0)");
+    EACH("sfence", 1, "sfence");
+    EACH("mfence", 1, "mfence");
+    EACH("lfence", 1, "lfence");
+    EACH("lock", 1, "lock orl $0, (%%rsp)");
+    EACH("xchg", 1, "mov (%%rsp), %%rax; xchg %%rax, (%%rsp)");
+    EACH("cpuid", 1, "xor %%eax, %%eax; cpuid");
+    return false;
+}
+
+static void *fence_when_asked(void *unused)
+{
+    while (!atomic_load(&fence_wanted)) {
+        continue;
     }
     asm volatile("sfence" : : : "memory");
+    atomic_store_explicit(&fence_wanted, false, memory_order_relaxed);
+    return unused;
+}
+
+static void pin(pthread_t thread, int cpu)
+{
+    cpu_set_t set;
+
+    CPU_ZERO(&set);
+    CPU_SET(cpu, &set);
+    need(!pthread_setaffinity_np(thread, sizeof(set), &set), "pin a thread");
+}
+
+/* System calls count as fences, so the last two of these make none */
+static bool system_step(const char *step, char *start, size_t length)
+{
+    pthread_t other;
+
+    if (!strcmp(step, "disk")) {
+        need(read(open("/dev/vda", O_RDONLY | O_DIRECT), start, length) ==
+             (ssize_t)length, "read the disk");
+    } else if (!strcmp(step, "start-other-cpu")) {
+        need(!pthread_create(&other, NULL, fence_when_asked, NULL), "start");
+        pin(pthread_self(), 0);
+        pin(other, 1);
+    } else if (!strcmp(step, "fence-on-other-cpu")) {
+        atomic_store_explicit(&fence_wanted, true, memory_order_relaxed);
+        while (atomic_load(&fence_wanted)) {
+            continue;
+        }
+    } else if (!strcmp(step, "hang")) {
+        /* Shows the host that it has come this far */
+        asm volatile("movb $'H', %0; clflush %0; jmp ." : "+m"(*start));
+    } else {
+        return false;
+    }
     return true;
 }
 
@@ -167,14 +244,16 @@ int main(int argc, char **argv)
 {
     set_up();
     printf("%u 0x%x\n", qp->qp_num, pmem_mr->rkey);
+    fflush(stdout);
     for (int i = 1; i < argc; i++) {
-        size_t offset, length;
-        char step[16];
+        size_t offset = 0, length = 1;
+        char step[32];
 
-        if (sscanf(argv[i], "%15[a-z-]:%zu:%zu", step, &offset, &length) != 3) {
-            errx(2, "%s is not STEP:OFFSET:LENGTH", argv[i]);
+        if (sscanf(argv[i], "%31[^:]:%zu:%zu", step, &offset, &length) < 1) {
+            errx(2, "%s is not STEP[:OFFSET[:LENGTH]]", argv[i]);
         }
-        if (!cpu_step(step, pmem + offset, length)) {
+        if (!cpu_step(step, pmem + offset, length) &&
+            !system_step(step, pmem + offset, length)) {
             nic_step(step, pmem + offset, length);
         }
     }

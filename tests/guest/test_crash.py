@@ -1,83 +1,70 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """`rxe-flush crash-test`, on the log example and its faulty variants."""
 
-import argparse
-import contextlib
-import io
 import re
 import subprocess
-import tempfile
-import unittest
-from pathlib import Path
 from xml.etree import ElementTree
 
-from rxe_flush import arguments
-from rxe_flush.commands import crash_test
-from rxe_flush.crash import junit, rig
+from rxe_flush.crash.trial import Inconclusive
 from rxe_flush.errors import Timeout
-from rxe_flush.vm.config import MIB, RXE_FLUSH, Config
-from rxe_flush_dev.testing import tiers
+from rxe_flush.vm.config import MIB
 
+from . import crash_support as support
 from . import test_launcher
-from .crash_support import install_logs, log_workload
+from .crash_support import OWN_CHECK, install_logs, log_workload
 from .harness import launcher
 
-CHECK = "./log-check < /trial/node1.out"
+_LOCAL = "[ $RXF_NODE = 1 ] || ./cpu-log stored none 2"
 
 
-class Search(unittest.TestCase):
-    """The command's own search, on guests that are booted only once."""
+class Search(support.SearchTest):
+    def test_bugs_of_the_nic(self):
+        self.assertVerdicts(support.REMOTE | support.OUR_NIC, 6)
 
-    @classmethod
-    def setUpClass(cls):
-        share = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        install_logs(share)
-        cls.rig = cls.enterClassContext(rig.assemble(Config(
-            nics=(RXE_FLUSH, RXE_FLUSH), share=share, accel="tcg",
-            qemu_src=tiers.qemu_source())))
+    def test_bugs_of_the_cpu(self):
+        self.assertVerdicts(support.LOCAL, 6)
 
-    def search(self, workload, *options, check=CHECK):
-        """Return the exit status, and keep the report in `printed`."""
-        parser = argparse.ArgumentParser()
-        crash_test.add_arguments(parser)
-        args = parser.parse_args(["--workload", workload, "--check", check,
-                                  *options])
-        subject = crash_test.subject_of(args, arguments.guest_config(args))
-        with (contextlib.redirect_stdout(io.StringIO()) as printed,
-              contextlib.redirect_stderr(io.StringIO())):
-            status = crash_test.search(self.rig, subject, args,
-                                       junit.Suite("test"))
-        self.printed = printed.getvalue()
-        return status
+    def test_bugs_of_both(self):
+        self.assertVerdicts(support.MIXED, 6)
 
-    def assertCaught(self, finding, **variant):
-        """The default search must find it: the test does not say where."""
-        self.assertEqual(self.search(log_workload(20, **variant)), 1)
-        self.assertRegex(self.printed, f"(?s)VIOLATION.*node0 lost.*{finding}")
+    def test_replay_with_a_target_that_polls(self):
+        self.assertReplaysAlike(3)
 
-    def test_log_passes(self):
-        self.assertEqual(self.search(log_workload(20), "--points", "12"), 0)
-        self.assertEqual(self.printed, "crash points: 12 passed, 0 failed\n")
+    def test_time_goes_back_with_the_rest(self):
+        """The check starts from the same moment as the workload did."""
+        uptime = "$(tr -d . < /proc/uptime | cut -d' ' -f1)"
+        self.assertEqual(self.search(
+            f"[ $RXF_NODE = 1 ] || {{ sleep 3; echo {uptime}; }}; {_LOCAL}",
+            "--wait-for", "0", "--replay", "end", "--check",
+            f"[ {uptime} -lt $(head -1 /trial/node0.out) ]"), 0)
 
-    def test_no_flush(self):
-        self.assertCaught("records 1 to 20 were acknowledged, but are lost",
-                          options="--no-flush")
+    def test_coverage(self):
+        self.assertEqual(self.search(_LOCAL, "--wait-for", "0", "--seeds", "1",
+                                     "--check", OWN_CHECK), 0)
+        self.assertIn("0 writes, 0 flushes and 4 fences", self.said)
+        self.assertIn("covered 5 of 5 places, and 4 of the 4 at", self.said)
 
-    def test_global_instead_of_persistent(self):
-        self.assertCaught("records 1 to 20 were acknowledged, but are lost",
-                          target="global-target", writer="global-writer")
+    def test_second_failure_in_recovery(self):
+        """This check appends, with a bug that only a failure can show."""
+        options = (_LOCAL, "--wait-for", "0", "--check",
+                   f"{OWN_CHECK} && ./cpu-log stored fence 4")
+        self.assertPasses(2, *options)
+        self.assertEqual(self.search(*options, "--fail-recovery"), 1)
+        self.assertRegex(self.printed, "(?s)again in recovery before fence.*"
+                         "and then lost.*output of recovery.*is damaged")
+        point = re.search(r"--replay (\S+\+fence\S+)", self.printed)[1]
+        self.assertEqual(self.search(*options, "--replay", point), 1)
 
-    def test_range_8_bytes_short(self):
-        self.assertCaught("offset 0x138, 8 bytes.*record 1 of 20 is damaged",
-                          writer="short-writer")
-
-    def test_tail_before_the_data_is_flushed(self):
-        self.assertCaught(r"record (\d+) of \1 is damaged",
-                          writer="early-tail-writer")
-
-    def test_plain_tail_with_no_fence(self):
-        self.assertCaught(r"record (\d+) of \1 is damaged",
-                          writer="unfenced-writer")
+    def test_living_peer_repairs_the_log(self):
+        workload = (
+            "if [ $RXF_NODE = 0 ]; then ./log-target; else "
+            "./log-writer node0 3 --no-flush; "
+            "(until [ -e /trial/help ]; do sleep 0.05; done; "
+            "./log-writer node0 3) & fi")
+        check = f": > /trial/help; ./log-target && {support.CHECK}"
+        self.assertEqual(self.search(workload, "--check", check, "--replay",
+                                     "end", "--keep-peers"), 0, self.printed)
+        self.assertIn("lost at 1 of 1", self.said)
 
     def test_plain_tail_with_a_fence(self):
         """At the very point where the other has just failed."""
@@ -86,16 +73,12 @@ class Search(unittest.TestCase):
                 log_workload(1, writer=writer), "--replay", "write=2,seed=3"),
                 status)
 
-    def test_acknowledged_before_the_flush_completes(self):
-        self.assertCaught(r"records (\d+) to \1 were acknowledged",
-                          writer="early-ack-writer")
-
     def test_other_target_with_an_endless_server(self):
         workload = ("if [ $RXF_NODE = 1 ]; then ./log-target; sleep 9999; "
                     "else ./log-writer node1 9 --no-flush; fi")
         self.assertEqual(self.search(
             workload, "--target", "node1", "--replay", "end",
-            check="./log-check < /trial/node0.out"), 1)
+            "--check", OWN_CHECK), 1)
         self.assertRegex(self.printed, "(?s)node1 lost.*records 1 to 9 were")
 
     def test_output_is_read_from_a_writer_that_has_not_ended(self):
@@ -116,26 +99,34 @@ class Search(unittest.TestCase):
                  "grep 'all 1 ' && test \"$(cat /trial/node1.out)\" = "
                  "'durable 1'")
         self.assertEqual(
-            self.search(workload, "--replay", "end", check=check), 0)
+            self.search(workload, "--replay", "end", "--check", check), 0)
 
     def test_failing_workload_is_no_pass(self):
         with self.assertRaisesRegex(
-                rig.Inconclusive, "(?s)status 4 on node0, with no power.*why"):
+                Inconclusive, "(?s)status 4 on node0, with no power.*why"):
             self.search("[ $RXF_NODE = 1 ] && sleep 999; echo why >&2; exit 4")
 
     def test_workload_with_no_crash_points_is_no_pass(self):
-        with self.assertRaisesRegex(rig.Inconclusive, "no crash points"):
+        with self.assertRaisesRegex(Inconclusive, "no crash points"):
             self.search("true")
 
     def test_check_that_always_fails_is_no_violation(self):
         with self.assertRaisesRegex(
-                rig.Inconclusive, "(?s)check exited with status 127, with no "
+                Inconclusive, "(?s)check exited with status 127, with no "
                 "power failure.*absent: not found"):
-            self.search(log_workload(1), check="absent")
+            self.search(log_workload(1), "--check", "absent")
 
     def test_endless_workload(self):
         with self.assertRaisesRegex(Timeout, "--wait-for"):
             self.search("sleep 9999", "--timeout", "0.1")
+
+
+class SoftRoceTarget(support.SearchTest):
+    guests = ("--nic", "soft-roce,rxe-flush")
+
+    def test_verdicts(self):
+        self.assertVerdicts({name: support.REMOTE[name]
+                             for name in ("correct", "no FLUSH")}, 4)
 
 
 class Command(test_launcher.LauncherTest):
@@ -151,9 +142,10 @@ class Command(test_launcher.LauncherTest):
 
         result = launcher(
             "crash-test", *guests, "--nodes", "1", "--junit", report,
+            "--save", self.folder / "kept, é",
             "--workload", "./log-target & ./short-writer node0 3",
             "--check", "./log-check < /trial/node0.out", cwd=self.folder)
-        self.assertEnded(result, 1, "6 writes and 6 flushes",
+        self.assertEnded(result, 1, "6 writes, 6 flushes and 0 fences",
                          "crash point 1 of 50")
         violation, summary = result.stdout.decode().rstrip().rsplit("\n", 1)
         self.assertRegex(violation, r"offset 0x\w+, \d+ bytes, written by QP")
@@ -171,4 +163,10 @@ class Command(test_launcher.LauncherTest):
         self.assertEqual(*(re.findall("VIOLATION.*|offset .* bytes|record .*",
                                       text)
                            for text in (violation, again.stdout.decode())))
+
+        recheck = subprocess.run(violation.splitlines()[-3], shell=True,
+                                 cwd=self.folder, capture_output=True,
+                                 timeout=600)
+        self.assertEnded(recheck, 1)
+        self.assertIn(b"record 6 of 8 is damaged", recheck.stdout)
         self.assertTrue(pmem.read_bytes() == before)

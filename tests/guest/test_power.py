@@ -5,21 +5,29 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import unittest
 
 from rxe_flush.build import image, qemu, sysroot
 from rxe_flush.crash.power import Range
 from rxe_flush.paths import ROOT
-from rxe_flush.vm.config import RXE_FLUSH, DeviceOption
+from rxe_flush.vm.config import MIB, RXE_FLUSH, DeviceOption
 from rxe_flush.vm.pmem import PmemFile
 from rxe_flush_dev.testing import tiers
 
 from . import test_launcher
 from .crash_support import blink, erase_dax, read_dax
 from .harness import GuestTest, guests, launcher, tshark
+from .trouble import until
 
 STEPS = "tests/guest/pmem-steps.c"
+STREAMS = """
+    movnti movnti32 movntq movntdq movntps movntpd movntss movntsd vmovntdq128
+    vmovntdq vmovntps vmovntpd maskmovq maskmovdqu vmaskmovdqu
+""".split()
+
+_SIGN = 1 << 15  # where the steps show that they are over
 
 
 class PowerTest(GuestTest):
@@ -28,9 +36,18 @@ class PowerTest(GuestTest):
         node = self.nodes[node]
         blink(node)
         erase_dax(node)
-        self.printed = node.run([self.program(STEPS), *steps.split()]).stdout
+        job = node.start([self.program(STEPS), *steps.split(),
+                          f"hang:{_SIGN}"])
+        until(lambda: read_dax(node, _SIGN, 1) == b"H" or not job.running)
+        self.assertTrue(job.running, job.output)
         self.loss = blink(node, seed)
+        job.signal(signal.SIGKILL)
+        self.printed = job.wait(check=False).stdout
         return read_dax(node, 0, length)
+
+    def assertLost(self, *ranges):
+        self.assertEqual([it for it in self.loss.ranges if it.offset < _SIGN],
+                         [Range(*it) for it in ranges])
 
 
 class Strict(PowerTest):
@@ -41,55 +58,120 @@ class Strict(PowerTest):
                      "atomic-write"):
             with self.subTest(step):
                 self.assertEqual(
-                    self.survivors(f"{step}:0:8 {step}:8:8 flush:0:8", 16),
-                    b"N" * 8 + bytes(8))
-                self.assertEqual(self.loss.size, 8)
+                    self.survivors(f"{step}:0:8 {step}:64:8 flush:0:8"),
+                    b"N" * 8 + bytes(120))
 
     def test_loss_names_the_offset_qp_and_key(self):
         self.survivors("write:4099:3000")
-        qp, key = (int(word, 0) for word in self.printed.split())
-        self.assertEqual(self.loss.ranges, [Range(4099, 3000, qp, key)])
+        qp, key = self.printed.split()
+        self.assertLost((4099, 3000, f"QP {qp} with key {key}", "FLUSH"))
 
     def test_neither_a_read_nor_a_global_flush_persists(self):
         self.assertEqual(
             self.survivors("write:0:128 read:0:128 global-flush:0:128"),
             bytes(128))
 
-    def test_cpu_stores_are_kept(self):
-        self.assertEqual(
-            self.survivors("store:0:64 write:32:64 store:80:48"),
-            b"C" * 64 + bytes(16) + b"C" * 48)
+    def test_stores_need_a_write_back(self):
+        self.assertEqual(self.survivors("store:0:64 movdqa:64:64 sfence"),
+                         bytes(128))
+        self.assertLost((0, 128, "CPU 0", "write-back"))
 
-    def test_cpu_write_back_persists_its_lines_only(self):
+    def test_write_back_persists_its_lines_only(self):
         for step in ("clwb", "clflushopt", "clflush"):
             with self.subTest(step):
-                self.assertEqual(self.survivors(f"send:0:128 {step}:0:128"),
-                                 b"N" * 128)
-                self.assertEqual(self.loss.size, 0)
-                self.assertEqual(self.survivors(f"send:0:128 {step}:70:1"),
-                                 bytes(64) + b"N" * 64)
+                self.assertEqual(
+                    self.survivors(f"send:0:128 store:128:128 {step}:70 "
+                                   f"{step}:128 sfence", 256),
+                    bytes(64) + b"N" * 64 + b"C" * 64 + bytes(64))
 
-    def test_seed_tears_at_words_and_repeats(self):
-        first, again, other = (self.survivors("write:0:1024", 1024, seed=seed)
+    def test_only_clflush_needs_no_fence(self):
+        self.assertEqual(
+            self.survivors("store:0:192 clflush:0 clwb:64 clflushopt:128 "
+                           "lfence", 192), b"C" * 64 + bytes(128))
+        self.assertLost((64, 128, "CPU 0", "fence"))
+
+    def test_each_fence(self):
+        for fence in ("sfence", "mfence", "lock", "xchg", "cpuid"):
+            with self.subTest(fence):
+                self.assertEqual(
+                    self.survivors(f"store:0:64 clwb:0 movnti:64:64 {fence}"),
+                    b"C" * 128)
+
+    def test_non_temporal_stores_need_only_a_fence(self):
+        steps = " ".join(f"{name}:{line * 64}:64"
+                         for line, name in enumerate(STREAMS))
+        size = 64 * len(STREAMS)
+        self.assertEqual(self.survivors(f"{steps} sfence", size), b"C" * size)
+        self.assertEqual(self.survivors(steps, size), bytes(size))
+        self.assertLost((0, size, "CPU 0", "fence"))
+
+    def test_streaming_what_the_nic_wrote_persists_it(self):
+        self.assertEqual(
+            self.survivors("store:0:128 clflush:0:128 write:0:128 same:0:64 "
+                           "sfence"), b"N" * 64 + b"C" * 64)
+
+    def test_another_devices_dma_needs_a_write_back(self):
+        kept = self.survivors("disk:0:512 clflush:0", 512)
+        self.assertEqual((kept[:4], kept[64:]), (b"hsqs", bytes(448)))
+        self.assertLost((64, 448, "another device", "write-back"))
+
+    def test_200_mib_are_lost_whole(self):
+        node = self.nodes[0]
+        blink(node)
+        node.run([self.program(STEPS), f"disk:0:{200 * MIB}"])
+        self.assertEqual(blink(node).size, 200 * MIB)
+        for mib in (1, 100, 199):
+            self.assertEqual(read_dax(node, mib * MIB + 8192, 64), bytes(64))
+
+    def test_seed_keeps_lines_and_repeats(self):
+        first, again, other = (self.survivors("write:0:2048", 2048, seed=seed)
                                for seed in (7, 7, 8))
         self.assertEqual(first, again)
         self.assertNotEqual(first, other)
-        self.assertEqual({first[at:at + 8] for at in range(0, 1024, 8)},
-                         {bytes(8), b"N" * 8})
+        self.assertEqual({first[at:at + 64] for at in range(0, 2048, 64)},
+                         {bytes(64), b"N" * 64})
+
+    def test_line_is_left_as_it_once_was(self):
+        """Stores to a line persist in order, but streams tear."""
+        kept = self.survivors("store:0:4096 movnti:4096:4096", 8192, seed=1)
+        lines = [kept[at:at + 64] for at in range(0, 8192, 64)]
+        stored, streamed = set(lines[:64]), set(lines[64:])
+        prefixes = {(b"C" * size).ljust(64, b"\0") for size in range(0, 65, 8)}
+        self.assertLessEqual(stored, prefixes)
+        self.assertGreater(len(stored), 2)
+        self.assertTrue(streamed - prefixes)
 
 
 class Platforms(PowerTest):
-    config = guests(RXE_FLUSH, RXE_FLUSH, accel="tcg", device_options=(
+    config = guests(RXE_FLUSH, RXE_FLUSH, accel="tcg", cpus=2, device_options=(
         DeviceOption("platform", "ddio-off", 0),
         DeviceOption("platform", "eadr", 1)))
+
+    def test_another_cpus_fence_does_not_count(self):
+        self.assertEqual(
+            self.survivors("start-other-cpu store:0:64 clwb:0 movnti:64:64 "
+                           "fence-on-other-cpu"), bytes(128))
+        self.assertLost(*((at, 64, "CPU 0", "fence") for at in (0, 64)))
+
+    def test_wbinvd_persists_everything(self):
+        """Linux executes it on a CPU that goes offline."""
+        node = self.nodes[0]
+        erase_dax(node)
+        node.run(f"taskset 2 {self.program(STEPS)} store:0:64 write:64:64")
+        self.assertGreaterEqual(node.get("counters")["unflushed_bytes"], 128)
+        node.run("cd /sys/devices/system/cpu/cpu1; echo 0 > online; "
+                 "echo 1 > online")
+        blink(node)
+        self.assertEqual(read_dax(node, 0, 128), b"C" * 64 + b"N" * 64)
 
     def test_without_ddio_a_read_persists_earlier_writes(self):
         self.assertEqual(self.survivors("write:0:64 read:4096:8 write:64:64"),
                          b"N" * 64 + bytes(64))
 
-    def test_eadr_loses_nothing(self):
-        self.assertEqual(self.survivors("write:0:128", node=1), b"N" * 128)
-        self.assertEqual(self.loss.size, 0)
+    def test_eadr_loses_only_streams_with_no_fence(self):
+        self.assertEqual(
+            self.survivors("write:0:64 store:64:64 movnti:128:64", 192, 1),
+            b"N" * 64 + b"C" * 64 + bytes(64))
 
 
 @unittest.skipUnless(os.access("/dev/kvm", os.R_OK | os.W_OK), "needs KVM")
@@ -139,16 +221,16 @@ class Run(test_launcher.LauncherTest):
     def test_power_fail_prints_what_the_file_has_lost(self):
         result = self.run_steps(
             ["--power-fail", "7", "--platform", "DDIO_off"],
-            "write:0:64 read:0:8 write:64:128")
+            "write:0:64 read:0:8 write:64:1024")
         self.assertEnded(result, 0, "node0 lost")
         qp, key = result.stdout.decode().split()
-        expected = bytearray(b"N" * 192)
+        expected = bytearray(b"N" * 1088)
         for offset, length in re.findall(
                 rf"offset (\w+), (\d+) bytes, written by QP {qp} with key "
                 f"{key}", result.stderr.decode()):
             expected[int(offset, 0):int(offset, 0) + int(length)] = (
                 bytes(int(length)))
-        self.assertEqual(self.dax(192), expected)
+        self.assertEqual(self.dax(1088), expected)
         self.assertEqual(expected[:64], b"N" * 64)
         self.assertEqual(set(expected[64:]), {0, ord("N")})
 

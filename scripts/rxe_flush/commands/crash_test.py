@@ -4,27 +4,27 @@
 import argparse
 import dataclasses
 import os
+import re
 import shlex
 import sys
 import time
-from collections.abc import Callable
-from functools import partial
 
 from .. import arguments
-from ..crash import junit, plan, power, rig
-from ..crash.plan import CrashPoint
+from ..crash import evidence, junit, plan, power, rig
+from ..crash.plan import CrashPoint, Survey
+from ..crash.trial import Inconclusive, Outcome, Subject
 from ..errors import Error, UsageError
 from ..paths import ROOT
 from ..progress import say, say_transient
-from ..vm.config import RXE_FLUSH, Config, check_folder, check_range
-
-Run = Callable[[CrashPoint | None], rig.Outcome]
+from ..vm.config import Config, check_folder, check_range
 
 _MAX_POINTS = 100_000
 _MAX_SEEDS = 1000
 _MAX_SECONDS = 24 * 3600
 _PROGRESS_SECONDS = 10
+_MAX_KEPT = 10
 _NOT_REPLAYED = ("--points", "--seeds", "--junit", "--replay")
+_FLAGS_NOT_REPLAYED = ("--keep-going", "--fail-recovery")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--check", required=True, metavar="COMMAND",
         help="shell command to run on the target after each power failure; "
         "what node K printed is in /trial/nodeK.out")
+    add("--setup", metavar="COMMAND",
+        help="shell command to run once on every node; each trial starts "
+        "from what it leaves")
     add("--target", type=arguments.node, default=0, metavar="K",
         help="the node that loses power (default: 0)")
     add("--wait-for", type=arguments.node_list, metavar="K[,K...]",
@@ -43,11 +46,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--points", type=int, default=50, metavar="N",
         help="the most crash points to try (default: 50)")
     add("--seeds", type=int, default=4, metavar="N",
-        help="the most seeds to try at one write or flush (default: 4)")
+        help="the most seeds to try at one place (default: 4)")
+    add("--keep-peers", action="store_true",
+        help="leave the other nodes running during the check")
+    add("--fail-recovery", action="store_true",
+        help="try each crash point again, with a second power failure during "
+        "the check")
     add("--keep-going", action="store_true",
         help="do not stop at the first violation")
     add("--replay", type=plan.crash_point, metavar="POINT",
         help="try only this crash point, such as write=3,seed=7")
+    add("--save", type=arguments.path, metavar="DIR",
+        help="where to keep the pmem and /trial of a violation (default: with "
+        "the logs)")
+    add("--recheck", type=arguments.path, metavar="DIR",
+        help="run only the check, on what was kept of a violation")
     add("--junit", type=arguments.path, metavar="FILE",
         help="write the results as JUnit XML")
     add("--timeout", type=arguments.seconds, default=120, metavar="SECONDS",
@@ -58,14 +71,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    config = power.under_tcg(arguments.guest_config(args), "crash-test")
+    config = power.allow_failure(arguments.guest_config(args), "crash-test")
     _validate(args, config)
     subject = subject_of(args, config)
     suite = junit.Suite("crash-test")
     if args.junit:
         args.junit.write_bytes(b"")
     try:
-        with rig.assemble(config) as guests:
+        with rig.assemble(config, args.setup, args.timeout) as guests:
             return search(guests, subject, args, suite)
     except (Error, OSError, KeyboardInterrupt) as error:
         stopped = isinstance(error, KeyboardInterrupt)
@@ -77,27 +90,36 @@ def main(args: argparse.Namespace) -> int:
             suite.write(args.junit)
 
 
-def search(guests: rig.Rig, subject: rig.Subject, args: argparse.Namespace,
+def search(guests: rig.Rig, subject: Subject, args: argparse.Namespace,
            suite: junit.Suite) -> int:
     """Look for violations, and return the exit status."""
-    run = partial(guests.run, subject)
-    return _try_all(run, _survey(run, args, suite), args, suite)
+    if args.recheck:
+        return _recheck(guests, subject, args, suite)
+    survey = _survey(guests, subject, suite)
+    if not (point := args.replay):
+        points = plan.choose(survey, args.points, args.seeds)
+    elif point.number > survey.counts.get(point.kind, 0):
+        raise Inconclusive(f"--replay: the workload has no {point.kind} "
+                           f"{point.number}")
+    else:
+        points = [point]
+    tried, violations = _try_all(guests, subject, points, args, suite)
+    say(plan.coverage(survey, points[:tried]))
+    print(f"crash points: {tried - violations} passed, {violations} failed")
+    return 1 if violations else 0
 
 
-def subject_of(args: argparse.Namespace, config: Config) -> rig.Subject:
+def subject_of(args: argparse.Namespace, config: Config) -> Subject:
     for name in ("workload", "check"):
         if not getattr(args, name).strip():
             raise UsageError(f"--{name} is empty")
     check_range("--target", args.target, 0, config.nodes - 1)
-    if config.nics[args.target] != RXE_FLUSH:
-        raise UsageError(f"--target: node{args.target} has no rxe-flush "
-                         "device, so it cannot lose data")
     others = [k for k in range(config.nodes) if k != args.target]
     wait_for = args.wait_for or others or [args.target]
     for index in wait_for:
         check_range("--wait-for", index, 0, config.nodes - 1)
-    return rig.Subject(args.workload, args.check, args.target,
-                       tuple(wait_for), args.timeout)
+    return Subject(args.workload, args.check, args.target, tuple(wait_for),
+                   args.timeout, args.keep_peers, args.fail_recovery)
 
 
 def _validate(args: argparse.Namespace, config: Config) -> None:
@@ -113,34 +135,63 @@ def _validate(args: argparse.Namespace, config: Config) -> None:
     dataclasses.replace(config, pmem=ROOT).validate()
     if args.junit:
         check_folder("--junit", args.junit.parent)
+    if args.save and args.save.exists():
+        check_folder("--save", args.save)
+    if args.recheck:
+        if args.replay or args.keep_peers:
+            raise UsageError("--recheck runs no workload, so it cannot go "
+                             "with --replay or --keep-peers")
+        evidence.validate(args.recheck, args.target)
 
 
-def _survey(run: Run, args: argparse.Namespace,
-            suite: junit.Suite) -> list[CrashPoint]:
-    """Run once with no power failure, and choose the crash points."""
-    target = f"node{args.target}"
-    outcome = run(None)
-    writes, flushes = outcome.passed[plan.WRITE], outcome.passed[plan.FLUSH]
-    if not writes:
-        raise rig.Inconclusive(
-            f"the workload has no crash points: the NIC of {target}, the "
-            f"target, wrote nothing to its /dev/dax0.0{outcome.printed}")
+def _recheck(guests: rig.Rig, subject: Subject, args: argparse.Namespace,
+             suite: junit.Suite) -> int:
+    outcome = guests.recheck(subject, args.recheck)
+    if not outcome.problem:
+        suite.add(args.recheck.name)
+        print("the check passed")
+        return 0
+    report = f"VIOLATION: the check {outcome.problem}{outcome.printed}"
+    suite.add(args.recheck.name, junit.FAILURE, report)
+    print(report)
+    return 1
+
+
+def _survey(guests: rig.Rig, subject: Subject, suite: junit.Suite) -> Survey:
+    """Run once with no power failure."""
+    target = f"node{subject.target}"
+    outcome = guests.run(subject, None)
+    survey = outcome.workload
+    assert survey
+    if not (any(survey.counts.values()) or survey.lines_at_end):
+        raise Inconclusive(
+            f"the workload has no crash points: nothing in the /dev/dax0.0 of "
+            f"{target}, the target, was ever at risk{outcome.printed}")
     if outcome.problem:
-        raise rig.Inconclusive(f"the check {outcome.problem}, with no power "
-                               f"failure{outcome.printed}")
+        raise Inconclusive(f"the check {outcome.problem}, with no power "
+                           f"failure{outcome.printed}")
     suite.add("with no power failure")
     say(f"with no power failure the check passes; the target, {target}, saw "
-        f"{writes} writes and {flushes} flushes")
-    if not (point := args.replay):
-        return plan.choose(writes, flushes, args.points, args.seeds)
-    if point.number > outcome.passed.get(point.kind, 0):
-        raise rig.Inconclusive(f"--replay: the workload has no {point.kind} "
-                               f"{point.number}")
-    return [point]
+        f"{survey}")
+    return survey
 
 
-def _try_all(run: Run, points: list[CrashPoint],
-             args: argparse.Namespace, suite: junit.Suite) -> int:
+def _try(guests: rig.Rig, subject: Subject,
+         point: CrashPoint) -> tuple[CrashPoint, Outcome]:
+    """Return the point that was tried last, and what came of it."""
+    outcome = guests.run(subject, point)
+    if outcome.recovery and not (outcome.problem or point.then):
+        point = plan.interrupt(point, outcome.recovery)
+        outcome = guests.run(subject, point)
+    for missed in outcome.missed:
+        say(f"this run had no {missed.kind} {missed.number}, so the power "
+            "failed at its end")
+    return point, outcome
+
+
+def _try_all(guests: rig.Rig, subject: Subject, points: list[CrashPoint],
+             args: argparse.Namespace, suite: junit.Suite) -> tuple[int, int]:
+    """Return how many points were tried, and how many of them failed."""
     started, next_report = time.monotonic(), 0.0
     violations = lossy = 0
     for count, point in enumerate(points, 1):
@@ -150,34 +201,44 @@ def _try_all(run: Run, points: list[CrashPoint],
         elif time.monotonic() >= next_report:
             next_report = time.monotonic() + _PROGRESS_SECONDS
             say(progress)
-        outcome = run(point)
-        lossy += bool(outcome.loss and outcome.loss.size)
-        if outcome.passed.get(point.kind, 0) < point.number:
-            say(f"this run had no {point.kind} {point.number}, so the power "
-                "failed at its end")
+        point, outcome = _try(guests, subject, point)
+        lossy += any(loss.size for loss in outcome.losses)
         if not outcome.problem:
             suite.add(str(point))
             continue
         violations += 1
-        report = _describe(point, outcome, args.target)
+        report = _describe(point, outcome, subject)
+        if violations <= _MAX_KEPT:
+            report += _keep(guests, point, args)
+        report += ("\n  to replay it:\n    "
+                   + _command_with("--replay", point.argument))
         suite.add(str(point), junit.FAILURE, report)
         say(f"crash point {count} of {len(points)} failed")
         print(report, flush=True)
         if not args.keep_going:
             break
-    say(f"{(time.monotonic() - started) / count:.1f} s a crash point; "
-        f"unflushed data was lost at {lossy} of {count}")
-    print(f"crash points: {count - violations} passed, {violations} failed")
-    return 1 if violations else 0
+    say(f"{(time.monotonic() - started) / count:.2f} s a crash point; "
+        f"volatile data was lost at {lossy} of {count}")
+    return count, violations
 
 
-def _describe(point: CrashPoint, outcome: rig.Outcome, target: int) -> str:
+def _describe(point: CrashPoint, outcome: Outcome, subject: Subject) -> str:
+    losses = "\n  and then ".join(map(str, outcome.losses))
     return (f"VIOLATION: the check {outcome.problem} when the power failed "
-            f"{point}\n  node{target} {outcome.loss}{outcome.printed}\n"
-            f"  to replay it:\n    {_replay_command(point)}")
+            f"{point}\n  node{subject.target} {losses}{outcome.printed}")
 
 
-def _replay_command(point: CrashPoint) -> str:
+def _keep(guests: rig.Rig, point: CrashPoint, args: argparse.Namespace) -> str:
+    folder = guests.keep(args.save, re.sub(r"\W", "-", point.argument))
+    text = f"\n  the pmem and /trial that the check was given are in {folder}"
+    if args.keep_peers:
+        return text
+    return (f"{text}\n  to run the check on them again:\n    "
+            + _command_with("--recheck", str(folder)))
+
+
+def _command_with(*options: str) -> str:
+    """Return this command, with these options in place of the search's."""
     launcher = os.path.relpath(ROOT / "rxe-flush")
     argv = [str(ROOT / "rxe-flush") if launcher.startswith("..")
             else f"./{launcher}"]
@@ -185,6 +246,6 @@ def _replay_command(point: CrashPoint) -> str:
     for word in words:
         if word in _NOT_REPLAYED:
             next(words)
-        elif word.partition("=")[0] not in (*_NOT_REPLAYED, "--keep-going"):
+        elif word.partition("=")[0] not in _NOT_REPLAYED + _FLAGS_NOT_REPLAYED:
             argv.append(word)
-    return shlex.join([*argv, "--replay", point.argument])
+    return shlex.join([*argv, *options])

@@ -13,7 +13,7 @@ from ..errors import Error, UsageError
 from ..progress import say
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
-from ..vm.config import RXE_FLUSH, Config
+from ..vm.config import Config
 from ..vm.node import Node
 
 # For the other nodes once one has failed: enough to report a silent peer.
@@ -63,9 +63,7 @@ def _config(args: argparse.Namespace) -> Config:
     if not config.pmem:
         raise UsageError("--power-fail needs --pmem DIR: with no persistent "
                          "memory, nothing survives to be looked at")
-    if RXE_FLUSH not in config.nics:
-        raise UsageError("--power-fail needs a node with an rxe-flush device")
-    return power.under_tcg(config, "--power-fail")
+    return power.allow_failure(config, "--power-fail")
 
 
 def _run(cluster: Cluster, command: list[str]) -> int:
@@ -99,10 +97,6 @@ def _cut_power(cluster: Cluster, seed: int) -> None:
     for node in cluster:
         node.qmp("stop")
     for node in cluster:
-        if node.machine.nic != RXE_FLUSH:
-            say(f"power failure: {node.name} keeps everything, as Soft-RoCE's "
-                "writes are not tracked")
-            continue
         say(f"power failure: {node.name} {power.fail(node, seed)}")
 
 

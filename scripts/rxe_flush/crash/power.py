@@ -4,10 +4,12 @@
 import dataclasses
 from dataclasses import dataclass
 
-from ..errors import Error, UsageError
+from ..errors import Error, Timeout, UsageError
 from ..vm.config import Config
 from ..vm.node import Node
+from .plan import Survey
 
+_LINE = 64
 _SHOWN_RANGES = 20
 _WRITERS = {"qp": "QP {qp} with key {key:#x}", "cpu": "CPU {cpu}",
             "device": "another device"}
@@ -41,18 +43,31 @@ class Loss:
         return "\n    ".join(lines)
 
 
-def under_tcg(config: Config, feature: str) -> Config:
+def allow_failure(config: Config, feature: str) -> Config:
     if config.accel == "kvm":
         raise UsageError(
             f"{feature} needs TCG, not --accel kvm: KVM does not report CLWB, "
             "CLFLUSHOPT or CLFLUSH, so data that a guest's CPU has persisted "
             "would be lost")
-    return dataclasses.replace(config, accel="tcg")
+    return dataclasses.replace(config, accel="tcg", power_can_fail=True)
+
+
+def start_afresh(node: Node) -> None:
+    """Make a stopped guest's pmem durable, and count points from here."""
+    _spare_metadata(node)
+    node.set("power-fail-restart", True)
+
+
+def survey(node: Node) -> Survey:
+    """Stop the guest, and return the places that it has been through."""
+    node.qmp("stop")
+    return Survey(node.get("power-fail-points"),
+                  node.get("power-fail-history"),
+                  -(-node.get("counters")["unflushed_bytes"] // _LINE))
 
 
 def arm(node: Node, kind: str, number: int, seed: int) -> None:
     """Have the power fail at that write, flush or fence from now."""
-    _spare_metadata(node)
     node.set("power-fail-seed", seed)
     node.set(f"power-fail-at-{kind}", number)
 
@@ -65,6 +80,14 @@ def fail(node: Node, seed: int = 0) -> Loss:
     loss = last_loss(node)
     assert loss
     return loss
+
+
+def wait_for_failure(node: Node, seconds: float) -> bool:
+    try:
+        node.monitor.wait_for_event("STOP", seconds)
+    except Timeout:
+        return False
+    return bool(last_loss(node))
 
 
 def last_loss(node: Node) -> Loss | None:

@@ -215,6 +215,10 @@ class Agent:
         self._send(Message.SPAWN, number, payload)
         return job
 
+    def forget_jobs(self) -> None:
+        """For a guest that has gone back to before they began."""
+        self._jobs.clear()
+
     def take_over(self, source: "Agent") -> None:
         """Follow a guest that is about to migrate here, with its jobs.
 
@@ -259,7 +263,7 @@ class Agent:
                 job.signal(signal.SIGKILL)
                 job.fail(error)
             if not job.running:
-                del self._jobs[number]
+                self._jobs.pop(number, None)
 
     def _fail_all(self, error: Error) -> None:
         with self._registering:

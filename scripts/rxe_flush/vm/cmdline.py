@@ -40,6 +40,11 @@ class Machine:
     def nic(self) -> str:
         return self.config.nics[self.index]
 
+    @property
+    def ram_file(self) -> Path:
+        assert self.config.ram_files
+        return self.config.ram_files / f"node{self.index}.ram"
+
     def argv(self, console: Path, agent: int, monitor: int,
              link: int | None, from_snapshot: bool) -> list[str]:
         return [
@@ -67,11 +72,11 @@ class Machine:
     def _ram_file(self, from_snapshot: bool) -> list[str]:
         if not self.config.ram_files:
             return []
-        path = self.config.ram_files / f"node{self.index}.ram"
         access = ("share=off,readonly=on,rom=off" if from_snapshot
                   else "share=on")
         backend = option(f"memory-backend-file,id=ram,{access}",
-                         size=self.config.memory, **{"mem-path": path})
+                         size=self.config.memory,
+                         **{"mem-path": self.ram_file})
         return ["-object", backend, "-machine", "memory-backend=ram",
                 *(["-incoming", "defer"] if from_snapshot else [])]
 
@@ -97,12 +102,19 @@ class Machine:
             settings["netdev"] = "net0"
             argv += stream_netdev("net0", link)
         if self.nic != RXE_FLUSH:
-            return [*argv, "-device",
+            return [*argv, *self._power_switch(), "-device",
                     option("virtio-net-pci,id=nic0,romfile=", **settings)]
         if self.config.pcap:
             settings["mirror-loopback"] = "on"
         settings |= self.config.properties(self.index)
         return [*argv, "-device", option(DEVICE, id=DEVICE_ID, **settings)]
+
+    def _power_switch(self) -> list[str]:
+        """Our device follows all of pmem, even with no link and no driver."""
+        if not self.config.power_can_fail:
+            return []
+        platform = self.config.properties(self.index).get("platform", "strict")
+        return ["-device", option(DEVICE, id=DEVICE_ID, platform=platform)]
 
     def _share(self) -> list[str]:
         share = self.config.share

@@ -57,6 +57,7 @@ class Config:
     device_options: tuple[DeviceOption, ...] = ()
     qemu_args: tuple[str, ...] = ()
     log_refusals: bool = False  # takes over QEMU's log, traces included
+    power_can_fail: bool = False  # on Soft-RoCE nodes too
     ram_files: Path | None = None  # a folder, for snapshots
 
     @property

@@ -49,6 +49,9 @@ class Monitor:
             pass
         raise Timeout(f"QEMU sent no {name} event")
 
+    def forget_events(self) -> None:
+        self._connect().clear_events()
+
     def close(self) -> None:
         if self._client:
             from qemu.qmp import QMPError

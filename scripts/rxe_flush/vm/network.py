@@ -2,9 +2,11 @@
 """The guests' Ethernet: a socketpair for two, and a switch for more."""
 
 import contextlib
+import fcntl
 import select
 import socket
 import subprocess
+import termios
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,6 +60,12 @@ class Cable:
         """Lose whatever is sent to the node, as a real network would."""
         self._discarding.close()
         self._discarding.enter_context(self._discard_in_background())
+
+    @property
+    def drained(self) -> bool:
+        """Whether all that was sent, in either direction, has been read."""
+        return not any(any(fcntl.ioctl(self._end, queue, bytes(4)))
+                       for queue in (termios.FIONREAD, termios.TIOCOUTQ))
 
     def close(self) -> None:
         self._discarding.close()

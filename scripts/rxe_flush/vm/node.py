@@ -24,6 +24,9 @@ from .refusals import Refusals
 
 Command = str | Sequence[str]  # a string is for the shell
 
+DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
+
+_DEVICE = f"{DEVICES}/{DEVICE_ID}"
 _SET_UP = "/usr/lib/rxe-flush/set-up"
 _CPU_NICENESS = 7  # with less, frames still wait out time slices
 _USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
@@ -67,9 +70,7 @@ class Node:
         """Start QEMU, from a thread that will outlive it, and do not wait."""
         self.kill()
         self._boots += 1
-        # Snapshots start by the thousand, so only the last one's logs stay.
-        boot = "snapshot" if from_snapshot else f"boot{self._boots}"
-        stem = self._folder / f"{self.name}-{boot}"
+        stem = self._folder / f"{self.name}-boot{self._boots}"
         self.console = Console(Path(f"{stem}-console.log"))
         self.qemu_log = Path(f"{stem}-qemu.log")
         agent, agent_end = socket.socketpair()
@@ -183,10 +184,10 @@ class Node:
 
     def get(self, name: str) -> Any:
         """Read a property of the rxe-flush device."""
-        return self.qmp("qom-get", path=DEVICE_ID, property=name)
+        return self.qmp("qom-get", path=_DEVICE, property=name)
 
     def set(self, name: str, value: object) -> None:
-        self.qmp("qom-set", path=DEVICE_ID, property=name, value=value)
+        self.qmp("qom-set", path=_DEVICE, property=name, value=value)
 
     def finds(self, program: str) -> bool:
         return not self.run(["which", "--", program], check=False).status

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import Error
@@ -17,6 +18,7 @@ from .config import (DEFAULT_PMEM_SIZE, MIB, PMEM_ALIGNMENT, PMEM_RANGE,
 _SIGNATURE = b"NVDIMM_DAX_INFO\0"
 _SIGNATURE_OFFSET = 4096
 _DATA_OFFSET_FIELD = _SIGNATURE_OFFSET + 56
+_INFO_END = _SIGNATURE_OFFSET + 4096
 
 
 def path_of(folder: Path, node: int) -> Path:
@@ -67,6 +69,20 @@ class PmemFile:
             copy_sparsely(saved, self.path)
             self._reserve()
 
+    def copy_data(self, destination: Path) -> None:
+        """Copy all but holes, and what a guest rebuilds when it boots."""
+        source = self._file.fileno()
+        # Holes that were read ahead would count as data the next time.
+        os.posix_fadvise(source, 0, 0, os.POSIX_FADV_RANDOM)
+        with destination.open("wb", buffering=0) as copy:
+            copy.write(os.pread(source, _INFO_END, 0))
+            copy.truncate(self.size)
+            for start, end in _extents(source, self.data_offset):
+                copy.seek(start)
+                while start < end:
+                    start += os.copy_file_range(source, copy.fileno(),
+                                                end - start, start)
+
     def close(self) -> None:
         with self._file:
             if self._file.writable():
@@ -115,8 +131,21 @@ class PmemFile:
         return blank
 
 
-def copy_sparsely(source: Path, destination: Path) -> None:
-    _copy("cp", "--sparse=always", "--no-preserve=mode", source, destination)
+def _extents(fd: int, offset: int) -> Iterator[tuple[int, int]]:
+    try:
+        while True:
+            start = os.lseek(fd, offset, os.SEEK_DATA)
+            offset = os.lseek(fd, start, os.SEEK_HOLE)
+            yield start, offset
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+
+
+def copy_sparsely(*paths: Path) -> None:
+    """Copy files or folders to the last path, following no link in them."""
+    _copy("cp", "--sparse=always", "--recursive", "-H", "--no-preserve=mode",
+          *paths)
 
 
 def _copy(*argv: str | Path) -> None:

@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Starting a node again and again from one moment, faster than it boots.
+"""Taking a node back again and again to one moment, far faster than it boots.
 
-This is QEMU's VM templating. The node's RAM is a file, which each new QEMU
-maps privately, so that only the devices' state has to be loaded. The cluster
-needs `ram_files` and `pmem`, and QEMU saves no guest with a 9p mount.
+A node's RAM is saved as a file, which a new QEMU maps privately. That QEMU is
+then rewound in place, and so keeps the code that it has translated. The
+cluster needs `ram_files` and `pmem`, and QEMU saves no guest with a 9p mount.
 """
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from ..errors import Error, Timeout
-from .node import Node
+from .node import DEVICES, Node
+from .options import option
 from .pmem import copy_sparsely
 
 _SECONDS = 120
@@ -20,53 +22,91 @@ class Snapshot:
     def __init__(self, node: Node) -> None:
         """Save the node, which ends its QEMU."""
         assert node.machine.pmem
-        self._node = node
+        self.node = node
         self._pmem = node.machine.pmem
         self._saved_pmem = self._pmem.path.with_suffix(".saved")
-        self._channels = [{"channel-type": "main", "addr": {
-            "transport": "file", "offset": 0,
-            "filename": str(self._pmem.path.with_suffix(".state"))}}]
+        self._state = str(self._pmem.path.with_suffix(".state"))
+        self._halted = False
         node.qmp("stop")
         self._migrate("migrate")
-        self._wait(self._is_saved)
+        _wait(self._is_saved)
         node.kill()
         copy_sparsely(self._pmem.path, self._saved_pmem)
 
+    def halt(self) -> None:
+        """Stop the node until it is loaded, and lose what is sent to it."""
+        if self.node.alive and not self._halted:
+            self._halted = True
+            self.node.qmp("stop")
+            self._set_link(False)
+            self._set("ram", "reset", "pcie.0")
+            self.node.agent.forget_jobs()
+            self.node.monitor.forget_events()
+
     def load(self, keep_pmem: bool = False) -> None:
-        """Replace the node's QEMU, and do not wait. Follow it with `resume`.
+        """Take the node back, and leave it paused.
 
-        With `keep_pmem`, /dev/dax0.0 holds what it holds now.
+        With `keep_pmem`, /dev/dax0.0 holds what it holds now. Halt its peers
+        first, unless their frames are to reach it.
         """
-        self._node.kill()
-        self._pmem.restore(self._saved_pmem, keep_pmem)
-        self._node.launch(from_snapshot=True)
+        node = self.node
+        if not node.alive:
+            self._launch(keep_pmem)
+        self.halt()
+        self._halted = False
+        _wait(lambda: not node.cable or node.cable.drained)
+        self._set_link(True)
+        self._set("ram", "restore", node.machine.config.memory)
+        # The namespace's metadata belongs with the RAM of the same moment.
+        self._set("pmem0", "restore",
+                  self._pmem.data_offset if keep_pmem else self._pmem.size)
+        node.qmp("xen-load-devices-state", filename=self._state)
 
-    def resume(self) -> None:
-        node = self._node
+    def _launch(self, keep_pmem: bool) -> None:
+        node = self.node
+        node.kill()
+        self._halted = False
+        self._pmem.restore(self._saved_pmem, keep_pmem)
+        node.launch([*_rewinder("ram", node.machine.ram_file),
+                     *_rewinder("pmem0", self._saved_pmem)],
+                    from_snapshot=True)
         self._migrate("migrate-incoming")
-        self._wait(self._is_loaded)
-        node.qmp("cont")
+        _wait(self._is_loaded)
         node.stage = "running"
 
+    def _set(self, memory: str, name: str, value: object) -> None:
+        self.node.qmp("qom-set", path=f"{DEVICES}/rewind-{memory}",
+                      property=name, value=value)
+
+    def _set_link(self, up: bool) -> None:
+        if self.node.cable:
+            self.node.qmp("set_link", name="net0", up=up)
+
     def _migrate(self, command: str) -> None:
-        self._node.qmp("migrate-set-capabilities", capabilities=[
+        self.node.qmp("migrate-set-capabilities", capabilities=[
             {"capability": "x-ignore-shared", "state": True}])
-        self._node.qmp(command, channels=self._channels)
+        self.node.qmp(command, channels=[{"channel-type": "main", "addr": {
+            "transport": "file", "offset": 0, "filename": self._state}}])
 
     def _is_saved(self) -> bool:
-        info = self._node.qmp("query-migrate")
+        info = self.node.qmp("query-migrate")
         if info["status"] == "failed":
-            raise Error(f"cannot save {self._node.name}: "
+            raise Error(f"cannot save {self.node.name}: "
                         f"{info.get('error-desc')}")
         return bool(info["status"] == "completed")
 
     def _is_loaded(self) -> bool:
-        return bool(self._node.qmp("query-status")["status"] != "inmigrate")
+        return bool(self.node.qmp("query-status")["status"] != "inmigrate")
 
-    def _wait(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _SECONDS
-        while not done():
-            if time.monotonic() > deadline:
-                raise Timeout(f"{self._node.name}'s snapshot took over "
-                              f"{_SECONDS} s")
-            time.sleep(0.005)
+
+def _rewinder(memory: str, file: Path) -> list[str]:
+    return ["-device", option("rxe-flush-rewind", id=f"rewind-{memory}",
+                              memdev=memory, file=file)]
+
+
+def _wait(done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _SECONDS
+    while not done():
+        if time.monotonic() > deadline:
+            raise Timeout(f"a snapshot took over {_SECONDS} s")
+        time.sleep(0.005)

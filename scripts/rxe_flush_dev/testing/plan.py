@@ -22,6 +22,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "guest": [tiers.guest],
     "install": [partial(pyunit.run, tier="install", package="install")],
     "nested": [partial(pyunit.run, tier="nested", package="nested")],
+    "proofs": [partial(pyunit.run, tier="proofs", package="proofs")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
     "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
 }
@@ -49,9 +50,10 @@ def run(report: Report, names: Iterable[str], what: Subject) -> None:
 
 
 def run_slow(report: Report) -> None:
-    """Run the checks that need another QEMU or another guest built."""
+    """Run the checks that are long, or need another QEMU or guest built."""
     runs: list[tuple[str, list[str], Callable[[], Subject]]] = [
         ("install", ["install"], choose),
+        ("crash", ["proofs"], choose),
         ("asan", ["qtest"], partial(choose, sanitize=True)),
         ("backports-qemu", ["lint-device", "qtest"],
          partial(choose, backports_qemu=True)),

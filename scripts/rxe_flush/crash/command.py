@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A user's command in a trial, and what it prints.
+
+Its standard output is a virtio console. That is a terminal, so no line stays
+in a buffer, and it is synchronous, so a line that was printed is on the host
+however soon afterwards the power fails.
+"""
+
+from pathlib import Path
+
+from .. import hints
+from ..errors import Error
+from ..progress import indent, tail
+from ..vm.agent import MAX_CAPTURE
+from ..vm.node import Node
+
+QEMU_ARGS = ("-chardev", "null,id=output",
+             "-device", "virtio-serial-pci,id=hvc,max_ports=1,ioeventfd=off",
+             "-device", "virtconsole,bus=hvc.0,chardev=output")
+
+_SHOWN_LINES = 10
+_ENTER = """
+mount --all && cd "$1" &&
+    exec sh -c "$3" < /dev/null > /dev/hvc0 2> "/trial/$2.err"
+"""
+
+
+class Command:
+    def __init__(self, node: Node, name: str, text: str, trial: Path) -> None:
+        self.node = node
+        self.name = name
+        self._text = text
+        self._trial = trial
+        # Not in the trial's folder, where a guest could put a link.
+        self._output = trial.with_name(f"{name}.out")
+        node.qmp("chardev-change", id="output", backend={
+            "type": "file", "data": {"out": str(self._output)}})
+        folder = "/share" if node.machine.config.share else "/root"
+        self.job = node.start(["sh", "-c", _ENTER, "sh", folder, name, text],
+                              cwd="/", env={"TERM": "dumb"})
+
+    @property
+    def status(self) -> int | None:
+        return None if self.job.running else self.job.status.result()
+
+    def printed(self) -> int:
+        """Return how many bytes so far, unless there are too many."""
+        if (size := self._output.stat().st_size) > MAX_CAPTURE:
+            raise Error(f"{self.name} printed over {MAX_CAPTURE >> 20} MiB")
+        return size
+
+    def publish(self) -> None:
+        """Put the output in /trial, but for a line that was cut short."""
+        text = self._stdout()
+        if self.job.running:
+            text = text[:text.rfind(b"\n") + 1]
+        path = self._trial / self._output.name
+        # Never through a link that a guest has left there.
+        path.unlink(missing_ok=True)
+        with path.open("xb") as file:
+            file.write(text)
+
+    def describe(self) -> str:
+        lines = self._stdout().decode(errors="replace").splitlines()
+        lines = lines[-_SHOWN_LINES:] + self.job.output.splitlines()
+        errors = self._trial / f"{self.name}.err"
+        if errors.is_file() and not errors.is_symlink():
+            lines += tail(errors, _SHOWN_LINES)
+        if not lines:
+            return ""
+        return (f"\n  the output of {self.name} ended with:\n"
+                + indent(line[:500] for line in lines) + self._hint())
+
+    def _stdout(self) -> bytes:
+        with self._output.open("rb") as file:
+            return file.read(self.printed()).replace(b"\r\n", b"\n")
+
+    def _hint(self) -> str:
+        status = self.job.status
+        if self.job.running or status.exception() or not status.result():
+            return ""
+        hint = hints.explain(["sh", "-c", self._text], status.result(),
+                             self.node.machine.config.share)
+        return f"\n  {hint}" if hint else ""
