@@ -14,6 +14,9 @@
 #include <unistd.h>
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#define PORT "18600"
 
 #define MUST(condition)                         \
     do {                                        \
@@ -21,6 +24,28 @@
             err(EXIT_FAILURE, "%s", #condition);\
         }                                       \
     } while (0)
+
+/* What a server tells its clients */
+typedef struct Target {
+    uint64_t addr;
+    uint32_t rkey;
+} Target;
+
+/* With no host, one to listen on */
+static inline struct rdma_cm_id *endpoint(const char *host)
+{
+    struct rdma_addrinfo hints = {
+        .ai_flags = host ? 0 : RAI_PASSIVE,
+        .ai_port_space = RDMA_PS_TCP,
+    };
+    struct rdma_addrinfo *address;
+    struct rdma_cm_id *id;
+
+    MUST(!rdma_getaddrinfo(host ? host : "0.0.0.0", PORT, &hints, &address));
+    MUST(!rdma_create_ep(&id, address, NULL, NULL));
+    rdma_freeaddrinfo(address);
+    return id;
+}
 
 static inline double seconds_now(void)
 {

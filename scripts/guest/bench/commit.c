@@ -11,20 +11,12 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include <rdma/rdma_cma.h>
-
 #include "bench.h"
 
-#define PORT        "18600"
 #define MAX_QPS     64
 #define RECORD      4096
 #define SLOTS       128
 #define AREA        ((size_t)MAX_QPS * SLOTS * RECORD)
-
-typedef struct Target {
-    uint64_t addr;
-    uint32_t rkey;
-} Target;
 
 typedef struct Writer {
     struct ibv_qp_ex *qp;
@@ -35,21 +27,6 @@ typedef struct Writer {
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
 static struct ibv_comp_channel *channel;
-
-static struct rdma_cm_id *endpoint(const char *host)
-{
-    struct rdma_addrinfo hints = {
-        .ai_flags = host ? 0 : RAI_PASSIVE,
-        .ai_port_space = RDMA_PS_TCP,
-    };
-    struct rdma_addrinfo *address;
-    struct rdma_cm_id *id;
-
-    MUST(!rdma_getaddrinfo(host ? host : "0.0.0.0", PORT, &hints, &address));
-    MUST(!rdma_create_ep(&id, address, NULL, NULL));
-    rdma_freeaddrinfo(address);
-    return id;
-}
 
 static void create_qp(struct rdma_cm_id *id)
 {

@@ -2,16 +2,22 @@
 """Single runs of the programs that the benchmark times."""
 
 import contextlib
+import dataclasses
 import enum
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from rxe_flush.errors import Error
 from rxe_flush.paths import GUEST_FILES
 from rxe_flush.vm.agent import Job
 from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import Config
 from rxe_flush.vm.node import Node
+
+TMPFS = Path("/dev/shm")
 
 _TIMEOUT = 600
 _COMMIT_SECONDS = 2
@@ -71,10 +77,17 @@ def _serve(node: Node, command: str) -> Job:
     return job
 
 
-def install(cluster: Cluster) -> None:
+@contextlib.contextmanager
+def pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
+    """Boot two guests that have the benchmark's programs."""
     folder = GUEST_FILES / "bench"
-    for name in ("commit", "hold"):
-        cluster.install(name, [folder / "bench.h", folder / f"{name}.c"])
+    with (tempfile.TemporaryDirectory(dir=pmem_parent) as pmem,
+          Cluster(dataclasses.replace(base, nics=(nic, nic),
+                                      pmem=Path(pmem))) as cluster):
+        for name in ("commit", "hold", "place"):
+            cluster.install(name, [folder / "bench.h", folder / f"{name}.c"])
+        yield cluster
+        cluster.check()
 
 
 def commit(target: Node, writer: Node, qps: int,
@@ -87,6 +100,26 @@ def commit(target: Node, writer: Node, qps: int,
     server.close_input()
     server.wait()
     return float(result.stdout)
+
+
+@contextlib.contextmanager
+def lending(node: Node, memory: str, mib: int) -> Iterator[None]:
+    """Let `place` use that much "pmem" or "ram"."""
+    server = node.start(["place", memory, str(mib)])
+    server.wait_for_output("ready", _TIMEOUT)
+    yield
+    server.signal()
+    server.wait(check=False)
+
+
+def start_placing(writer: Node, target: Node, verb: str, count: int) -> Job:
+    return writer.start(["place", verb, str(count), target.name])
+
+
+def place(writer: Node, target: Node, verb: str, count: int) -> float:
+    """Return MiB/s of "write", or microseconds a "read", on a new QP."""
+    job = start_placing(writer, target, verb, count)
+    return float(job.wait(_TIMEOUT).stdout)
 
 
 @contextlib.contextmanager

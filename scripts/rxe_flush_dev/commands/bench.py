@@ -2,29 +2,25 @@
 """`rxe-flush bench`."""
 
 import argparse
-import contextlib
 import dataclasses
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 from rxe_flush import arguments, cache
 from rxe_flush.errors import UsageError
 from rxe_flush.paths import ROOT
 from rxe_flush.progress import say
 from rxe_flush.vm import config
-from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
-from ..bench import chart, host, results, scaling, versus, workloads
+from ..bench import (chart, host, persistence, results, scaling, versus,
+                     workloads)
 from ..bench.results import Row, Series
+from ..bench.workloads import TMPFS
 
 _START_UP = "Start-up: run -- true"
-_TMPFS = Path("/dev/shm")
-_PMEM_SIZE = 64 * config.MIB
 _MAX_REPEATS = 100
 
 
@@ -42,16 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for both devices (default: tcg)")
 
 
-@contextlib.contextmanager
-def _pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
-    with (tempfile.TemporaryDirectory(dir=pmem_parent) as pmem,
-          Cluster(dataclasses.replace(base, nics=(nic, nic), pmem=Path(pmem),
-                                      pmem_size=_PMEM_SIZE)) as cluster):
-        workloads.install(cluster)
-        yield cluster
-        cluster.check()
-
-
 def _start_up(accel: str, repeats: int) -> Row:
     def measure(nic: str, series: Series) -> None:
         start = time.monotonic()
@@ -67,17 +53,21 @@ def _start_up(accel: str, repeats: int) -> Row:
 
 
 def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
-    base = Config(accel=accel)
+    base = Config(accel=accel, pmem_size=64 * config.MIB)
     if chosen := [it for it in versus.MEASURES if it.names[0] in names]:
-        with (_pair(base, RXE_FLUSH, _TMPFS) as ours,
-              _pair(base, SOFT_ROCE, _TMPFS) as peer):
+        with (workloads.pair(base, RXE_FLUSH, TMPFS) as ours,
+              workloads.pair(base, SOFT_ROCE, TMPFS) as peer):
             yield from versus.rows(chosen, ours, peer, repeats)
     if alone := [name for name in scaling.MEASURES if name in names]:
-        with _pair(dataclasses.replace(base, memory=2 * GIB), RXE_FLUSH,
-                   cache.area("bench")) as ours:
+        with workloads.pair(dataclasses.replace(base, memory=2 * GIB),
+                            RXE_FLUSH, cache.area("bench")) as ours:
             for name in alone:
                 say(f"measuring {name}")
                 yield from scaling.MEASURES[name](ours, repeats)
+    for name in persistence.MEASURES:
+        if name in names:
+            say(f"measuring {name}")
+            yield from persistence.MEASURES[name](repeats)
     if _START_UP in names:
         say(f"measuring {_START_UP}")
         yield _start_up(accel, repeats)
@@ -95,7 +85,7 @@ def _limits(repeats: int) -> list[Series]:
 
 def _choose(filters: Sequence[str]) -> list[str]:
     names = [*(it.names[0] for it in versus.MEASURES), *scaling.MEASURES,
-             _START_UP]
+             *persistence.MEASURES, _START_UP]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "
