@@ -7,6 +7,10 @@ set -eu
 useradd --create-home --uid 1000 --shell /bin/bash user
 mkdir /share
 
+# Nodes reach each other by ssh with no key. Nothing else can reach them.
+passwd --delete root
+passwd --delete user
+
 # These came from the host, which guests cannot reach.
 : > /etc/resolv.conf
 

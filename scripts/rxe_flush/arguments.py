@@ -2,7 +2,9 @@
 """The options that describe guests, which several commands share."""
 
 import argparse
+import dataclasses
 import math
+import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 
 from .errors import UsageError
 from .vm import config
-from .vm.config import Config, DeviceOption
+from .vm.config import Config, DeviceOption, Mount
 
 _UNITS = {"k": 10, "m": 20, "": 20, "g": 30, "t": 40}
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -63,6 +65,32 @@ def path(text: str) -> Path:
         return Path(text).expanduser().resolve()
     except RuntimeError as error:
         raise argparse.ArgumentTypeError(f"{text}: {error}") from None
+
+
+def share(text: str) -> tuple[Path, Path | None]:
+    """Read DIR or DIR:/PATH. A folder's own name may have a colon."""
+    source, colon, target = text.rpartition(":/")
+    if not colon or os.path.isdir(text):
+        return path(text), None
+    return path(source), Path(os.path.normpath("/" + target.lstrip("/")))
+
+
+def variable(text: str) -> list[tuple[str, str]]:
+    """Read NAME=VALUE, or NAME for the host's value, if it has one."""
+    name, equals, value = text.partition("=")
+    if not re.fullmatch(r"\S+", name):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME or NAME=VALUE")
+    if equals:
+        return [(name, value)]
+    return [(name, os.environ[name])] if name in os.environ else []
+
+
+def session_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", text) or len(text.encode()) > 64:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a name: use letters, digits, _, . and -, in up "
+            "to 64 bytes")
+    return text
 
 
 def names(text: str) -> list[str]:
@@ -160,8 +188,10 @@ def add_guest_options(
         help="guests on one network (default: one for each of several --nic "
         f"kinds, or {default_nodes})")
     add_build_options(parser)
-    add("--share", type=path, metavar="DIR",
-        help="host folder to mount at /share, as the working directory")
+    add("--share", type=share, action="append", default=[],
+        metavar="DIR[:PATH]",
+        help="host folder to mount at /share, as the working directory; "
+        "further ones, and all with --root, are at their own path or at PATH")
     add("--pmem", type=path, metavar="DIR", help=pmem_help)
     add("--pmem-size", type=size, metavar="SIZE",
         help="size of new pmem files (default: 256M)")
@@ -184,6 +214,59 @@ def add_guest_options(
         "repeated")
 
 
+def add_env(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env", type=variable, action="extend", default=[],
+        metavar="NAME[=VALUE]",
+        help="set a variable, by default to the host's value; may be repeated")
+
+
+def add_root_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--root", type=path, metavar="DIR",
+        help="run commands in this tree, which is not changed, and in the "
+        "current folder, which is; / is the host's own")
+    add_env(parser)
+
+
+def add_name(parser: argparse.ArgumentParser,
+             text: str = "which guests (default: default)") -> None:
+    parser.add_argument("--name", type=session_name, help=text)
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTIONS] -- COMMAND [ARG...]"
+    parser.add_argument("--tty", action="store_true",
+                        help="run the command on a terminal")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND",
+                        help="the program and its arguments, passed exactly")
+
+
+def command(args: argparse.Namespace) -> list[str]:
+    words = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not words:
+        raise UsageError(f"no command to run; try: {args.parser.prog} -- "
+                         "ibv_devinfo")
+    return list(words)
+
+
+def _with_folders(base: Config, args: argparse.Namespace) -> Config:
+    root, shares = getattr(args, "root", None), list(dict.fromkeys(args.share))
+    workdir = Path.cwd() if root else None
+    first = None
+    if workdir:
+        shares.append((workdir, None))
+    elif plain := [source for source, target in shares if not target]:
+        shares.remove((first := plain[0], None))
+    if shares and "root" not in args:
+        raise UsageError("--share is given twice, or with a path; this "
+                         "command takes one folder, which is at /share")
+    return dataclasses.replace(
+        base, root=root, workdir=workdir, share=first,
+        mounts=tuple(Mount(source, target or source)
+                     for source, target in shares))
+
+
 def guest_config(args: argparse.Namespace) -> Config:
     nics = args.nic or [config.RXE_FLUSH]
     nodes = args.nodes
@@ -193,9 +276,10 @@ def guest_config(args: argparse.Namespace) -> Config:
     if len(nics) not in (1, nodes):
         raise UsageError(f"--nic names {len(nics)} kinds, but --nodes is "
                          f"{nodes}; give one kind, or one for each node")
-    return Config(
-        nics=tuple(nics * (nodes // len(nics))), share=args.share,
+    return _with_folders(Config(
+        nics=tuple(nics * (nodes // len(nics))),
+        env=tuple(getattr(args, "env", ())),
         pmem=args.pmem, pmem_size=args.pmem_size, pcap=args.pcap,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,
-        device_options=tuple(args.device_option))
+        device_options=tuple(args.device_option)), args)

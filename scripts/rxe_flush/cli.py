@@ -2,23 +2,21 @@
 """The command line: choosing a command, and reporting how it ended."""
 
 import argparse
+import importlib
 import signal
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
 
 from . import VERSION, arguments
-from .commands import (build, clean, crash_test, demo, doctor, package, qemu,
-                       run, shell)
 from .errors import Error, UsageError
 from .paths import PACKAGED
 from .progress import say
 
 Loader = Callable[[str], ModuleType]
 
-_COMMANDS = {"demo": demo, "run": run, "shell": shell,
-             "crash-test": crash_test, "qemu": qemu, "doctor": doctor,
-             "build": build, "clean": clean, "package": package}
+_COMMANDS = ("demo", "run", "up", "exec", "shell", "fault", "status", "down",
+             "crash-test", "qemu", "doctor", "build", "clean", "package")
 # Contributors' commands, which the entry point loads only to run one.
 TOOLS = {
     "test": "Run the project's tests.",
@@ -34,7 +32,14 @@ TOOLS = {
 _NEED_CHECKOUT = ("package", *TOOLS)
 
 
-def make_parser(tools: Mapping[str, ModuleType]) -> argparse.ArgumentParser:
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f".commands.{name.replace('-', '_')}",
+                                   __package__)
+
+
+def make_parser(tools: Mapping[str, ModuleType],
+                only: str | None = None) -> argparse.ArgumentParser:
+    """With `only`, it knows one command, and so is made faster."""
     parser = arguments.Parser(
         prog="rxe-flush",
         description="Build and run guests that have an emulated RDMA NIC.",
@@ -46,8 +51,10 @@ def make_parser(tools: Mapping[str, ModuleType]) -> argparse.ArgumentParser:
                         version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(title="commands", required=True,
                                      metavar="COMMAND")
-    modules = {**_COMMANDS, **tools}
-    for name in (*_COMMANDS, *TOOLS):
+    names = [only] if only else [*_COMMANDS, *TOOLS]
+    modules = {name: _load(name) for name in names if name in _COMMANDS}
+    modules |= tools
+    for name in names:
         summary = TOOLS.get(name) or str(modules[name].__doc__).splitlines()[0]
         if PACKAGED and name in _NEED_CHECKOUT:
             summary += " Needs a checkout."
@@ -64,14 +71,15 @@ def _parse(argv: list[str], load_tool: Loader) -> argparse.Namespace:
     name = argv[0]
     # argparse would take QEMU's options, such as -hda, for ours.
     if name == "qemu" and argv[1:] != ["--help"]:
-        return argparse.Namespace(main=qemu.main, arguments=argv[1:])
+        return argparse.Namespace(main=_load(name).main, arguments=argv[1:])
     if name in _NEED_CHECKOUT and "--help" not in argv:
         _need_checkout(name)
     tools = {name: load_tool(name)} if name in TOOLS and not PACKAGED else {}
-    args, rest = make_parser(tools).parse_known_args(argv)
+    parser = make_parser(tools, name if name in _COMMANDS else None)
+    args, rest = parser.parse_known_args(argv)
     if "main" not in args:
         raise UsageError(f"the command must come first, not {name}")
-    if rest and args.main is run.main:
+    if rest and name in ("run", "exec"):
         args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     elif rest:
         # Options may stand between words, as in `test lint --kernel K FILTER`.

@@ -57,6 +57,24 @@ def explain(command: Sequence[str], status: int, share: Path | None,
     return None
 
 
+def explain_in_root(command: Sequence[str], status: int, root: Path,
+                    workdir: Path, finds: Finder) -> str | None:
+    program = command[0]
+    if status not in _NOT_STARTED:
+        return None
+    if "/" in program:
+        path = workdir / program
+        if not path.is_relative_to(workdir):
+            path = root / path.relative_to(path.anchor)
+        flaw = _flaw(program, path, status, finds, f"install it in {root}")
+        return flaw and f"{program} {flaw}"
+    if finds(program):
+        return None
+    if os.path.isfile(workdir / program) or _SHELL_SYNTAX.search(program):
+        return explain(command, status, workdir, finds)
+    return f"{root} has no program {program!r} in PATH"
+
+
 def _as_meant(command: Sequence[str]) -> list[str]:
     program, *rest = command
     if rest and re.match(r"\w+=", program):
@@ -77,7 +95,8 @@ def _is_users_file(word: str) -> bool:
     return not system and os.path.isfile(word)
 
 
-def _flaw(word: str, path: Path, status: int, finds: Finder) -> str | None:
+def _flaw(word: str, path: Path, status: int, finds: Finder,
+          cure: str = "") -> str | None:
     """Say why a guest cannot run this shared file."""
     if status == 127 and path.is_symlink() and not finds(word):
         return f"is a link to {path.readlink()}, which the guest lacks"
@@ -103,5 +122,5 @@ def _flaw(word: str, path: Path, status: int, finds: Finder) -> str | None:
         remedy = "--package NAME adds one of Debian's"
     if needs and status in _NOT_STARTED and not finds(os.fsdecode(needs[1])):
         return (f"needs the interpreter {os.fsdecode(needs[1])}, which the "
-                f"guest lacks; {remedy}")
+                f"guest lacks; {cure or remedy}")
     return None

@@ -4,7 +4,11 @@
 import contextlib
 import os
 import select
+import signal
+import termios
 import threading
+import tty
+from collections.abc import Iterator
 
 from .vm.agent import CHUNK, Job
 
@@ -44,8 +48,39 @@ class Output:
 def forward_input(job: Job) -> None:
     def pump() -> None:
         with contextlib.suppress(OSError):
-            while job.running and (data := os.read(0, CHUNK)):
-                job.write(data, timeout=None)
+            while job.running:
+                # Input that comes after the job's end is somebody else's.
+                if select.select([0], [], [], 0.1)[0] and job.running:
+                    if not (data := os.read(0, CHUNK)):
+                        break
+                    job.write(data, timeout=None)
         job.close_input()
 
     threading.Thread(target=pump, daemon=True).start()
+
+
+def terminal_size() -> tuple[int, int]:
+    columns, rows = os.get_terminal_size(0) if os.isatty(0) else (0, 0)
+    return rows or 24, columns or 80
+
+
+def terminal_env() -> dict[str, str]:
+    return {"TERM": os.environ.get("TERM", "dumb")}
+
+
+@contextlib.contextmanager
+def input_to(job: Job, on_terminal: bool) -> Iterator[None]:
+    """Give a job the input. A terminal is only for one that has a terminal."""
+    with contextlib.ExitStack() as afterwards:
+        if not os.isatty(0):
+            forward_input(job)
+        elif on_terminal:
+            signal.signal(signal.SIGWINCH,
+                          lambda *_: job.resize(*terminal_size()))
+            afterwards.callback(termios.tcsetattr, 0, termios.TCSADRAIN,
+                                termios.tcgetattr(0))
+            tty.setraw(0, termios.TCSANOW)
+            forward_input(job)
+        else:
+            job.close_input()
+        yield

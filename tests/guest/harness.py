@@ -14,19 +14,16 @@ a test must leave them as it found them, or call `discard_guests`.
 import atexit
 import dataclasses
 import shutil
-import signal
 import subprocess
 import unittest
 import weakref
-from concurrent import futures
 from pathlib import Path
 
 from rxe_flush import cache
+from rxe_flush.api import Cluster, Error
 from rxe_flush.build import sysroot
-from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT, files_under
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT
-from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import RXE_FLUSH, Config
 from rxe_flush_dev.testing import subject, tiers
 
@@ -41,13 +38,6 @@ def guests(*nics, **settings):
 
 
 PAIR = guests(RXE_FLUSH, RXE_FLUSH)
-
-# Takes a pattern for the port. The kernel's own listeners, such as an NVMe
-# target's, count too.
-_UNTIL_LISTENING = """
-until { ss -Hltn; rdma resource show cm_id; } | grep -Eq "LISTEN .*:$1( |$)"
-do sleep 0.02; done
-"""
 
 
 class _SharedGuests:
@@ -123,14 +113,7 @@ class GuestTest(unittest.TestCase):
         self._reusable = False
 
     def _check_guests(self):
-        jobs = [job for node in self.nodes if node.alive
-                for job in node.agent.jobs]
-        for job in jobs:
-            job.signal(signal.SIGKILL)
-        _, stuck = futures.wait([job.status for job in jobs], 60)
-        self.cluster.check()
-        if stuck:
-            self.fail(f"a job survived SIGKILL\n{self.cluster.describe()}")
+        self.cluster.end_jobs()
         if not (self._reusable and all(node.alive for node in self.nodes)):
             _shared.discard()
 
@@ -159,23 +142,7 @@ class GuestTest(unittest.TestCase):
         _installed.pop(node.agent, None)
 
     def serve(self, node, command, port=None, ready=None, **options):
-        """Start a server, and return its job once it takes connections.
-
-        That is when it prints a match for `ready`, or else when the node
-        listens, by TCP or rdma_cm, on `port` (by default, on any).
-        """
-        server = node.start(command, **options)
-        if ready:
-            server.wait_for_output(ready)
-            return server
-        probe = node.start(["sh", "-c", _UNTIL_LISTENING, "sh",
-                            str(port or "[0-9]+")])
-        futures.wait([server.status, probe.status], DEFAULT_TIMEOUT,
-                     futures.FIRST_COMPLETED)
-        if probe.running:
-            self.fail(f"{server.title} never listened:\n{server.output}")
-        probe.wait()
-        return server
+        return node.serve(command, port, ready, **options)
 
     def client_server(self, server_node, server_command, client_node,
                       client_command, *, port=None, ready=None,

@@ -66,6 +66,13 @@ class Run(LauncherTest):
         self.assertEqual(sorted(result.stdout.splitlines()),
                          [b"[node0] node0", b"[node1] node1"])
 
+    def test_on_some_nodes_with_no_rdma(self):
+        result = launcher("run", "--nic", "rxe-flush,soft-roce", "--on", "1",
+                          "--", "sh", "-c", "cat; ssh -n node0 hostname",
+                          input=b"in ")
+        self.assertEnded(result, 0, "no RoCE frame was sent")
+        self.assertEqual(result.stdout, b"in node0\n")
+
     def test_share_pmem_and_capture_on_an_awkward_path(self):
         shutil.copy(sysroot.program(image.base(), "dax-word",
                                     [ROOT / "tests/guest/dax-word.c"]),

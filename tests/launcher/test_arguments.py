@@ -5,7 +5,7 @@ from rxe_flush import arguments
 from rxe_flush.vm.config import GIB, MIB, DeviceOption
 from rxe_flush.vm.options import option
 
-from .support import LauncherTest
+from .support import LauncherTest, launcher
 
 
 def parse(*argv):
@@ -73,9 +73,27 @@ class Refused(LauncherTest):
     def test_unknown_option(self):
         self.assertRunRefused("--nodez", "--nodez", "2")
 
+    def test_roots_shares_and_nodes(self):
+        for message, *options in (
+                ("absent does not exist", "--root", "absent"),
+                ("no bin or usr", "--root", "."),
+                ("install it in /", "--root", "/", "--package", "gdb"),
+                ("no share can be at /", "--share", ".:/a/.."),
+                ("from 0 to 16", *(f"--share=.:/{k}" for k in range(17))),
+                ("--on must be from 0 to 0", "--on", "1"),
+                ("choose it with --on", "--nodes", "2", "--tty"),
+                ("not NAME or", "--env", "=1"),
+                ("not a name", "--name", "../a")):
+            with self.subTest(options):
+                self.assertRunRefused(message, *options)
+        self.assertRefused("takes one folder", "crash-test", "--workload=:",
+                           "--check=:", "--share=.", "--share=..")
+        self.assertIn("change to a project's folder", launcher(
+            "run", "--root", "/", "true", cwd="/").stderr)
+
     def test_no_value_replaces_another(self):
         for name, *values in (
-                ("--share", ".", ".."), ("--pmem", "a", "b"),
+                ("--share", ".:/a", "..:/a"), ("--pmem", "a", "b"),
                 ("--pcap", "a", "b"), ("--nodes", "1", "2"),
                 ("--memory", "1g", "2g"), ("--timeout", "1", "2"),
                 ("--kernel", "stable", "backports"),

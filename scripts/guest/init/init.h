@@ -20,6 +20,7 @@ enum {
     MSG_STDERR,
     MSG_CONSUMED,   /* the host may send the next MSG_INPUT */
     MSG_EXIT,       /* a uint32_t, the status as a shell would give it */
+    MSG_HOLD,       /* to the guest: a uint32_t, nonzero to stop the output */
 };
 
 #define MAX_PAYLOAD (1 << 20)
@@ -36,12 +37,16 @@ typedef struct Spawn {
     uint16_t rows;      /* nonzero to run on a terminal */
     uint16_t columns;
     uint32_t env_count;
-    char strings[];     /* working directory, environment, arguments */
+    char strings[];     /* root, working directory, environment, arguments */
 } Spawn;
 
 void mount_root(void);
 
 /* Returns the pid, and the parent's non-blocking ends of the streams. */
 pid_t spawn(Spawn *request, size_t length, int streams[3]);
+
+/* Returns a listening socket. A server starts only when somebody connects. */
+int ssh_listen(void);
+void ssh_accept(int listener);
 
 #endif

@@ -25,6 +25,7 @@ typedef struct Job {
     uint32_t id;
     pid_t pid;              /* zero once it has ended */
     int streams[3];         /* -1 once closed */
+    bool held;              /* the reader of its output is behind */
     size_t input_length;
     char input[CHUNK];
 } Job;
@@ -113,6 +114,7 @@ static void finish(Job *job, uint32_t status)
     }
     close_stream(job, 0);
     job->pid = 0;
+    job->held = false;
     job->input_length = 0;
     send_message(MSG_EXIT, job->id, &status, sizeof(status));
 }
@@ -164,6 +166,8 @@ static void control(Job *job, const Header *header, const uint32_t *payload)
         }
     } else if (header->type == MSG_RESIZE) {
         ioctl(job->streams[0], TIOCSWINSZ, payload);
+    } else if (header->type == MSG_HOLD) {
+        job->held = *payload;
     } else if (!header->length) {
         close_stream(job, 0);
     } else {
@@ -194,24 +198,25 @@ static void handle_message(void)
     }
 }
 
-static void serve_once(int signals)
+static void serve_once(int signals, int ssh)
 {
-    static struct pollfd fds[2 + 3 * MAX_JOBS];
+    static struct pollfd fds[3 + 3 * MAX_JOBS];
     struct pollfd *fd = fds;
 
     *fd++ = (struct pollfd) { port, POLLIN, 0 };
     *fd++ = (struct pollfd) { signals, POLLIN, 0 };
+    *fd++ = (struct pollfd) { ssh, POLLIN, 0 };
     for (Job *job = jobs; job < jobs_end; job++) {
         int input = job->input_length ? job->streams[0] : -1;
 
         *fd++ = (struct pollfd) { input, POLLOUT, 0 };
-        *fd++ = (struct pollfd) { job->streams[1], POLLIN, 0 };
-        *fd++ = (struct pollfd) { job->streams[2], POLLIN, 0 };
+        *fd++ = (struct pollfd) { job->held ? -1 : job->streams[1], POLLIN, 0 };
+        *fd++ = (struct pollfd) { job->held ? -1 : job->streams[2], POLLIN, 0 };
     }
     if (poll(fds, fd - fds, -1) < 0) {
         return;
     }
-    fd = fds + 2;
+    fd = fds + 3;
     for (Job *job = jobs; job < jobs_end; job++, fd += 3) {
         if (fd[0].revents) {
             feed_input(job);
@@ -221,6 +226,9 @@ static void serve_once(int signals)
                 relay_output(job, stream);
             }
         }
+    }
+    if (fds[2].revents) {
+        ssh_accept(ssh);
     }
     if (fds[1].revents) {
         reap(signals);
@@ -252,6 +260,7 @@ static int open_port(void)
 int main(void)
 {
     sigset_t child;
+    int ssh;
 
     mount_root();
     /* Verbs programs pin memory, and use a descriptor for each channel. */
@@ -262,9 +271,10 @@ int main(void)
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
+    ssh = ssh_listen();
     port = open_port();
     send_message(MSG_READY, 0, "", 0);
     for (int signals = signalfd(-1, &child, SFD_CLOEXEC);;) {
-        serve_once(signals);
+        serve_once(signals, ssh);
     }
 }

@@ -22,7 +22,8 @@ static char *next_string(char *string)
 static _Noreturn void execute(Spawn *request, size_t length)
 {
     char *end = (char *)request + length;
-    char *folder = request->strings;
+    char *root = request->strings;
+    char *folder = next_string(root);
     char *string = next_string(folder);
     char **argv = calloc(length, sizeof(*argv));
     sigset_t none;
@@ -44,8 +45,8 @@ static _Noreturn void execute(Spawn *request, size_t length)
             err(126, "cannot hand over the streams");
         }
     }
-    if (!argv || setgroups(0, NULL) || setgid(request->uid) ||
-        setuid(request->uid) || chdir(folder)) {
+    if (!argv || chroot(root) || setgroups(0, NULL) ||
+        setgid(request->uid) || setuid(request->uid) || chdir(folder)) {
         err(126, "cannot start in %s", folder);
     }
     execvp(argv[0], argv);

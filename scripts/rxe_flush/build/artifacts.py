@@ -27,10 +27,13 @@ def build(config: Config) -> Artifacts:
     # The guest comes first, so that a misspelt package is reported early.
     base = image.base(config.kernel)
     layer = image.layer(base, config.packages) if config.packages else None
-    driver = module.build(base) if RXE_FLUSH in config.nics else None
+    wanted = [module.SHARE_APPEND]
+    if RXE_FLUSH in config.nics:
+        wanted.append(module.DRIVER)
+    modules = [module.build(base, it) for it in wanted]
     tools = upstream.Upstream(PREBUILT) if PACKAGED else upstream.fetch()
     return Artifacts(tools, emulator(config.qemu_src), switch.program(), base,
-                     layer, initramfs.build(base, driver))
+                     layer, initramfs.build(base, modules))
 
 
 def emulator(user_source: Path | None = None) -> Path:

@@ -20,8 +20,9 @@ from . import debian
 PACKAGES = f"""
     ethtool gcc ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod
     libc6-dev libibverbs-dev librdmacm-dev linux-headers-{arch.DEBIAN_NAME}
-    linux-image-{arch.DEBIAN_NAME} make ndctl netbase pciutils perftest procps
-    python3-pyverbs rdma-core rdmacm-utils sparse tiny-initramfs xz-utils
+    linux-image-{arch.DEBIAN_NAME} make ndctl netbase openssh-client
+    openssh-server pciutils perftest procps python3-pyverbs rdma-core
+    rdmacm-utils sparse tiny-initramfs xz-utils
 """.split()
 WITHOUT_KERNEL = [name for name in PACKAGES if not name.startswith("linux-")]
 

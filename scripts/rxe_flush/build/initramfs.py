@@ -3,6 +3,7 @@
 
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import cache, process
@@ -15,7 +16,7 @@ _BOOT_MODULES = ["virtio_console", "virtio_blk", "squashfs", "overlay"]
 _OVERLAY = GUEST_FILES / "overlay"
 
 
-def build(image: Image, module: Path | None) -> Path:
+def build(image: Image, modules: Sequence[Path]) -> Path:
     init = sysroot.program(image, "init", files_under(GUEST_FILES / "init"),
                            ["-static", "-s"])
 
@@ -23,7 +24,7 @@ def build(image: Image, module: Path | None) -> Path:
         tree = out / "tree"
         shutil.copytree(_OVERLAY, tree / "overlay")
         shutil.copy(init, tree / "init")
-        if module:
+        for module in modules:
             shutil.copy(module, tree / "overlay/usr/lib/rxe-flush")
         (tree / "modules").mkdir()
         for order, path in enumerate(_boot_modules(image)):
@@ -34,7 +35,7 @@ def build(image: Image, module: Path | None) -> Path:
                      "--owner=0:0 > ../initramfs", cwd=tree)
         shutil.rmtree(tree)
 
-    key = cache.digest(init.parent.name, module and module.parent.name,
+    key = cache.digest(init.parent.name, [m.parent.name for m in modules],
                        _BOOT_MODULES, files=files_under(_OVERLAY))
     return cache.artifact("initramfs", key, make, keep=6) / "initramfs"
 

@@ -2,8 +2,8 @@
 """Boot guests and run a command in each."""
 
 import argparse
+import contextlib
 import dataclasses
-import os
 from concurrent import futures
 from functools import partial
 
@@ -11,9 +11,11 @@ from .. import arguments, hints, streams
 from ..crash import power
 from ..errors import Error, UsageError
 from ..progress import say
+from ..session.background import Background
+from ..session.server import Server
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
-from ..vm.config import Config
+from ..vm.config import Config, check_range
 from ..vm.node import Node
 
 # For the other nodes once one has failed: enough to report a silent peer.
@@ -21,8 +23,16 @@ _GRACE_SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTIONS] -- COMMAND [ARG...]"
     arguments.add_guest_options(parser)
+    arguments.add_root_options(parser)
+    parser.add_argument(
+        "--on", type=arguments.node_list, action="extend", metavar="K[,K...]",
+        help="run the command only on these nodes; the others stay up")
+    arguments.add_name(parser, "let exec, shell, fault and status join the "
+                       "guests by this name")
+    parser.add_argument(
+        "--keep", action="store_true",
+        help="leave the guests up if the command fails or times out")
     parser.add_argument(
         "--timeout", type=arguments.seconds, metavar="SECONDS",
         help="give up this long after the guests start, and show where each "
@@ -32,19 +42,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SEED",
         help="when the command has ended everywhere, cut the power: what is "
         "not durable is lost, or with a seed, about half of it")
-    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND",
-                        help="the program and its arguments, passed exactly")
+    arguments.add_command(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if not command:
-        raise UsageError("no command to run; try: rxe-flush run -- "
-                         "ibv_devinfo")
-    cluster = Cluster(_config(args), args.timeout)
+    command, config = arguments.command(args), _config(args)
+    indices = _chosen(args, config)
+    cluster = Cluster(config, args.timeout)
+    background = Background() if args.keep else None
+    server = Server(args.name, cluster) if args.name or args.keep else None
     try:
         with cluster:
-            status = _run(cluster, command)
+            if server:
+                server.start()
+            try:
+                status = _run(cluster, [cluster[k] for k in indices], command,
+                              args.tty, args.keep)
+            except Error as error:
+                if not args.keep:
+                    raise
+                say(str(error))
+                status = error.status
+            if status and server and background:
+                say(f"the guests are still up; {server.how_to_join()}")
+                background.stay(server, status)
             if args.power_fail is not None:
                 _cut_power(cluster, args.power_fail)
     except Error:
@@ -53,6 +74,14 @@ def main(args: argparse.Namespace) -> int:
     if status:
         _show_refusals(cluster)
     return status
+
+
+def _chosen(args: argparse.Namespace, config: Config) -> list[int]:
+    indices = sorted(set(args.on or range(config.nodes)))
+    check_range("--on", indices[-1], 0, config.nodes - 1)
+    if args.tty and len(indices) > 1:
+        raise UsageError("--tty is for one node; choose it with --on")
+    return indices
 
 
 def _config(args: argparse.Namespace) -> Config:
@@ -66,31 +95,44 @@ def _config(args: argparse.Namespace) -> Config:
     return power.allow_failure(config, "--power-fail")
 
 
-def _run(cluster: Cluster, command: list[str]) -> int:
-    outputs: list[streams.Output] = []
-    jobs = [_start(node, command, outputs) for node in cluster]
-    statuses = [job.status for job in jobs]
-    try:
+def _run(cluster: Cluster, nodes: list[Node], command: list[str],
+         on_terminal: bool, keep: bool) -> int:
+    with contextlib.ExitStack() as joined:
+        jobs = ([_start_alone(nodes[0], command, on_terminal, joined)]
+                if len(nodes) == 1
+                else [_start(node, command, joined) for node in nodes])
+        statuses = [job.status for job in jobs]
         cluster.wait(statuses, until_failure=True)
         futures.wait(statuses, _GRACE_SECONDS)
-    finally:
-        for output in outputs:
-            output.finish()
     cluster.check()
     failures = []
-    for node, job in zip(cluster, jobs):
+    for node, job in zip(nodes, jobs):
         if job.running:
-            say(f"stopping {node.name}, whose command is still running "
-                f"{_GRACE_SECONDS} s later")
+            say(f"{'leaving' if keep else 'stopping'} {node.name}, whose "
+                f"command is still running {_GRACE_SECONDS} s later")
         elif status := job.status.result():
             failures.append((node, status))
     if not failures:
+        _note_silence(cluster)
         return 0
     node, status = failures[0]
-    if hint := hints.explain(command, status, cluster.config.share,
-                             node.finds):
+    config = cluster.config
+    if hint := (hints.explain_in_root(command, status, config.root,
+                                      config.workdir, node.finds)
+                if config.root and config.workdir
+                else hints.explain(command, status, config.share, node.finds)):
         say(hint)
     return status
+
+
+def _note_silence(cluster: Cluster) -> None:
+    """Middleware such as Open MPI falls back to TCP, and says nothing."""
+    # The command may have removed a device, which does not make it fail.
+    with contextlib.suppress(Error):
+        if cluster.config.nodes > 1 and not any(
+                counters.get("tx_packets") or counters.get("sent_pkts")
+                for counters in (node.counters() for node in cluster)):
+            say("no RoCE frame was sent, so the command did not use RDMA")
 
 
 def _cut_power(cluster: Cluster, seed: int) -> None:
@@ -106,19 +148,24 @@ def _show_refusals(cluster: Cluster) -> None:
             say(text)
 
 
+def _start_alone(node: Node, command: list[str], on_terminal: bool,
+                 joined: contextlib.ExitStack) -> Job:
+    env = streams.terminal_env() if on_terminal else {}
+    job = node.start(
+        command, stdout=streams.Output(1), stderr=streams.Output(2),
+        env=env | dict(node.machine.config.env), keep_input_open=True,
+        terminal=streams.terminal_size() if on_terminal else (0, 0))
+    joined.enter_context(streams.input_to(job, on_terminal))
+    return job
+
+
 def _start(node: Node, command: list[str],
-           outputs: list[streams.Output]) -> Job:
-    alone = node.machine.config.nodes == 1
-    prefix = "" if alone else f"[{node.name}] "
-    stdout, stderr = streams.Output(1, prefix), streams.Output(2, prefix)
-    outputs += [stdout, stderr]
-    piped = alone and not os.isatty(0)
-    job = node.start(command, stdout=stdout, stderr=stderr,
-                     keep_input_open=piped)
-    if piped:
-        streams.forward_input(job)
-    if not alone:
-        job.status.add_done_callback(partial(_announce_failure, node))
+           joined: contextlib.ExitStack) -> Job:
+    stdout, stderr = (streams.Output(fd, f"[{node.name}] ") for fd in (1, 2))
+    joined.callback(stderr.finish)
+    joined.callback(stdout.finish)
+    job = node.start(command, stdout=stdout, stderr=stderr)
+    job.status.add_done_callback(partial(_announce_failure, node))
     return job
 
 

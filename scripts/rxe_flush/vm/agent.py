@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import IO
 
 from ..errors import Error, Timeout, UsageError
 
@@ -37,6 +38,7 @@ class Message(enum.IntEnum):
     STDERR = 6
     CONSUMED = 7
     EXIT = 8
+    HOLD = 9
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,11 @@ class Request:
     cwd: str = "/"
     uid: int = 0
     terminal: tuple[int, int] = (0, 0)  # rows and columns
+    root: str = "/"
 
     def encode(self) -> bytes:
-        strings = [self.cwd, *(f"{k}={v}" for k, v in self.env.items()),
-                   *self.argv]
+        strings = [self.root, self.cwd,
+                   *(f"{k}={v}" for k, v in self.env.items()), *self.argv]
         if not self.argv or any("\0" in string for string in strings):
             raise UsageError("a command must not be empty or hold a NUL")
         payload = struct.pack("<IHHI", self.uid, *self.terminal, len(self.env))
@@ -86,6 +89,21 @@ class CommandFailed(Error):
         super().__init__(f"{result.title} exited with status {result.status}:"
                          f"\n{result.stdout[-4000:]}{result.stderr[-4000:]}")
         self.result = result
+
+
+def pack(kind: Message, number: int, payload: bytes) -> bytes:
+    return _HEADER.pack(kind, number, len(payload)) + payload
+
+
+def messages(stream: IO[bytes]) -> Iterator[tuple[Message, int, bytes]]:
+    """Read until the stream ends, or makes no sense."""
+    with contextlib.suppress(OSError, ValueError, struct.error):
+        while True:
+            kind, number, length = _HEADER.unpack(stream.read(_HEADER.size))
+            payload = stream.read(min(length, CHUNK))
+            if len(payload) != length:
+                return
+            yield Message(kind), number, payload
 
 
 class Job:
@@ -159,6 +177,10 @@ class Job:
 
     def resize(self, rows: int, columns: int) -> None:
         self._send(Message.RESIZE, struct.pack("<4H", rows, columns, 0, 0))
+
+    def hold_output(self, held: bool) -> None:
+        """Let the job block when it prints. A sink must not, for long."""
+        self._send(Message.HOLD, struct.pack("<I", held))
 
     def deliver(self, kind: Message, payload: bytes) -> None:
         if kind == Message.EXIT:
@@ -234,19 +256,12 @@ class Agent:
             return
         # The reading thread is the one that reports a lost connection.
         with self._sending, contextlib.suppress(OSError):
-            self._connection.sendall(
-                _HEADER.pack(kind, number, len(payload)) + payload)
+            self._connection.sendall(pack(kind, number, payload))
 
     def _serve(self) -> None:
-        with (self._connection, self._connection.makefile("rb") as stream,
-              contextlib.suppress(OSError, ValueError, struct.error)):
-            while True:
-                kind, number, length = _HEADER.unpack(
-                    stream.read(_HEADER.size))
-                payload = stream.read(min(length, CHUNK))
-                if len(payload) != length:
-                    break
-                self._dispatch(Message(kind), number, payload)
+        with self._connection, self._connection.makefile("rb") as stream:
+            for message in messages(stream):
+                self._dispatch(*message)
         if not self._successor:
             self._fail_all(self._explain_loss())
 

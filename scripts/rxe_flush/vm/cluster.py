@@ -18,7 +18,8 @@ from typing import Any
 from .. import cache
 from ..build import artifacts, sysroot
 from ..errors import GuestError, Timeout
-from . import accel, properties, standing
+from ..progress import say
+from . import accel, folders, properties, standing
 from .cmdline import Machine
 from .config import Config
 from .network import Network
@@ -27,6 +28,7 @@ from .pmem import PmemFile, path_of
 
 _BOOT_SECONDS = 90
 _BOOT_SECONDS_PER_NODE = 30
+_KILL_SECONDS = 60
 
 
 class Cluster:
@@ -37,6 +39,8 @@ class Cluster:
 
     def __init__(self, config: Config, timeout: float | None = None) -> None:
         config.validate()
+        if warning := folders.provider_warning(config):
+            say(warning)
         self.config = config
         self.artifacts = artifacts.build(config)
         properties.check(self.artifacts.emulator, config.device_options)
@@ -94,6 +98,17 @@ class Cluster:
                                   ["-libverbs", "-lrdmacm"])
         for node in self.nodes:
             node.put(program, f"/usr/local/bin/{name}")
+
+    def end_jobs(self) -> None:
+        """Kill whatever is still running, and then `check`."""
+        jobs = [job for node in self.nodes if node.alive
+                for job in node.agent.jobs]
+        for job in jobs:
+            job.signal(signal.SIGKILL)
+        _, stuck = futures.wait([job.status for job in jobs], _KILL_SECONDS)
+        self.check()
+        if stuck:
+            raise GuestError(f"a job survived SIGKILL\n{self.describe()}")
 
     def check(self) -> None:
         """Raise if a kernel has complained, or a QEMU has died by itself."""
@@ -158,5 +173,5 @@ class Cluster:
             if peers:
                 jobs.append(node.start([
                     "sh", "-c", 'for peer; do until ping -nqc1 -W1 "$peer"; '
-                    'do sleep 0.1; done; done', "sh", *peers], cwd="/"))
+                    'do sleep 0.1; done; done', "sh", *peers], system=True))
         self.wait([job.status for job in jobs], deadline)

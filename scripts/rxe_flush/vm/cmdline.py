@@ -6,9 +6,9 @@ from pathlib import Path
 
 from .. import arch
 from ..build.artifacts import Artifacts
-from . import network
+from . import folders, network
 from .config import EADR, GIB, MIB, RXE_FLUSH, Config
-from .options import option, shared_folder, stream_netdev
+from .options import option, stream_netdev
 from .pmem import PmemFile
 
 DEVICE = "rxe-flush-pci"
@@ -56,7 +56,7 @@ class Machine:
             "-chardev", f"socket,id=agent,fd={agent}",
             "-device", f"virtio-serial-pci,max_ports=2,{_NO_EVENTFD}",
             "-device", "virtserialport,chardev=agent,nr=1",
-            *self._nic(link), *self._share(), *self._nvdimm(),
+            *self._nic(link), *folders.qemu_args(self.config), *self._nvdimm(),
             *self._ram_file(from_snapshot), *self.config.qemu_args]
 
     def _board(self) -> list[str]:
@@ -115,10 +115,6 @@ class Machine:
             return []
         platform = self.config.properties(self.index).get("platform", "strict")
         return ["-device", option(DEVICE, id=DEVICE_ID, platform=platform)]
-
-    def _share(self) -> list[str]:
-        share = self.config.share
-        return shared_folder("share", share) if share else []
 
     def _nvdimm(self) -> list[str]:
         if not self.pmem:

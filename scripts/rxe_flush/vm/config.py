@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The description of a set of guests, and its limits."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,8 @@ MIB = 1 << 20
 GIB = 1 << 30
 MAX_NODES = 32
 MAX_CPUS = 64
+MAX_SHARES = 16
+SHARE = Path("/share")
 MEMORY_RANGE = (256 * MIB, 256 * GIB)
 PMEM_RANGE = (32 * MIB, 256 * GIB)
 PMEM_ALIGNMENT = 2 * MIB
@@ -41,9 +44,21 @@ class DeviceOption:
 
 
 @dataclass(frozen=True)
+class Mount:
+    """A folder of the host's, and where the guests have it."""
+
+    source: Path
+    target: Path
+
+
+@dataclass(frozen=True)
 class Config:
     nics: tuple[str, ...] = (RXE_FLUSH,)  # one for each node
-    share: Path | None = None
+    share: Path | None = None  # at /share
+    mounts: tuple[Mount, ...] = ()
+    root: Path | None = None
+    workdir: Path | None = None
+    env: tuple[tuple[str, str], ...] = ()
     pmem: Path | None = None
     pmem_size: int | None = None
     pcap: Path | None = None
@@ -63,6 +78,12 @@ class Config:
     @property
     def nodes(self) -> int:
         return len(self.nics)
+
+    @property
+    def shares(self) -> list[Mount]:
+        """Return all of them, each before those that are inside it."""
+        first = [Mount(self.share, SHARE)] if self.share else []
+        return sorted({*first, *self.mounts}, key=lambda mount: mount.target)
 
     def properties(self, node: int) -> dict[str, str]:
         """A node's own setting wins over one for all nodes."""
@@ -88,6 +109,7 @@ class Config:
                                  "for a Debian package")
         for option in self.device_options:
             self._validate_device_option(option)
+        self._validate_shares()
         self._validate_paths()
 
     def _validate_device_option(self, option: DeviceOption) -> None:
@@ -107,9 +129,30 @@ class Config:
             raise UsageError(f"{option.given_by}: there is no "
                              f"node{option.node} with an rxe-flush device")
 
+    def _validate_shares(self) -> None:
+        check_range("the number of shares", len(self.shares), 0, MAX_SHARES)
+        sources: dict[Path, Path] = {}
+        for mount in self.shares:
+            check_folder("--share", mount.source)
+            if len(mount.target.parts) == 1:
+                raise UsageError("no share can be at /, nor can --root be "
+                                 "used from there: change to a project's "
+                                 "folder")
+            if sources.setdefault(mount.target, mount.source) != mount.source:
+                raise UsageError(f"--share: {mount.target} is given twice, as "
+                                 f"{sources[mount.target]} and as "
+                                 f"{mount.source}")
+
     def _validate_paths(self) -> None:
-        if self.share:
-            check_folder("--share", self.share)
+        if self.root:
+            check_folder("--root", self.root)
+            if not any(os.path.lexists(self.root / name)
+                       for name in ("bin", "usr")):
+                raise UsageError(f"--root: {self.root} has no bin or usr; "
+                                 "name the top of a Linux system, such as /")
+            if self.packages:
+                raise UsageError("--package adds to the image that --root "
+                                 f"replaces; install it in {self.root}")
         if self.pmem and self.pmem.exists():
             check_folder("--pmem", self.pmem)
         if self.pcap:

@@ -3,6 +3,7 @@
 
 import socket
 import sys
+import threading
 from typing import TYPE_CHECKING, Any
 
 from ..build.upstream import Upstream
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from qemu.qmp.legacy import QEMUMonitorProtocol
 
 _TIMEOUT = 60.0
+# The package's clients may share one event loop, which one thread can run.
+_running = threading.RLock()
 
 
 class QmpError(Error):
@@ -30,7 +33,8 @@ class Monitor:
     def execute(self, command: str, arguments: dict[str, object]) -> Any:
         from qemu.qmp import QMPError
         try:
-            reply = self._connect().cmd_raw(command, arguments)
+            with _running:
+                reply = self._connect().cmd_raw(command, arguments)
         except TimeoutError:
             raise Timeout(f"QEMU did not answer {command}") from None
         except (QMPError, EOFError, OSError) as error:
@@ -56,7 +60,8 @@ class Monitor:
         if self._client:
             from qemu.qmp import QMPError
             try:
-                self._client.close()
+                with _running:
+                    self._client.close()
             except (QMPError, EOFError, OSError):
                 pass  # It reports that QEMU has gone, which is expected.
         self._connection.close()

@@ -3,21 +3,23 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 from .. import process
-from ..errors import Error, GuestError
+from ..errors import Error, GuestError, Timeout, UsageError
 from ..progress import indent, tail
-from . import network
+from . import faults, folders, network, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
 from .cmdline import DEVICE_ID, Machine
-from .config import RXE_FLUSH
+from .config import RXE_FLUSH, SHARE
 from .console import Console
 from .monitor import Monitor
 from .refusals import Refusals
@@ -27,9 +29,19 @@ Command = str | Sequence[str]  # a string is for the shell
 DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
 
 _DEVICE = f"{DEVICES}/{DEVICE_ID}"
-_SET_UP = "/usr/lib/rxe-flush/set-up"
 _CPU_NICENESS = 7  # with less, frames still wait out time slices
 _USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
+# Takes a pattern for the port. The kernel's own listeners, such as an NVMe
+# target's, count too.
+_UNTIL_LISTENING = """
+until { ss -Hltn 'sport != 22'; rdma resource show cm_id; } |
+    grep -Eq "LISTEN .*:$1( |$)"
+do sleep 0.02; done
+"""
+_SOFT_ROCE_COUNTERS = """
+cd "/sys/class/infiniband/$RXF_DEV/ports/1/hw_counters" &&
+    grep --exclude=lifespan ^ -- *
+"""
 
 
 class Node:
@@ -43,7 +55,11 @@ class Node:
         self.env = {"PATH": "/usr/local/sbin:/usr/local/bin:"
                     + process.SYSTEM_PATH, "LANG": "C.UTF-8",
                     "RXF_NODE": str(self.index),
-                    "RXF_NODES": str(machine.config.nodes)}
+                    "RXF_NODES": str(machine.config.nodes),
+                    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+                    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        self._users_env = folders.environment(machine.config)
+        self._faults_at_boot: dict[str, str] = {}
         self.cable = cable
         self._folder = folder
         self._boots = 0
@@ -70,6 +86,7 @@ class Node:
         """Start QEMU, from a thread that will outlive it, and do not wait."""
         self.kill()
         self._boots += 1
+        self._faults_at_boot = {}
         stem = self._folder / f"{self.name}-boot{self._boots}"
         self.console = Console(Path(f"{stem}-console.log"))
         self.qemu_log = Path(f"{stem}-qemu.log")
@@ -100,20 +117,10 @@ class Node:
 
     def start_set_up(self) -> Job:
         """Bring up the NIC and the rest. Give the result to `adopt`."""
-        config, pmem = self.machine.config, self.machine.pmem
-        steps = [self.machine.nic.replace("-", "_")]
-        if config.share:
-            steps.append("share")
-        if pmem:
-            steps += ["pmem"] if pmem.formatted else ["format_pmem", "pmem"]
-        hosts = ["127.0.0.1 localhost", "::1 localhost",
-                 *(f"{network.address(k)} node{k}"
-                   for k in range(config.nodes))]
         self.stage = "setting up its devices"
-        return self.start([_SET_UP, *steps], cwd="/", env={
-            "NAME": self.name, "MAC": network.mac(self.index),
-            "ADDRESS": f"{self.address}/{network.PREFIX_LENGTH}",
-            "MTU": str(network.MTU), "HOSTS": "\n".join(hosts)})
+        return self.start(
+            setup.command(self.machine), system=True,
+            env=setup.variables(self.machine, self.env | self._users_env))
 
     def adopt(self, set_up: Result) -> None:
         if set_up.status != 0:
@@ -150,14 +157,23 @@ class Node:
               cwd: str | None = None, env: Mapping[str, str] | None = None,
               stdout: Sink | None = None, stderr: Sink | None = None,
               terminal: tuple[int, int] = (0, 0),
-              keep_input_open: bool = False) -> Job:
-        """Start a command in the background."""
+              keep_input_open: bool = False, system: bool = False) -> Job:
+        """Start a command in the background.
+
+        With `system`, it runs in our image and environment, whatever the
+        user's are.
+        """
+        if user not in _USERS:
+            raise UsageError(f"the user must be root or user, not {user!r}")
         uid, home = _USERS[user]
+        config = self.machine.config
+        folder = config.workdir or (SHARE if config.share else home)
         request = Request(
             ["sh", "-c", command] if isinstance(command, str) else command,
-            {**self.env, "HOME": home, "USER": user, **(env or {})},
-            cwd or ("/share" if self.machine.config.share else home),
-            uid, terminal)
+            {**self.env, "HOME": home, "USER": user,
+             **({} if system else self._users_env), **(env or {})},
+            cwd or ("/" if system else str(folder)), uid, terminal,
+            folders.ROOT if config.root and not system else "/")
         job = self.agent.start(request, stdout, stderr)
         if not keep_input_open:
             job.close_input()
@@ -165,14 +181,36 @@ class Node:
 
     def run(self, command: Command, *, timeout: float = DEFAULT_TIMEOUT,
             check: bool = True, input: bytes = b"", user: str = "root",
-            cwd: str | None = None,
-            env: Mapping[str, str] | None = None) -> Result:
+            cwd: str | None = None, env: Mapping[str, str] | None = None,
+            system: bool = False) -> Result:
         """Run a command to its end. With `check`, raise if it fails."""
         job = self.start(command, user=user, cwd=cwd, env=env,
-                         keep_input_open=True)
+                         keep_input_open=True, system=system)
         job.write(input, timeout)
         job.close_input()
         return job.wait(timeout, check)
+
+    def serve(self, command: Command, port: int | None = None,
+              ready: str | None = None, **options: Any) -> Job:
+        """Start a server, and return its job once it takes connections.
+
+        That is when it prints a match for `ready`, or else when the node
+        listens, by TCP or rdma_cm, on `port` (by default, on any but ssh's).
+        """
+        server = self.start(command, **options)
+        if ready:
+            server.wait_for_output(ready)
+            return server
+        probe = self.start(["sh", "-c", _UNTIL_LISTENING, "sh",
+                            str(port or "[0-9]+")], system=True)
+        futures.wait([server.status, probe.status], DEFAULT_TIMEOUT,
+                     futures.FIRST_COMPLETED)
+        if probe.running:
+            probe.signal(signal.SIGKILL)
+            raise (Timeout if server.running else Error)(
+                f"{server.title} never listened:\n{server.output}")
+        probe.wait()
+        return server
 
     def put(self, source: Path, destination: str) -> None:
         """Copy a host file into the guest."""
@@ -188,6 +226,28 @@ class Node:
 
     def set(self, name: str, value: object) -> None:
         self.qmp("qom-set", path=_DEVICE, property=name, value=value)
+
+    def counters(self) -> dict[str, int]:
+        """Return the NIC's counters. Soft-RoCE's have names of their own."""
+        if self.machine.nic == RXE_FLUSH:
+            return dict(self.get("counters"))
+        text = self.run(_SOFT_ROCE_COUNTERS, system=True, timeout=10).stdout
+        return {name: int(value)
+                for name, value in re.findall(r"(\w+):(\d{1,20})", text)}
+
+    def fault(self, **settings: object) -> None:
+        """Change faults, as in `fault(drop="1%", link_down=False)`."""
+        if self.machine.nic != RXE_FLUSH:
+            raise UsageError(f"{self.name} has no rxe-flush device")
+        before = faults.change(self.monitor, {
+            name.replace("_", "-"): value for name, value in settings.items()})
+        self._faults_at_boot = before | self._faults_at_boot
+
+    def clear_faults(self) -> None:
+        """Take back what `fault` has set."""
+        if self._faults_at_boot:
+            faults.change(self.monitor, self._faults_at_boot)
+        self._faults_at_boot = {}
 
     def finds(self, program: str) -> bool:
         return not self.run(["which", "--", program], check=False).status

@@ -10,9 +10,9 @@ def option(head: str, /, **settings: object) -> str:
                              for name, value in settings.items())])
 
 
-def shared_folder(tag: str, path: Path) -> list[str]:
+def shared_folder(tag: str, path: Path, **settings: str) -> list[str]:
     return ["-fsdev", option("local", id=tag, path=path, security_model="none",
-                             multidevs="remap"),
+                             multidevs="remap", **settings),
             "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
 
 

@@ -2,6 +2,7 @@
 """Where a guest stands, for when it is taking too long."""
 
 import collections
+import json
 import textwrap
 from typing import Any
 
@@ -14,11 +15,6 @@ _SECONDS = 10
 _MAX_LINES = 40
 _PROCESSES = ("exec ps -N --ppid 2 -p 1,2,$$ --forest "
               "-o pid,stat,time,wchan:24,args")
-_SOFT_ROCE = """
-rdma resource show qp
-cd "/sys/class/infiniband/$RXF_DEV/ports/1/hw_counters" &&
-    grep -vx 0 --exclude=lifespan -- * | tr : = | xargs
-"""
 
 
 def describe(node: Node) -> str:
@@ -33,23 +29,37 @@ def describe(node: Node) -> str:
     except Error:
         text += ", and does not answer"
     try:
-        device = _device(node)
+        device = (device_lines(qps(node), node.counters())
+                  if node.machine.nic == RXE_FLUSH or "RXF_DEV" in node.env
+                  else [])
     except Error as error:
         device = [f"cannot be read: {error}"]
     return node.report(text, device)
 
 
 def _ask(node: Node, command: str) -> list[str]:
-    return node.run(command, timeout=_SECONDS, cwd="/",
+    return node.run(command, timeout=_SECONDS, system=True,
                     check=False).stdout.splitlines()[:_MAX_LINES]
 
 
-def _device(node: Node) -> list[str]:
-    if node.machine.nic != RXE_FLUSH:
-        return _ask(node, _SOFT_ROCE) if "RXF_DEV" in node.env else []
-    counters = " ".join(f"{name}={value}" for name, value
-                        in sorted(node.get("counters").items()) if value)
-    return [*qp_lines(node.get("qps")), *textwrap.wrap(counters, 75)]
+def qps(node: Node) -> list[dict[str, Any]]:
+    """List the QPs. Of Soft-RoCE's, less is known."""
+    if node.machine.nic == RXE_FLUSH:
+        return list(node.get("qps"))
+    text = "".join(_ask(node, "rdma --json resource show qp"))
+    try:
+        return [{"qp": qp["lqpn"], "type": qp["type"], "state": qp["state"],
+                 "dest-qp": qp.get("rqpn", 0), "in-flight": 0}
+                for qp in json.loads(text)]
+    except (ValueError, KeyError, TypeError):
+        raise Error(f"{node.name}'s list of QPs makes no sense") from None
+
+
+def device_lines(qps: list[dict[str, Any]],
+                 counters: dict[str, int]) -> list[str]:
+    text = " ".join(f"{name}={value}"
+                    for name, value in sorted(counters.items()) if value)
+    return [*qp_lines(qps), *textwrap.wrap(text, 75)]
 
 
 def qp_lines(qps: list[dict[str, Any]]) -> list[str]:

@@ -21,8 +21,6 @@ TMPFS = Path("/dev/shm")
 
 _TIMEOUT = 600
 _COMMIT_SECONDS = 2
-_UNTIL_LISTENING = ("until { ss -Hltn; rdma resource show cm_id; } | "
-                    "grep -q LISTEN; do sleep 0.02; done")
 
 
 class Style(enum.Enum):
@@ -72,9 +70,7 @@ TYPICAL, PERCENTILE_99 = 4, 7
 
 
 def _serve(node: Node, command: str) -> Job:
-    job = node.start(command, keep_input_open=True)
-    node.run(_UNTIL_LISTENING)
-    return job
+    return node.serve(command, keep_input_open=True)
 
 
 @contextlib.contextmanager

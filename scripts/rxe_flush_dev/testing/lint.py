@@ -18,7 +18,7 @@ from . import subject
 from .programs import capture
 from .report import Report
 
-_PACKAGES = ["flake8", "mypy", "perl", "shellcheck"]
+_PACKAGES = ["flake8", "mypy", "perl", "python3-pytest", "shellcheck"]
 _SOURCE_FOLDERS = [".ci", "examples", "hw", "include", "linux-driver",
                    "patches", "scripts", "tests"]
 _SPDX = b"SPDX-License-Identifier: GPL-2.0-or-later"

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Keeping guests up after the command that started them has ended.
+
+A guest cannot outlive the process that started it. So that is a child, which
+uses the command's streams until it tells the command to exit.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from .server import Server
+
+_FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGWINCH)
+
+
+class Background:
+    def __init__(self) -> None:
+        """Fork, before there are threads. Only the child returns."""
+        reader, self._writer = os.pipe()
+        if child := os.fork():
+            os.close(self._writer)
+            _stand_in(child, reader)
+        os.close(reader)
+        os.setsid()
+
+    def stay(self, server: Server, status: int) -> NoReturn:
+        """Let the command exit, and serve until a signal comes."""
+        server.checks_kernels = True
+        os.chdir("/")
+        # Whoever gave us a pipe may be waiting for its end.
+        null = os.open(os.devnull, os.O_RDWR)
+        for fd in map(int, os.listdir("/proc/self/fd")):
+            with contextlib.suppress(OSError):
+                if os.get_inheritable(fd):
+                    os.dup2(null, fd)
+        os.write(self._writer, bytes([status]))
+        while True:
+            signal.pause()
+
+
+def _stand_in(child: int, reader: int) -> NoReturn:
+    for number in _FORWARDED:
+        signal.signal(number, lambda number, _: os.kill(child, number))
+    if told := os.read(reader, 1):
+        sys.exit(told[0])
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    sys.exit(status if status >= 0 else 128 - status)

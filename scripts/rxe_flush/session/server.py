@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Answering the commands that join a launcher's guests."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import Error, UsageError
+from ..vm import standing
+from ..vm.agent import Message
+from ..vm.cluster import Cluster
+from ..vm.config import RXE_FLUSH, check_range
+from ..vm.node import Node
+from . import address
+from .relay import Relay
+
+
+class Server:
+    """Claims a name when it is made, and keeps it until the process ends."""
+
+    def __init__(self, name: str | None, cluster: Cluster) -> None:
+        self.name = name or address.DEFAULT
+        self.cluster = cluster
+        # A kernel's complaint is reported once, so only when `run` will not.
+        self.checks_kernels = False
+        self._listener = address.listen(self.name)
+
+    def start(self) -> None:
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def how_to_join(self) -> str:
+        name = "" if self.name == address.DEFAULT else f" --name {self.name}"
+        return (f"`rxe-flush shell{name}` joins them, and "
+                f"`rxe-flush down{name}` ends them")
+
+    def _accept(self) -> None:
+        while True:
+            connection, _ = self._listener.accept()
+            threading.Thread(target=self._answer, args=[connection],
+                             daemon=True).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        with connection, contextlib.suppress(OSError, ValueError):
+            stream = connection.makefile("rb")
+            try:
+                _Request(self, connection, stream).answer()
+            finally:
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Request:
+    def __init__(self, server: Server, connection: socket.socket,
+                 stream: IO[bytes]) -> None:
+        self._server = server
+        self._cluster = server.cluster
+        self._connection = connection
+        self._stream = stream
+
+    def answer(self) -> None:
+        verbs: dict[str, Callable[..., object]] = {
+            "exec": self._exec, "fault": self._fault, "status": self._status,
+            "down": self._check}
+        verb, arguments = json.loads(self._stream.readline())
+        try:
+            self._reply({"return": verbs[verb](**arguments)})
+        except Error as error:
+            self._reply({"error": str(error), "status": error.status})
+        finally:
+            if verb == "down":
+                os.kill(os.getpid(), signal.SIGTERM)
+                threading.Event().wait()  # the client waits for our end
+
+    def _reply(self, reply: dict[str, object]) -> None:
+        self._connection.sendall(json.dumps(reply).encode() + b"\n")
+
+    def _node(self, index: int) -> Node:
+        check_range("the node", index, 0, self._cluster.config.nodes - 1)
+        return self._cluster[index]
+
+    def _check(self) -> None:
+        if self._server.checks_kernels:
+            self._cluster.check()
+
+    def _exec(self, node: int, command: list[str], cwd: str,
+              env: dict[str, str], terminal: list[int]) -> int:
+        guest, relay = self._node(node), Relay(self._connection, self._stream)
+        config = self._cluster.config
+        inside = config.workdir and Path(cwd).is_relative_to(config.workdir)
+        job = guest.start(
+            command, cwd=cwd if inside else None, env=env,
+            terminal=(terminal[0], terminal[1]), keep_input_open=True,
+            stdout=relay.sink(Message.STDOUT),
+            stderr=relay.sink(Message.STDERR))
+        self._reply({"return": None})
+        relay.carry(job)
+        status = job.status.result()
+        if self._server.checks_kernels:
+            guest.check()
+        return status
+
+    def _fault(self, settings: list[tuple[int | None, str, str]]) -> None:
+        ours = [node for node in self._cluster
+                if node.machine.nic == RXE_FLUSH and node.alive]
+        if not ours:
+            raise UsageError("no running node has an rxe-flush device")
+        wanted: dict[Node, dict[str, str]] = {}
+        # A node's own setting wins over one for all nodes.
+        for index, name, value in sorted(settings,
+                                         key=lambda it: it[0] is not None):
+            for node in ours if index is None else [self._node(index)]:
+                wanted.setdefault(node, {})[name] = value
+        for node, faults in wanted.items():
+            node.fault(**faults)
+
+    def _status(self) -> dict[str, object]:
+        return {"name": self._server.name, "pid": os.getpid(),
+                "logs": str(self._cluster.folder),
+                "nodes": [_describe(node) for node in self._cluster]}
+
+
+def _describe(node: Node) -> dict[str, Any]:
+    facts = {"name": node.name, "nic": node.machine.nic,
+             "address": node.address, "running": node.alive}
+    if not node.alive:
+        return facts
+    jobs = [job.title.partition(": ")[2] for job in node.agent.jobs]
+    return {**facts, "device": node.device, "jobs": jobs,
+            "qps": standing.qps(node), "counters": node.counters()}

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What a node's guest/overlay/usr/lib/rxe-flush/set-up is told."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import folders, network
+from .cmdline import Machine
+
+
+def command(machine: Machine) -> list[str]:
+    config, pmem = machine.config, machine.pmem
+    steps = [machine.nic.replace("-", "_")]
+    if root := config.root:
+        steps.append(f"root={folders.resolve(root, Path('/lib/modules'))}")
+    for tag, mount in folders.tagged(config).items():
+        target = folders.resolve(root, mount.target) if root else mount.target
+        steps.append(f"share={tag}={target}")
+    if pmem:
+        steps += ["pmem"] if pmem.formatted else ["format_pmem", "pmem"]
+    return ["/usr/lib/rxe-flush/set-up", *steps]
+
+
+def variables(machine: Machine, env: Mapping[str, str]) -> dict[str, str]:
+    """`env` is for the commands that come by ssh."""
+    index, config = machine.index, machine.config
+    hosts = ["127.0.0.1 localhost", "::1 localhost",
+             *(f"{network.address(k)} node{k}" for k in range(config.nodes))]
+    # sshd's configuration has no way to write a newline.
+    settings = [re.sub(r'["\\]', r"\\\g<0>", f"{name}={value}")
+                for name, value in env.items() if "\n" not in value]
+    return {"NAME": f"node{index}", "MAC": network.mac(index),
+            "ADDRESS": f"{network.address(index)}/{network.PREFIX_LENGTH}",
+            "MTU": str(network.MTU), "HOSTS": "\n".join(hosts),
+            "ROOT": folders.ROOT if config.root else "",
+            "WRITABLE": folders.WRITABLE, "READ_ONLY": folders.READ_ONLY,
+            "SSH_ENV": " ".join(f'"{setting}"' for setting in settings)}

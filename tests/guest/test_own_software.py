@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Software that was built on the host, and the folders that it lives in."""
+
+import contextlib
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rxe_flush import api, host
+from rxe_flush.paths import ROOT
+
+from .harness import GuestTest, launcher
+from .test_launcher import LauncherTest
+
+LOG = ROOT / "examples/log"
+HOST_PACKAGES = ["cmake", "ibverbs-providers", "librdmacm-dev",
+                 "openssh-client", "python3-pytest", "rdmacm-utils"]
+
+# CMake gives the program an absolute RPATH, to find this library.
+_WITH_LIBRARY = """
+file(WRITE ${CMAKE_BINARY_DIR}/extra.c "int extra;")
+add_library(extra SHARED ${CMAKE_BINARY_DIR}/extra.c)
+target_link_libraries(verbs-test -Wl,--no-as-needed extra)
+"""
+
+
+class HostRoot(LauncherTest):
+    def setUp(self):
+        super().setUp()
+        host.require(HOST_PACKAGES)
+
+    def test_cmake_project_with_an_absolute_rpath(self):
+        # The linker cannot take a path that has a comma.
+        project = Path(self.enterContext(tempfile.TemporaryDirectory(" é")))
+        shutil.copytree(ROOT / "examples/ci-project", project,
+                        dirs_exist_ok=True)
+        with (project / "CMakeLists.txt").open("a") as file:
+            file.write(_WITH_LIBRARY)
+        self.assertIn(f"[{project}/build]", subprocess.check_output(
+            "cmake -B build && cmake --build build && readelf -d "
+            "build/verbs-test", shell=True, cwd=project, text=True))
+        result = launcher("run", "--root", "/", "--nodes", "2", "--on", "0",
+                          "--", "ctest", "--test-dir", "build", "-V",
+                          cwd=project)
+        self.assertEnded(result, 0)
+        self.assertEqual(result.stdout.count(b"1: ok "), 3, result.stdout)
+        self.assertNotIn(b"no RoCE frame", result.stderr)
+        self.assertNotIn(b"no rxe provider", result.stderr)
+
+    def test_pytest_example(self):
+        result = subprocess.run(
+            [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider",
+             ROOT / "examples/pytest"], cwd=self.folder, text=True,
+            env={**os.environ, "PYTHONPATH": str(ROOT / "scripts")},
+            capture_output=True, timeout=900)
+        self.assertIn(" 3 passed in ", result.stdout)
+
+
+class OtherRoot(LauncherTest):
+    def test_tree_with_absolute_links_and_no_provider(self):
+        tree, work = self.folder / "tree", self.folder / "work"
+        work.mkdir()
+        libraries = subprocess.check_output(["ldd", "/bin/sh"], text=True)
+        for name in ["/bin/sh", *re.findall(r"\s(/\S+)", libraries)]:
+            (tree / name[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(name, tree / name[1:])
+        (tree / "data").symlink_to("/var/data")
+        before = sorted(tree.rglob("*"))
+        result = launcher(
+            "run", "--root", tree, "--share", f"{work}:/data/in", "--tty",
+            "--", "sh", "-c", "echo /* > /new; read all < /new; "
+            'echo "$all" > seen; test -t 1 && pwd > /var/data/in/where',
+            cwd=work)
+        self.assertEnded(result, 0, "no rxe provider", "ibverbs-providers")
+        self.assertNotIn("/share", (work / "seen").read_text().split())
+        self.assertIn("/data", (work / "seen").read_text().split())
+        self.assertEqual((work / "where").read_text(), f"{work}\n")
+        self.assertEqual(sorted(tree.rglob("*")), before)
+
+
+class Share(GuestTest):
+    def setUp(self):
+        super().setUp()
+        self.share = self.cluster.config.share
+
+    def test_mappings_sqlite_and_unlinked_files(self):
+        if self.nodes[0].run("test -e /proc/sys/debug/kprobes-optimization",
+                             check=False).status:
+            self.skipTest("this kernel has no kprobes")
+        folder = self.share / "disk"
+        folder.mkdir()
+        steps = Path(__file__).with_name("share-steps.py").read_bytes()
+        self.nodes[0].run("cd disk && python3 -", input=steps)
+        self.assertEqual((folder / "mapped").read_bytes()[:15],
+                         b"stored written!")
+        self.assertEqual(self.nodes[1].run("head -c15 disk/mapped").stdout,
+                         "stored written!")
+        with contextlib.closing(sqlite3.connect(folder / "db")) as database:
+            self.assertEqual(database.execute("select n from t").fetchall(),
+                             [(7,)])
+
+    def test_appends_from_two_nodes(self):
+        self.nodes[0].start("exec >> log; echo open >&2; echo first; read _; "
+                            "echo last", keep_input_open=True
+                            ).wait_for_output("open")
+        for job in [node.start("for n in $(seq 100); do echo $RXF_NODE-$n "
+                               ">> log; done") for node in self.nodes]:
+            job.wait()
+        creator, = self.nodes[0].agent.jobs
+        creator.close_input()
+        creator.wait()
+        self.assertCountEqual(
+            (self.share / "log").read_text().split(),
+            ["first", "last",
+             *(f"{k}-{n + 1}" for k in (0, 1) for n in range(100))])
+
+    def test_closed_files_are_seen_at_once(self):
+        first, second = self.nodes
+        second.run("! cat note")
+        first.run("echo one > note")
+        second.start("exec 3< note; cat; echo held; sleep 600 <&3"
+                     ).wait_for_output("held")
+        for writer, text in ((first, "two"), (second, "three"), (first, "4")):
+            writer.run(f"echo {text} >> note")
+        self.assertEqual(second.run("cat note").stdout.split(),
+                         ["one", "two", "three", "4"])
+        for text in ("a longer text than before", "short", "equal"):
+            (self.share / "note").write_text(text)
+            for node in self.nodes:
+                self.assertEqual(node.run("cat note").stdout, text)
+
+
+class Ssh(GuestTest):
+    def test_between_nodes(self):
+        result = self.nodes[0].run(
+            "echo x > /tmp/sent && scp /tmp/sent user@node1:/tmp/got && "
+            "ssh node1 'echo $RXF_NODE $RXF_DEV; cat /tmp/got; exit 3'",
+            check=False)
+        self.assertEqual((result.status, result.stdout, result.stderr),
+                         (3, f"1 {self.nodes[1].device}\nx\n", ""))
+
+
+class Api(LauncherTest):
+    def test_power_cycle(self):
+        with api.cluster(pmem=self.folder,
+                         options=["--pmem-size=32M"]) as guests:
+            node, = guests
+            guests.install("log-target", [LOG / "log-target.c", LOG / "log.h"])
+            guests.install("log-writer", [LOG / "log-writer.c", LOG / "log.h"])
+            target = node.serve(["log-target"])
+            node.run("log-writer node0 3 --no-flush")
+            target.wait()
+            self.assertGreater(api.power_cycle(guests, node).size, 0)
+            node.run("test -e /dev/dax0.0 && ! which log-target")
