@@ -197,9 +197,10 @@ static void rxf_pmem_submit(void *opaque, bool may_block, int64_t delay_ns)
 /* The armed failure that was under way keeps its cause */
 void rxf_pmem_fail(PmemDomain *domain)
 {
-    timer_del(container_of(domain, RxfPmem, domain)->fade_timer);
     pmem_power_halt(domain);
     vm_stop(RUN_STATE_PAUSED);
+    /* Not sooner: a CPU that had reached its fence sets it as it stops */
+    timer_del(container_of(domain, RxfPmem, domain)->fade_timer);
     pmem_power_cut(domain);
     trace_rxf_power_fail(domain->power->cause, domain->power->seed,
                          domain->power->report.bytes);
@@ -224,10 +225,6 @@ static void rxf_pmem_halt(void *opaque, bool cpus)
     RxfPmem *pmem = opaque;
 
     BQL_LOCK_GUARD();
-    /* A request may have come first */
-    if (!pmem->domain.power->failing) {
-        return;
-    }
     if (cpus) {
         rxf_cpus_pause();
     }

@@ -270,6 +270,18 @@ static void test_cpus_come_to_rest(void)
     assert_holds(b, 0, "first");
 }
 
+static void test_the_last_atomic_sees_the_cpus(void)
+{
+    RxfAtomic add = { .op = RXF_ATOMIC_ADD, .value = 1 };
+    g_autoptr(Board) b = new_board(PMEM_EADR);
+
+    b->domain.power->left[PMEM_AT_WRITE] = 1;
+    g_assert_true(pmem_client_atomic(&b->client, 0, &add,
+                                     &(RxfOrigin) { 1, 1, true }));
+    store(b, thread, 0, "a");
+    assert_survives(b, "b.");
+}
+
 static void test_spared_bytes(void)
 {
     g_autoptr(Board) b = new_board(PMEM_STRICT);
@@ -284,7 +296,7 @@ static void test_spared_bytes(void)
 /* More than the pool keeps in memory, and than it keeps mapped in */
 static Board *fill_large_board(void)
 {
-    Board *b = board_new(80 * MIB, PMEM_STRICT);
+    Board *b = board_new(112 * MIB, PMEM_STRICT);
 
     for (uint64_t at = 0; at < b->size; at += PMEM_PAGE) {
         memcpy(b->memory + at, &at, sizeof(at));
@@ -373,6 +385,8 @@ int main(int argc, char **argv)
     g_test_add_func("/pmem/a-seed-keeps-half", test_a_seed_keeps_half);
     g_test_add_func("/pmem/cpus-stop-at-a-fence", test_cpus_stop_at_a_fence);
     g_test_add_func("/pmem/cpus-come-to-rest", test_cpus_come_to_rest);
+    g_test_add_func("/pmem/the-last-atomic-sees-the-cpus",
+                    test_the_last_atomic_sees_the_cpus);
     g_test_add_func("/pmem/spared-bytes", test_spared_bytes);
     g_test_add_func("/pmem/no-limit", test_no_limit);
     g_test_add_func("/pmem/a-full-disk", test_a_full_disk);

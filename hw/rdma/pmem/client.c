@@ -37,86 +37,93 @@ static void await_read(PmemClient *client, uint32_t qpn, PmemExtent extent)
 }
 
 /* Returns false if the power is failing, and has kept the write for later */
-static bool track(PmemClient *client, uint64_t addr, const void *buf,
-                  size_t len, const RxfOrigin *origin)
+static bool track(PmemClient *client, PmemWrite write, bool last)
 {
-    PmemWriter writer = { PMEM_BY_QP, origin->qpn, origin->key };
     PmemDomain *domain = client->domain;
-    bool fails = false, kept = false;
+    bool kept;
 
-    for (uint64_t done = 0, run, offset; done < len; done += run) {
-        PmemExtent extent;
-        bool last;
-
-        run = len - done;
-        extent.region = find(client, addr + done, &run, &offset, true);
-        if (!extent.region) {
-            continue;
+    g_mutex_lock(&domain->lock);
+    kept = last && pmem_power_keeps_write(domain, write);
+    if (!kept) {
+        pmem_track(domain, write.extent, write.writer);
+        if (client->platform == PMEM_DDIO_OFF) {
+            await_read(client, write.writer.id, write.extent);
         }
-        extent.start = offset;
-        extent.end = offset + run;
-        last = origin->last && done + run == len;
-
-        g_mutex_lock(&domain->lock);
-        kept = last && !done &&
-               pmem_power_keeps_write(domain, extent, writer, buf);
-        if (!kept) {
-            pmem_track(domain, extent, writer);
-            if (client->platform == PMEM_DDIO_OFF) {
-                await_read(client, origin->qpn, extent);
-            }
-            fails = last && pmem_power_pass(domain, PMEM_AT_WRITE);
+        if (last) {
+            pmem_power_pass(domain, PMEM_AT_WRITE);
         }
-        g_mutex_unlock(&domain->lock);
     }
-    if (fails || kept) {
+    g_mutex_unlock(&domain->lock);
+    if (kept) {
         pmem_power_fade(domain);
     }
     return !kept;
+}
+
+/* Shortens *@len as find_pmem does. The region is NULL outside pmem. */
+static PmemWrite find_write(PmemClient *client, uint64_t addr, uint64_t *len,
+                            const RxfOrigin *origin)
+{
+    PmemWrite write = { .writer = { PMEM_BY_QP, origin->qpn, origin->key } };
+
+    write.extent.region = find(client, addr, len, &write.extent.start, true);
+    write.extent.end = write.extent.start + *len;
+    return write;
 }
 
 /*
  * Programs poll the end of a message to learn that all of it is there, and
  * expect an aligned word not to tear. So the last word goes alone, and last.
  */
+static bool place(RxfHost *host, uint64_t addr, const uint8_t *buf, size_t len,
+                  RxfOrigin origin)
+{
+    size_t tail = origin.last ? MIN(len, (addr + len - 1) % 8 + 1) : 0;
+    RxfOrigin not_last = { origin.qpn, origin.key, false };
+    size_t body = len - tail;
+
+    return (!body || host->ops->dma_write(host->opaque, addr, buf, body,
+                                          &not_last)) &&
+           (!tail || host->ops->dma_write(host->opaque, addr + body, buf + body,
+                                          tail, &origin));
+}
+
 bool pmem_client_write(PmemClient *client, uint64_t addr, const void *buf,
                        size_t len, const RxfOrigin *origin)
 {
-    size_t tail = origin->last ? MIN(len, (addr + len - 1) % 8 + 1) : 0;
-    RxfOrigin not_last = { origin->qpn, origin->key, false };
-    RxfHost *host = client->host;
-    size_t body = len - tail;
-
     if (addr + len - 1 < addr) {
         return false;
     }
-    if (!track(client, addr, buf, len, origin)) {
-        return true;
+    for (uint64_t done = 0, run; done < len; done += run) {
+        RxfOrigin part = *origin;
+        PmemWrite write;
+
+        run = len - done;
+        write = find_write(client, addr + done, &run, origin);
+        write.data = (const uint8_t *)buf + done;
+        part.last &= done + run == len;
+        if ((!write.extent.region || track(client, write, part.last)) &&
+            !place(client->host, addr + done, write.data, run, part)) {
+            return false;
+        }
     }
-    return (!body || host->ops->dma_write(host->opaque, addr, buf, body,
-                                          &not_last)) &&
-           (!tail || host->ops->dma_write(host->opaque, addr + body,
-                                          (const uint8_t *)buf + body, tail,
-                                          origin));
+    return true;
 }
 
 /* If a CPU gets in between, its own store has made the line volatile */
 bool pmem_client_atomic(PmemClient *client, uint64_t addr, RxfAtomic *atomic,
                         const RxfOrigin *origin)
 {
-    uint64_t word, offset, len = sizeof(word);
-    PmemRegion *region = find(client, addr, &len, &offset, true);
+    uint64_t word, len = sizeof(word);
+    PmemWrite write = find_write(client, addr, &len, origin);
     RxfHost *host = client->host;
 
-    if (region && len == sizeof(word)) {
-        memcpy(&word, region->memory + offset, sizeof(word));
-        atomic->original = le64toh(word);
-        if (rxf_atomic_result(atomic, &word)) {
-            word = htole64(word);
-            if (!track(client, addr, &word, sizeof(word), origin)) {
-                return true;
-            }
-        }
+    write.data = atomic;
+    write.is_atomic = true;
+    if (write.extent.region && len == sizeof(word) &&
+        pmem_atomic_result(write.extent, atomic, &word) &&
+        !track(client, write, true)) {
+        return true;
     }
     return host->ops->dma_atomic(host->opaque, addr, atomic, origin);
 }

@@ -6,8 +6,15 @@
 #include "hw/rdma/pmem/claims.h"
 #include "hw/rdma/pmem/commit.h"
 
-/* Past this many in a batch, an extent is widened instead */
-#define MAX_EXTENTS 1024
+/* Extents are joined across a gap, and past a number of them at any distance */
+static const struct {
+    uint64_t gap;
+    unsigned extents;
+} joining[] = {
+    [PMEM_TMPFS] = { 0, 0 },
+    [PMEM_FILE] = { 16 << 20, 8 },
+    [PMEM_DEVICE] = { 0, 1024 },
+};
 
 typedef struct Waiter {
     PmemListener *listener;
@@ -60,13 +67,14 @@ void pmem_commit_add(PmemDomain *domain, PmemExtent extent)
         return;
     }
     batch->may_block |= medium != PMEM_TMPFS;
-    if (medium != PMEM_DEVICE || batch->extents->len >= MAX_EXTENTS) {
-        PMEM_FOREACH(PmemExtent, other, batch->extents) {
-            if (other->region == extent.region) {
-                other->start = MIN(other->start, extent.start);
-                other->end = MAX(other->end, extent.end);
-                return;
-            }
+    PMEM_FOREACH(PmemExtent, other, batch->extents) {
+        if (other->region == extent.region &&
+            (batch->extents->len >= joining[medium].extents ||
+             MAX(other->start, extent.start) <=
+             MIN(other->end, extent.end) + joining[medium].gap)) {
+            other->start = MIN(other->start, extent.start);
+            other->end = MAX(other->end, extent.end);
+            return;
         }
     }
     g_array_append_val(batch->extents, extent);
@@ -185,11 +193,17 @@ bool pmem_commit_awaits(const PmemDomain *domain, PmemExtent extent)
            (domain->syncing && overlaps(domain->syncing, extent));
 }
 
-GArray *pmem_commit_claims(const PmemDomain *domain, unsigned nth)
+GArray *pmem_commit_claims(const PmemDomain *domain)
 {
-    PmemCommit *batches[] = { domain->syncing, domain->gathering };
+    const PmemCommit *batches[] = { domain->syncing, domain->gathering };
+    GArray *claims = pmem_claims_new();
 
-    nth += !domain->syncing;
-    return nth < G_N_ELEMENTS(batches) && batches[nth] ? batches[nth]->claims
-                                                       : NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(batches); i++) {
+        if (batches[i]) {
+            PMEM_FOREACH(PmemExtent, extent, batches[i]->claims) {
+                pmem_claims_add(claims, *extent);
+            }
+        }
+    }
+    return claims;
 }

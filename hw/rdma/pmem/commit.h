@@ -23,8 +23,8 @@ void pmem_commit_void(PmemDomain *domain);
 void pmem_commit_forget(PmemDomain *domain, PmemListener *listener);
 /* Whether a batch has any part of @extent */
 bool pmem_commit_awaits(const PmemDomain *domain, PmemExtent extent);
-/* For saved state: those of the @nth batch, or NULL */
-GArray *pmem_commit_claims(const PmemDomain *domain, unsigned nth);
+/* For saved state: a copy of what all the batches have claimed */
+GArray *pmem_commit_claims(const PmemDomain *domain);
 void pmem_commit_cleanup(PmemDomain *domain);
 
 /* For the host. The second takes what the first returns. */

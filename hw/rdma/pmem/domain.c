@@ -72,6 +72,17 @@ void pmem_track(PmemDomain *domain, PmemExtent extent, PmemWriter writer)
     }
 }
 
+bool pmem_atomic_result(PmemExtent word, RxfAtomic *atomic, uint64_t *bytes)
+{
+    bool writes;
+
+    memcpy(bytes, word.region->memory + word.start, sizeof(*bytes));
+    atomic->original = le64toh(*bytes);
+    writes = rxf_atomic_result(atomic, bytes);
+    *bytes = htole64(*bytes);
+    return writes;
+}
+
 void pmem_spare(PmemDomain *domain, uint64_t bytes)
 {
     PMEM_LOCK_GUARD(domain);

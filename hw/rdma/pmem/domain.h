@@ -3,7 +3,8 @@
  * The persistence domain: a VM's NVDIMMs, which all its NICs share
  *
  * CPUs come here from their own threads, so a lock guards the trackers and what
- * else they touch. It is not held while a NIC is called.
+ * else they touch. It is not held while a NIC is called. With the CPUs
+ * stopped, it is not needed.
  */
 
 #ifndef HW_RDMA_PMEM_DOMAIN_H
@@ -19,7 +20,7 @@ typedef struct PmemPower PmemPower;
 typedef enum PmemMedium {
     PMEM_NO_MEDIUM,
     PMEM_TMPFS,                 /* a sync has nothing to write */
-    PMEM_FILE,                  /* it skips clean pages, so one wide is best */
+    PMEM_FILE,                  /* each sync costs, and so do dirty pages */
     PMEM_DEVICE,                /* it costs by the byte */
 } PmemMedium;
 
@@ -111,6 +112,8 @@ void pmem_track(PmemDomain *domain, PmemExtent extent, PmemWriter writer);
 void pmem_give_up(PmemDomain *domain, const char *why);
 void pmem_write_back_all(PmemDomain *domain);
 
+/* What @atomic would leave in @word, as it is now. False: it writes nothing. */
+bool pmem_atomic_result(PmemExtent word, RxfAtomic *atomic, uint64_t *bytes);
 void pmem_spare(PmemDomain *domain, uint64_t bytes);
 
 /* After a failure, the kernel counts lost pages as clean: a retry would lie */

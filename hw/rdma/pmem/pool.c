@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,11 +13,11 @@
 
 #define CHUNK_SLOTS     1024
 #define MEMORY_CHUNKS   8
-#define RESIDENT_CHUNKS 8       /* of the file */
+#define RESIDENT_SLOTS  16384   /* of the file */
 
 typedef struct Chunk {
     uint8_t *data;
-    bool resident;
+    uint64_t resident[CHUNK_SLOTS / 64];
 } Chunk;
 
 struct PmemPool {
@@ -25,7 +26,7 @@ struct PmemPool {
     GArray *given;              /* the last is the warmest */
     uint32_t fresh;             /* the first slot that was never taken */
     int fd;
-    GQueue resident;            /* indices of chunks, the oldest first */
+    unsigned resident;
 };
 
 static Chunk *chunk_at(PmemPool *pool, unsigned index)
@@ -59,7 +60,6 @@ void pmem_pool_free(PmemPool *pool)
     }
     g_array_unref(pool->chunks);
     g_array_unref(pool->given);
-    g_queue_clear(&pool->resident);
     g_free(pool);
 }
 
@@ -90,9 +90,9 @@ static void *map_file(PmemPool *pool, off_t offset)
 static bool grow(PmemPool *pool, RxfError *err)
 {
     unsigned index = pool->chunks->len;
-    Chunk chunk = { .resident = index < MEMORY_CHUNKS };
+    Chunk chunk = { 0 };
 
-    chunk.data = chunk.resident
+    chunk.data = index < MEMORY_CHUNKS
                  ? mmap(NULL, chunk_size(pool), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                  : map_file(pool, (index - MEMORY_CHUNKS) * chunk_size(pool));
@@ -124,25 +124,33 @@ void pmem_pool_give(PmemPool *pool, uint32_t slot)
 }
 
 /* What is unmapped stays in the page cache, and its address stays good */
-static void make_resident(PmemPool *pool, unsigned index)
+static void unmap_file(PmemPool *pool)
 {
-    chunk_at(pool, index)->resident = true;
-    g_queue_push_tail(&pool->resident, GUINT_TO_POINTER(index));
-    if (pool->resident.length > RESIDENT_CHUNKS) {
-        Chunk *oldest =
-            chunk_at(pool, GPOINTER_TO_UINT(g_queue_pop_head(&pool->resident)));
+    static const Chunk unused;
 
-        oldest->resident = false;
-        madvise(oldest->data, chunk_size(pool), MADV_DONTNEED);
+    for (unsigned i = MEMORY_CHUNKS; i < pool->chunks->len; i++) {
+        Chunk *chunk = chunk_at(pool, i);
+
+        if (memcmp(chunk->resident, unused.resident, sizeof(unused.resident))) {
+            memset(chunk->resident, 0, sizeof(chunk->resident));
+            madvise(chunk->data, chunk_size(pool), MADV_DONTNEED);
+        }
     }
+    pool->resident = 0;
 }
 
 void *pmem_pool_at(PmemPool *pool, uint32_t slot)
 {
     Chunk *chunk = chunk_at(pool, slot / CHUNK_SLOTS);
+    uint64_t *word = &chunk->resident[slot % CHUNK_SLOTS / 64];
+    uint64_t bit = UINT64_C(1) << slot % 64;
 
-    if (!chunk->resident) {
-        make_resident(pool, slot / CHUNK_SLOTS);
+    if (slot >= MEMORY_CHUNKS * CHUNK_SLOTS && !(*word & bit)) {
+        if (pool->resident == RESIDENT_SLOTS) {
+            unmap_file(pool);
+        }
+        pool->resident++;
+        *word |= bit;
     }
     return chunk->data + slot % CHUNK_SLOTS * pool->slot_size;
 }

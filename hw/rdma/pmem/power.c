@@ -38,7 +38,7 @@ void pmem_power_cleanup(PmemDomain *domain)
         g_array_unref(domain->power->survey[point]);
     }
     clear_report(&domain->power->report);
-    g_free(domain->power->last_write.data);
+    g_free((void *)domain->power->last_write.data);
     g_free(domain->power);
 }
 
@@ -81,17 +81,16 @@ bool pmem_power_pass(PmemDomain *domain, PmemCause point)
     return true;
 }
 
-bool pmem_power_keeps_write(PmemDomain *domain, PmemExtent extent,
-                            PmemWriter writer, const void *data)
+bool pmem_power_keeps_write(PmemDomain *domain, PmemWrite write)
 {
     PmemPower *power = domain->power;
 
     if (power->failing || power->left[PMEM_AT_WRITE] != 1) {
         return false;
     }
-    power->last_write.extent = extent;
-    power->last_write.writer = writer;
-    power->last_write.data = g_memdup2(data, extent.end - extent.start);
+    write.data = g_memdup2(write.data, write.is_atomic ? sizeof(RxfAtomic) :
+                           write.extent.end - write.extent.start);
+    power->last_write = write;
     return pmem_power_pass(domain, PMEM_AT_WRITE);
 }
 
@@ -145,15 +144,19 @@ void pmem_power_halt(PmemDomain *domain)
     halt_nics(domain);
 }
 
+/* An atomic acts on what the CPUs have left meanwhile */
 static void land_last_write(PmemDomain *domain)
 {
-    PmemPower *power = domain->power;
-    PmemExtent extent = power->last_write.extent;
-    g_autofree void *data = g_steal_pointer(&power->last_write.data);
+    PmemWrite *write = &domain->power->last_write;
+    g_autofree void *data = (void *)g_steal_pointer(&write->data);
+    PmemExtent extent = write->extent;
+    uint64_t word;
 
-    if (data) {
-        pmem_track(domain, extent, power->last_write.writer);
-        domain->ops->store(domain->opaque, extent.region, extent.start, data,
+    if (data && (!write->is_atomic ||
+                 pmem_atomic_result(extent, data, &word))) {
+        pmem_track(domain, extent, write->writer);
+        domain->ops->store(domain->opaque, extent.region, extent.start,
+                           write->is_atomic ? &word : data,
                            extent.end - extent.start);
     }
 }

@@ -40,6 +40,13 @@ typedef struct PmemReport {
     char *trouble;              /* why nothing could be taken back, or NULL */
 } PmemReport;
 
+typedef struct PmemWrite {
+    PmemExtent extent;
+    PmemWriter writer;
+    const void *data;
+    bool is_atomic;             /* then the data is an RxfAtomic */
+} PmemWrite;
+
 /* The domain's lock guards it */
 struct PmemPower {
     /* The host sets these two */
@@ -52,11 +59,7 @@ struct PmemPower {
     PmemCause cause;
     int64_t fading_ns, quiet_ns;
     uint64_t activity;                  /* the domain's, when last looked at */
-    struct {
-        PmemExtent extent;
-        PmemWriter writer;
-        void *data;
-    } last_write;
+    PmemWrite last_write;               /* it owns the data */
     PmemReport report;
 };
 
@@ -68,8 +71,7 @@ void pmem_power_restart(PmemDomain *domain);
 /* Both need the lock. After true, drop it and call pmem_power_fade(). */
 bool pmem_power_pass(PmemDomain *domain, PmemCause point);
 /* If this write is the one, it lands when the CPUs can no longer act on it */
-bool pmem_power_keeps_write(PmemDomain *domain, PmemExtent extent,
-                            PmemWriter writer, const void *data);
+bool pmem_power_keeps_write(PmemDomain *domain, PmemWrite write);
 void pmem_power_fade(PmemDomain *domain);
 /* How long a sync should wait before it starts */
 int64_t pmem_power_linger_ns(const PmemDomain *domain);

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Saved state of the persistence domain
+ *
+ * A stream that waits lets the host's main loop run, so the lock is never held
+ * across one. It is not needed while the VM is stopped.
  */
 
 #include "hw/rdma/pmem/claims.h"
@@ -12,7 +15,6 @@
 
 enum { END, PAGE, HISTORY, THREAD, FLUSHES, TROUBLE };
 
-/* A copy, so that no CPU waits for the lock while the stream is full */
 typedef struct Image {
     uint64_t index;
     PmemPage page;
@@ -157,10 +159,8 @@ static void tag(RxfStream *stream, unsigned kind)
     rxf_stream_number(stream, 1, kind, kind);
 }
 
-static void save_rest(PmemDomain *domain, RxfStream *stream)
+static void save_rest(PmemDomain *domain, GArray *flushes, RxfStream *stream)
 {
-    PMEM_LOCK_GUARD(domain);
-
     PMEM_FOREACH_REGION(region, domain) {
         tag(stream, HISTORY);
         rxf_state_region(domain, region, stream);
@@ -171,9 +171,9 @@ static void save_rest(PmemDomain *domain, RxfStream *stream)
         RXF_STREAM_U64(stream, thread->id);
         claims(domain, thread->claims, stream);
     }
-    for (int i = 0; pmem_commit_claims(domain, i); i++) {
+    if (flushes->len) {
         tag(stream, FLUSHES);
-        claims(domain, pmem_commit_claims(domain, i), stream);
+        claims(domain, flushes, stream);
     }
     if (domain->trouble) {
         tag(stream, TROUBLE);
@@ -182,6 +182,8 @@ static void save_rest(PmemDomain *domain, RxfStream *stream)
 
 bool rxf_state_pmem_save(PmemDomain *domain, RxfStream *stream, bool last)
 {
+    /* First, since a sync can end while the stream waits */
+    g_autoptr(GArray) flushes = last ? pmem_commit_claims(domain) : NULL;
     uint64_t left = last ? UINT64_MAX : PIECE_PAGES;
     Image copy;
 
@@ -194,7 +196,7 @@ bool rxf_state_pmem_save(PmemDomain *domain, RxfStream *stream, bool last)
         }
     }
     if (last) {
-        save_rest(domain, stream);
+        save_rest(domain, flushes, stream);
     }
     tag(stream, END);
     return !stream->error;
@@ -246,8 +248,6 @@ static void load_record(PmemDomain *domain, unsigned kind, RxfStream *stream)
 
 bool rxf_state_pmem_load(PmemDomain *domain, RxfStream *stream)
 {
-    PMEM_LOCK_GUARD(domain);
-
     for (unsigned kind; (kind = rxf_stream_number(stream, 1, 0, TROUBLE));) {
         load_record(domain, kind, stream);
     }

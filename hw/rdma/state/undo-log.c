@@ -82,8 +82,6 @@ static void load_word(PmemClient *client, PmemRegion *region, uint64_t offset,
 void rxf_state_load_undo_log(PmemClient *client, PmemRegion *region,
                              RxfStream *stream)
 {
-    PMEM_LOCK_GUARD(client->domain);
-
     pmem_tracker_clear(region->tracker);
     rxf_stream_number(stream, 8, 0, UINT64_MAX);        /* bytes evicted */
     rxf_stream_number(stream, 1, 0, true);              /* ddio-off */
