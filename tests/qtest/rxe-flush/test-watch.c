@@ -21,7 +21,7 @@ static void test_counters(void)
     static const struct {
         enum rxf_counter index;
         const char *name;
-    } all[RXF_NUM_COUNTERS] = { RXF_COUNTERS(COUNTER) };
+    } all[] = { RXF_COUNTERS(COUNTER) };
     RxfNic *nic;
     g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
     RxfPair pair = rxf_pmem_pair(nic, nic);
