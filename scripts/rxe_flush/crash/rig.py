@@ -10,7 +10,7 @@ from pathlib import Path
 from .. import cache
 from ..errors import Timeout
 from ..progress import say
-from ..vm import pmem
+from ..vm import folders, pmem
 from ..vm.agent import DEFAULT_TIMEOUT
 from ..vm.cluster import Cluster
 from ..vm.config import Config
@@ -27,9 +27,9 @@ _PREPARE = """
 set -e
 modprobe --all 9pnet_virtio 9p
 mkdir /trial
-for tag; do
-    echo "$tag /$tag 9p trans=virtio,version=9p2000.L,msize=512000,access=any"
-done > /etc/fstab
+echo "trial /trial 9p trans=virtio,version=9p2000.L,access=any" > /etc/fstab
+[ -d /sys/module/share_append ] || WRITABLE=$WRITABLE,cache=none
+! mountpoint -q /share || echo "share /share 9p $WRITABLE" >> /etc/fstab
 umount --all --types 9p
 cat $(ldd "$(which mount)" "$(which rping)" | grep -o '/[^ :]*') \\
     /usr/lib/*/libibverbs/librxe-* /bin/sleep > /dev/null
@@ -43,8 +43,8 @@ class Rig:
     def __init__(self, cluster: Cluster, scratch: Path) -> None:
         self.cluster = cluster
         self._scratch = scratch
-        tags = [evidence.TRIAL, *(["share"] if cluster.config.share else [])]
-        for job in [node.start(["sh", "-c", _PREPARE, "sh", *tags], cwd="/")
+        for job in [node.start(_PREPARE, system=True,
+                               env={"WRITABLE": folders.WRITABLE})
                     for node in cluster]:
             job.wait()
         cluster.check()

@@ -138,7 +138,7 @@ class Trial:
         self._prepare_target(point)
         target.qmp("cont")
         if subject.keep_peers:
-            target.run(_NEW_CONNECTION_IDS, cwd="/")
+            target.run(_NEW_CONNECTION_IDS, system=True)
         check = self._start(target, name, subject.check)
         try:
             _, failed = self._watch([check.job], [check])
@@ -231,7 +231,7 @@ def _pause(node: Node) -> Job:
     However slow the host is, the node's other processes meanwhile get as much
     of its CPU as starting a program takes.
     """
-    return node.start(["sleep", "0.02"], cwd="/")
+    return node.start(["sleep", "0.02"], system=True)
 
 
 def _settle(commands: list[Command]) -> None:

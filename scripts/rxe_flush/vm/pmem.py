@@ -3,6 +3,7 @@
 
 import errno
 import fcntl
+import mmap
 import os
 import shutil
 import subprocess
@@ -71,17 +72,16 @@ class PmemFile:
 
     def copy_data(self, destination: Path) -> None:
         """Copy all but holes, and what a guest rebuilds when it boots."""
-        source = self._file.fileno()
-        # Holes that were read ahead would count as data the next time.
-        os.posix_fadvise(source, 0, 0, os.POSIX_FADV_RANDOM)
-        with destination.open("wb", buffering=0) as copy:
-            copy.write(os.pread(source, _INFO_END, 0))
+        fd = self._file.fileno()
+        with (mmap.mmap(fd, 0, prot=mmap.PROT_READ) as source,
+              destination.open("wb") as copy):
+            # Holes that were read ahead would count as data the next time.
+            source.madvise(mmap.MADV_RANDOM)
             copy.truncate(self.size)
-            for start, end in _extents(source, self.data_offset):
+            for start, end in (0, _INFO_END), *_extents(fd, self.data_offset):
                 copy.seek(start)
-                while start < end:
-                    start += os.copy_file_range(source, copy.fileno(),
-                                                end - start, start)
+                for at in range(start, end, MIB):
+                    copy.write(source[at:min(at + MIB, end)])
 
     def close(self) -> None:
         with self._file:
