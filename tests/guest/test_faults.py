@@ -49,15 +49,7 @@ class BadNetwork(trouble.Faults, StockTest):
         self.assertNotIn("invalid data", server.wait().stdout)
 
 
-class Nvme(trouble.Faults, test_storage.StorageTest):
-    def setUp(self):
-        super().setUp()
-        self.script(self.server, test_storage.NVME_TARGET_UP)
-        self.addCleanup(self.script, self.server,
-                        test_storage.NVME_TARGET_DOWN)
-        self.script(self.client, test_storage.NVME_CONNECT)
-        self.addCleanup(self.client.run, "nvme disconnect --nqn disk")
-
+class Nvme(trouble.Faults, test_storage.NvmeTest):
     def test_fio_verifies_its_data_on_a_bad_network(self):
         self.client.run("dmesg --clear")
         growth = Growth(self.server)

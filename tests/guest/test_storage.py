@@ -105,14 +105,22 @@ class StorageTest(StockTest):
         self.assertEqual(*(job.wait().stdout for job in jobs))
 
 
-class Nvme(StorageTest):
+class NvmeTest(StorageTest):
     def setUp(self):
         super().setUp()
         self.script(self.server, NVME_TARGET_UP)
-        self.addCleanup(self.script, self.server, NVME_TARGET_DOWN)
+        if self.server.run("test -e /proc/lockdep", check=False).status:
+            self.addCleanup(self.script, self.server, NVME_TARGET_DOWN)
+        else:
+            # Removing a port takes its listener's handler_mutex inside
+            # nvmet_config_sem, and a Connect that overtakes the RTU takes a
+            # queue's outside it. To lockdep, those two mutexes are the same.
+            self.discard_guests()
         self.script(self.client, NVME_CONNECT)
         self.addCleanup(self.client.run, "nvme disconnect --nqn disk")
 
+
+class Nvme(NvmeTest):
     def test_verified_io(self):
         self.assert_verified(self.start_fio("/dev/nvme0n1"))
         self.assert_same_data("/dev/nvme0n1", "/tmp/disk")
