@@ -424,7 +424,8 @@ CASE(one_region_over_nearly_all_memory)
               "echo 3 > /proc/sys/vm/drop_caches"));
     OK(sysinfo(&info));
     size = info.freeram - 64 * MIB;
-    CHECK(size > info.totalram / 4 * 3);
+    /* A kernel with KASAN keeps nearly a fifth for itself. */
+    CHECK(size > info.totalram / 3 * 2);
     probe(map_memory(size), size, size / 509);
 }
 
