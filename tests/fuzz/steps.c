@@ -372,7 +372,7 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
         for (int i = 0; !(step->flags & STEP_HOLD) && i < MAX_RUNS; i++) {
             host_run(rig->host);
         }
-        if (rig->host->domain.power->halted) {
+        if (rig->host->domain.power->failing) {
             host_cut_power(rig->host, step->offset);
             rxf_nic_set_paused(rig->nic, false);
         }

@@ -18,9 +18,12 @@ void buffer_copy(Node *node, const Buffer *buffer, uint8_t *bytes, size_t len,
         size_t n = MIN(len, sge->length);
 
         sim_check(memory[sge->length] == GUARD, "a buffer was overrun");
-        memcpy(into_buffer ? memory : bytes, into_buffer ? bytes : memory, n);
-        bytes += n;
-        len -= n;
+        if (n) {
+            memcpy(into_buffer ? memory : bytes, into_buffer ? bytes : memory,
+                   n);
+            bytes += n;
+            len -= n;
+        }
     }
 }
 
