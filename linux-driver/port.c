@@ -148,10 +148,7 @@ static int rxf_del_gid(const struct ib_gid_attr *attr, void **context)
 	return rxf_set_gid(attr, (struct rxf_gid_attr) {});
 }
 
-#define RXF_STAT_DESC(id, label) { .name = #label },
-#define RXF_STAT_ID(id, label) RXF_CNT_##id,
-
-static const u8 rxf_stat_ids[] = { RXF_COUNTERS(RXF_STAT_ID) };
+#define RXF_STAT_DESC(id, label) { .name = #label, .priv = (void *)RXF_CNT_##id },
 
 static const struct rdma_stat_desc rxf_stat_descs[] = {
 	RXF_COUNTERS(RXF_STAT_DESC)
@@ -173,7 +170,7 @@ static int rxf_get_hw_stats(struct ib_device *ibdev,
 
 	for (i = 0; i < stats->num_counters; i++) {
 		struct rxf_command cmd = rxf_command(RXF_CMD_QUERY_COUNTER,
-						     rxf_stat_ids[i]);
+						     (uintptr_t)stats->descs[i].priv);
 
 		err = rxf_exec(&to_rxf_dev(ibdev)->admin, &cmd);
 		if (err)

@@ -128,13 +128,14 @@ static void test_only_its_own_fence_counts(void)
 
     for (size_t i = 0; i < 2 * G_N_ELEMENTS(cases); i++) {
         g_autoptr(Board) b = new_board(PMEM_STRICT);
+        bool durable = cases[i / 2].durable;
 
         board_store(b, cases[i / 2].writer, 0, "data", 4, i % 2);
         if (!(i % 2)) {
             board_write_back(b, cases[i / 2].writer, 0);
         }
         pmem_cpu_fence(&b->domain, cases[i / 2].fencer);
-        assert_survives(b, cases[i / 2].durable ? "data" : "....");
+        assert_survives(b, durable ? "data" : "....");
     }
 }
 

@@ -2,8 +2,8 @@
 /*
  * What CPUs do to the domain: x86's rules
  *
- * Hardware's fences belong to a CPU, and each interrupt brings some. Here a user
- * thread has its own, so that no verdict depends on when the timer ticked.
+ * Hardware's fences belong to a CPU, and each interrupt brings some. Here a
+ * user thread has its own, so that no verdict depends on when the timer ticked.
  *
  * These are called in any thread, before the instruction. False means that the
  * power has failed, and that it must not be executed.

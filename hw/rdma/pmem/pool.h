@@ -2,8 +2,8 @@
 /*
  * Room for old contents, of any amount
  *
- * The first slots are in memory. The rest are in a temporary file, of which only
- * a little stays mapped in.
+ * The first slots are in memory. The rest are in a temporary file, of which
+ * only a little stays mapped in.
  */
 
 #ifndef HW_RDMA_PMEM_POOL_H

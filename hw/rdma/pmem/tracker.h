@@ -3,8 +3,8 @@
  * Visible is not durable: which lines of one NVDIMM are volatile, and what they
  * held when they last were durable
  *
- * A line becomes durable in two steps. A FLUSH or a write-back claims it, and the
- * end of the sync or a fence settles the claim. A write in between settles it
+ * A line becomes durable in two steps. A FLUSH or a write-back claims it, and
+ * the end of the sync or a fence settles that. A write in between settles it
  * early, as a cache may evict a line at any time. So one old state is enough.
  */
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * With DDIO off: the lines that each QP of a NIC has written since its last READ
+ * With DDIO off: the lines that each QP has written since its last READ
  */
 
 #ifndef HW_RDMA_PMEM_UNREAD_H

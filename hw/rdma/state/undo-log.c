@@ -2,7 +2,7 @@
 /*
  * Loading the unflushed writes of versions 1 and 2
  *
- * Those had three layers of 512-byte chunks: being synced, claimed and volatile.
+ * Those had three layers of 512-byte chunks: syncing, claimed and volatile.
  * For each word they kept what the NIC had found there and what it had left.
  */
 
@@ -48,7 +48,7 @@ static bool track(PmemClient *client, PmemRegion *region, const Word *word)
             return false;
         }
         undo = (PmemUndo *)pmem_tracker_undo(tracker,
-                                             pmem_tracker_next(tracker, &index));
+            pmem_tracker_next(tracker, &index));
         undo->durable[line][at + i] = word->before[i];
         /* No state in between is known */
         undo->lines[line].version = 0;

@@ -109,9 +109,10 @@ def example_warnings() -> None:
     with (Step("checking the guest programs", "lint-programs") as step,
           sysroot.workspace(step, base, files) as space):
         for path in files:
-            if path.endswith(".c"):
-                space.run("gcc", *sysroot.CFLAGS, "-S", "-o", "/dev/null",
-                          path)
+            # The image has no PMDK; the tests that fetch it check its users.
+            if path.endswith(".c") and b"<libpmem" not in files[path]:
+                space.run("gcc", *sysroot.CFLAGS, "-Iexamples/log", "-S", "-o",
+                          "/dev/null", path)
 
 
 def flake8() -> None:

@@ -55,7 +55,8 @@ typedef struct Range {
 } Range;
 
 #define FOREACH_LINE(line, r) \
-    for (unsigned line = (r).start / LINE; line * LINE < (r).end; line++)
+    for (unsigned line = (r).start / LINE; \
+         line * LINE < (r).end; line++)
 
 static const Range everything = { 0, SIZE };
 
