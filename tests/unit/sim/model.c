@@ -145,7 +145,7 @@ static void check_racing_read(Flow *flow, const Op *op, SimTally *tally)
     g_autofree uint8_t *bytes = g_malloc(op->length);
 
     buffer_copy(flow->from, &op->local, bytes, op->length, false);
-    tally->overtaken_reads += !!memcmp(bytes, op->data, op->length);
+    tally->overtaken_reads += op->length && memcmp(bytes, op->data, op->length);
     for (uint32_t i = 0, at = op->offset; i < op->length; i++, at++) {
         bool known = bytes[i] == op->data[i];
 
