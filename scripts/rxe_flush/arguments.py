@@ -278,7 +278,7 @@ def guest_config(args: argparse.Namespace) -> Config:
                          f"{nodes}; give one kind, or one for each node")
     return _with_folders(Config(
         nics=tuple(nics * (nodes // len(nics))),
-        env=tuple(getattr(args, "env", ())),
+        env=tuple(getattr(args, "env", ())), warm=True,
         pmem=args.pmem, pmem_size=args.pmem_size, pcap=args.pcap,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,

@@ -21,6 +21,7 @@ enum {
     MSG_CONSUMED,   /* the host may send the next MSG_INPUT */
     MSG_EXIT,       /* a uint32_t, the status as a shell would give it */
     MSG_HOLD,       /* to the guest: a uint32_t, nonzero to stop the output */
+    MSG_REFRESH,    /* to a guest that was restored: Refresh */
 };
 
 #define MAX_PAYLOAD (1 << 20)
@@ -40,7 +41,15 @@ typedef struct Spawn {
     char strings[];     /* root, working directory, environment, arguments */
 } Spawn;
 
+/* What must differ between the guests that start from one saved state. */
+typedef struct Refresh {
+    uint64_t seconds;
+    uint64_t nanoseconds;
+    uint8_t seed[32];
+} Refresh;
+
 void mount_root(void);
+void refresh(const Refresh *fresh);
 
 /* Returns the pid, and the parent's non-blocking ends of the streams. */
 pid_t spawn(Spawn *request, size_t length, int streams[3]);

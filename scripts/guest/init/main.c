@@ -179,7 +179,7 @@ static void control(Job *job, const Header *header, const uint32_t *payload)
 
 static void handle_message(void)
 {
-    static uint32_t payload[MAX_PAYLOAD / sizeof(uint32_t)];
+    static _Alignas(Refresh) uint32_t payload[MAX_PAYLOAD / sizeof(uint32_t)];
     Header header;
 
     receive(&header, sizeof(header));
@@ -189,6 +189,10 @@ static void handle_message(void)
     receive(payload, header.length);
     if (header.type == MSG_SPAWN) {
         start(header.job, (Spawn *)payload, header.length);
+        return;
+    }
+    if (header.type == MSG_REFRESH) {
+        refresh((Refresh *)payload);
         return;
     }
     for (Job *job = jobs; job < jobs_end; job++) {

@@ -2,7 +2,6 @@
 """Open a shell in a guest that is up, or else in new guests."""
 
 import argparse
-import dataclasses
 import os
 
 from .. import arguments, streams
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     config = arguments.guest_config(args)
-    described = (dataclasses.replace(config, env=()) != Config() or args.nic
+    described = (args.nic or args.share or args.package or args.device_option
                  or vars(args).get("given", {}).keys() - {"name", "node"})
     if args.name and described:
         raise UsageError("--name joins guests that are up, so options that "

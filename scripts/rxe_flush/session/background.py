@@ -8,7 +8,6 @@ uses the command's streams until it tells the command to exit.
 import contextlib
 import os
 import signal
-import sys
 from typing import NoReturn
 
 from .server import Server
@@ -44,7 +43,8 @@ class Background:
 def _stand_in(child: int, reader: int) -> NoReturn:
     for number in _FORWARDED:
         signal.signal(number, lambda number, _: os.kill(child, number))
+    # With no tidying up, as what this process holds is the child's too.
     if told := os.read(reader, 1):
-        sys.exit(told[0])
+        os._exit(told[0])
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    sys.exit(status if status >= 0 else 128 - status)
+    os._exit(status if status >= 0 else 128 - status)

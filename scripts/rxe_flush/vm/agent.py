@@ -11,6 +11,7 @@ import signal
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class Message(enum.IntEnum):
     CONSUMED = 7
     EXIT = 8
     HOLD = 9
+    REFRESH = 10
 
 
 @dataclass(frozen=True)
@@ -240,6 +242,11 @@ class Agent:
     def forget_jobs(self) -> None:
         """For a guest that has gone back to before they began."""
         self._jobs.clear()
+
+    def refresh(self) -> None:
+        """Set a restored guest's clock, and reseed its random numbers."""
+        self._send(Message.REFRESH, 0, struct.pack(
+            "<QQ32s", *divmod(time.time_ns(), 10**9), os.urandom(32)))
 
     def take_over(self, source: "Agent") -> None:
         """Follow a guest that is about to migrate here, with its jobs.

@@ -19,7 +19,7 @@ from .. import cache
 from ..build import artifacts, sysroot
 from ..errors import GuestError, Timeout
 from ..progress import say
-from . import accel, folders, properties, standing
+from . import accel, folders, properties, standing, warm
 from .cmdline import Machine
 from .config import Config
 from .network import Network
@@ -63,9 +63,10 @@ class Cluster:
         return self.nodes[index]
 
     def start(self) -> None:
-        self._started = time.monotonic()
         try:
             self._assemble()
+            self._saved = [warm.saved_boot(node.machine) for node in self]
+            self._started = time.monotonic()
             self.boot(*self.nodes)
         except BaseException:
             self.close()
@@ -78,8 +79,12 @@ class Cluster:
         """Boot nodes, again if need be, until their live peers answer."""
         deadline = (time.monotonic() + _BOOT_SECONDS
                     + _BOOT_SECONDS_PER_NODE * len(nodes))
+        saved = {node: folder for node in nodes
+                 if not extra_args and (folder := self._saved[node.index])}
         for node in nodes:
-            node.launch(extra_args)
+            if node not in saved:
+                node.launch(extra_args)
+        warm.start(saved)
         self.wait([node.agent.ready for node in nodes], deadline)
         jobs = [node.start_set_up() for node in nodes]
         self.wait([job.status for job in jobs], deadline)

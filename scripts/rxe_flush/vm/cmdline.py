@@ -8,7 +8,7 @@ from .. import arch
 from ..build.artifacts import Artifacts
 from . import folders, network
 from .config import EADR, GIB, MIB, RXE_FLUSH, Config
-from .options import option, stream_netdev
+from .options import option, ram_file, stream_netdev
 from .pmem import PmemFile
 
 DEVICE = "rxe-flush-pci"
@@ -72,12 +72,8 @@ class Machine:
     def _ram_file(self, from_snapshot: bool) -> list[str]:
         if not self.config.ram_files:
             return []
-        access = ("share=off,readonly=on,rom=off" if from_snapshot
-                  else "share=on")
-        backend = option(f"memory-backend-file,id=ram,{access}",
-                         size=self.config.memory,
-                         **{"mem-path": self.ram_file})
-        return ["-object", backend, "-machine", "memory-backend=ram",
+        return [*ram_file("ram", self.ram_file, self.config.memory,
+                          private=from_snapshot),
                 *(["-incoming", "defer"] if from_snapshot else [])]
 
     def _boot(self) -> list[str]:

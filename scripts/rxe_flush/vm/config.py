@@ -73,6 +73,7 @@ class Config:
     qemu_args: tuple[str, ...] = ()
     log_refusals: bool = False  # takes over QEMU's log, traces included
     power_can_fail: bool = False  # on Soft-RoCE nodes too
+    warm: bool = False  # start from a saved state, where that is possible
     ram_files: Path | None = None  # a folder, for snapshots
 
     @property

@@ -16,6 +16,14 @@ def shared_folder(tag: str, path: Path, **settings: str) -> list[str]:
             "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
 
 
+def ram_file(name: str, path: Path, size: int, private: bool) -> list[str]:
+    """Keep RAM in a file or, if `private`, only start from what that holds."""
+    access = "share=off,readonly=on,rom=off" if private else "share=on"
+    return ["-machine", f"memory-backend={name}", "-object",
+            option(f"memory-backend-file,id={name},{access}", size=size,
+                   **{"mem-path": path})]
+
+
 def stream_netdev(name: str, fd: int) -> list[str]:
     # As a client, QEMU never blocks on a peer that has stopped reading.
     return ["-netdev", f"stream,id={name},server=off,addr.type=fd,"

@@ -8,6 +8,17 @@ from pathlib import Path
 from . import folders, network
 from .cmdline import Machine
 
+_PROGRAM = "/usr/lib/rxe-flush/set-up"
+
+
+def preload(machine: Machine) -> list[str]:
+    """Return what can be done once, for all nodes of this kind."""
+    parts = ["9p"] if machine.config.shares or machine.config.root else []
+    if machine.pmem:
+        parts.append("dax")
+    return [_PROGRAM, *(f"preload={part}" for part
+                        in [*parts, machine.nic.replace("-", "_")])]
+
 
 def command(machine: Machine) -> list[str]:
     config, pmem = machine.config, machine.pmem
@@ -19,7 +30,7 @@ def command(machine: Machine) -> list[str]:
         steps.append(f"share={tag}={target}")
     if pmem:
         steps += ["pmem"] if pmem.formatted else ["format_pmem", "pmem"]
-    return ["/usr/lib/rxe-flush/set-up", *steps]
+    return [_PROGRAM, *steps]
 
 
 def variables(machine: Machine, env: Mapping[str, str]) -> dict[str, str]:

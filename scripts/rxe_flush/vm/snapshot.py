@@ -6,16 +6,12 @@ then rewound in place, and so keeps the code that it has translated. The
 cluster needs `ram_files` and `pmem`, and QEMU saves no guest with a 9p mount.
 """
 
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-from ..errors import Error, Timeout
+from . import state_file
 from .node import DEVICES, Node
 from .options import option
 from .pmem import copy_sparsely
-
-_SECONDS = 120
 
 
 class Snapshot:
@@ -25,11 +21,10 @@ class Snapshot:
         self.node = node
         self._pmem = node.machine.pmem
         self._saved_pmem = self._pmem.path.with_suffix(".saved")
-        self._state = str(self._pmem.path.with_suffix(".state"))
+        self._state = self._pmem.path.with_suffix(".state")
         self._halted = False
         node.qmp("stop")
-        self._migrate("migrate")
-        _wait(self._is_saved)
+        state_file.save(node, self._state)
         node.kill()
         copy_sparsely(self._pmem.path, self._saved_pmem)
 
@@ -54,13 +49,13 @@ class Snapshot:
             self._launch(keep_pmem)
         self.halt()
         self._halted = False
-        _wait(lambda: not node.cable or node.cable.drained)
+        state_file.wait(lambda: not node.cable or node.cable.drained)
         self._set_link(True)
         self._set("ram", "restore", node.machine.config.memory)
         # The namespace's metadata belongs with the RAM of the same moment.
         self._set("pmem0", "restore",
                   self._pmem.data_offset if keep_pmem else self._pmem.size)
-        node.qmp("xen-load-devices-state", filename=self._state)
+        node.qmp("xen-load-devices-state", filename=str(self._state))
 
     def _launch(self, keep_pmem: bool) -> None:
         node = self.node
@@ -70,8 +65,8 @@ class Snapshot:
         node.launch([*_rewinder("ram", node.machine.ram_file),
                      *_rewinder("pmem0", self._saved_pmem)],
                     from_snapshot=True)
-        self._migrate("migrate-incoming")
-        _wait(self._is_loaded)
+        state_file.start_loading(node, self._state)
+        state_file.finish_loading(node)
         node.stage = "running"
 
     def _set(self, memory: str, name: str, value: object) -> None:
@@ -82,31 +77,7 @@ class Snapshot:
         if self.node.cable:
             self.node.qmp("set_link", name="net0", up=up)
 
-    def _migrate(self, command: str) -> None:
-        self.node.qmp("migrate-set-capabilities", capabilities=[
-            {"capability": "x-ignore-shared", "state": True}])
-        self.node.qmp(command, channels=[{"channel-type": "main", "addr": {
-            "transport": "file", "offset": 0, "filename": self._state}}])
-
-    def _is_saved(self) -> bool:
-        info = self.node.qmp("query-migrate")
-        if info["status"] == "failed":
-            raise Error(f"cannot save {self.node.name}: "
-                        f"{info.get('error-desc')}")
-        return bool(info["status"] == "completed")
-
-    def _is_loaded(self) -> bool:
-        return bool(self.node.qmp("query-status")["status"] != "inmigrate")
-
 
 def _rewinder(memory: str, file: Path) -> list[str]:
     return ["-device", option("rxe-flush-rewind", id=f"rewind-{memory}",
                               memdev=memory, file=file)]
-
-
-def _wait(done: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _SECONDS
-    while not done():
-        if time.monotonic() > deadline:
-            raise Timeout(f"a snapshot took over {_SECONDS} s")
-        time.sleep(0.005)

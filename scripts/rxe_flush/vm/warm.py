@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Starting nodes from a saved boot, which is made once for each kind of node.
+
+The saved guest has its modules loaded. It has no link, and has not touched
+its NIC, its pmem or the host's folders. Its RAM is a file, which each QEMU
+maps privately.
+"""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from .. import cache
+from ..errors import GuestError
+from ..progress import say
+from . import setup, state_file
+from .cmdline import Machine
+from .config import FAULT_PREFIX, GIB, KERNELS, DeviceOption
+from .monitor import QmpError
+from .node import Node
+from .options import ram_file
+
+_MAX_MEMORY = 4 * GIB  # the file grows with it
+_BOOT_SECONDS = 120
+# The board's own name for RAM, so that such a node can migrate to any other.
+_RAM = "pc.ram"
+# It has not moved, so it tells no switch.
+_INCOMING = ["-incoming", "defer", "-global", "migration.announce-rounds=0"]
+_HOST_PATH = re.compile(r",(mem-)?path=(,,|[^,])*")
+
+
+def saved_boot(machine: Machine) -> Path | None:
+    """Return a folder for `start`, unless this machine has to boot."""
+    config = machine.config
+    # KVM boots fast, and its state is tied to the host's CPU. The user's own
+    # kernel is what is being tested, and may have its drivers built in.
+    if (not config.warm or machine.accel != "tcg" or config.qemu_args
+            or config.ram_files or config.kernel not in KERNELS
+            or config.memory > _MAX_MEMORY):
+        return None
+    options = tuple(DeviceOption(name, value) for name, value
+                    in config.properties(machine.index).items()
+                    if not name.startswith(FAULT_PREFIX))
+    template = dataclasses.replace(
+        machine, index=0, config=dataclasses.replace(
+            config, nics=(machine.nic,), device_options=options, pcap=None,
+            log_refusals=False))
+    key = cache.digest(
+        [_HOST_PATH.sub("", word)
+         for word in template.argv(Path(), 0, 0, None, False)],
+        setup.preload(template),
+        machine.artifacts.emulator.stat().st_mtime)  # a package's has no hash
+    return cache.artifact("boot", key, lambda out: _save(template, out), 8)
+
+
+def start(nodes: Mapping[Node, Path]) -> None:
+    """Each step is begun on all nodes before it is awaited on any."""
+    for node, saved in nodes.items():
+        node.launch([*ram_file(_RAM, saved / "ram", node.machine.config.memory,
+                               private=True), *_INCOMING],
+                    from_snapshot=True)
+    for node, saved in nodes.items():
+        with _explained(node):
+            state_file.start_loading(node, saved / "state")
+    for node in nodes:
+        with _explained(node):
+            state_file.finish_loading(node)
+            state_file.leave_out_files(node, False)
+        node.agent.refresh()
+
+
+def _save(machine: Machine, out: Path) -> None:
+    say("saving a booted guest, for the next runs to start from...")
+    logs = cache.new_run_folder()
+    with contextlib.ExitStack() as afterwards:
+        afterwards.callback(cache.release, logs)
+        node = Node(machine, None, logs)
+        afterwards.callback(node.kill)
+        node.launch(ram_file(_RAM, out / "ram", machine.config.memory,
+                             private=False))
+        try:
+            node.agent.ready.result(_BOOT_SECONDS)
+        except TimeoutError:
+            raise GuestError(node.report("did not boot")) from None
+        node.run(setup.preload(machine), system=True)
+        node.check()
+        with _explained(node):
+            state_file.save(node, out / "state")
+
+
+@contextlib.contextmanager
+def _explained(node: Node) -> Iterator[None]:
+    """Add QEMU's own words, since it exits if it cannot start or load."""
+    try:
+        yield
+    except QmpError as error:
+        raise GuestError(node.report(f"did not start: {error}")) from None
