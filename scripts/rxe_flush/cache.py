@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .errors import UsageError
-from .paths import ROOT, cache_dir
+from .paths import ARCHIVED_STORE, ROOT, cache_dir
 from .progress import say
 
 _MARKER = "rxe-flush-cache"
@@ -114,6 +114,8 @@ def prune(folders: Iterable[Path], keep: int) -> None:
 def artifact(kind: str, key: str, make: Callable[[Path], None],
              keep: int = 4) -> Path:
     """Return an artifact's folder, having `make` fill it if it is new."""
+    if (shipped := ARCHIVED_STORE / f"{kind}-{key}").is_dir():
+        return shipped
     store = area("store")
     final = store / f"{kind}-{key}"
     if hold(final):

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from . import cache
 from .errors import Error
-from .paths import PACKAGED
+from .paths import ARCHIVED, PACKAGED
 from .process import SYSTEM_PATH
 from .progress import say
 
 # What builds a guest, and so what the rxe-flush package depends on.
 GUEST_PACKAGES = """
-    ca-certificates cpio debian-archive-keyring kmod mmdebstrap mount
+    apt ca-certificates cpio debian-archive-keyring kmod mmdebstrap mount
     squashfs-tools uidmap xz-utils zstd
 """.split()
 
@@ -25,13 +25,44 @@ _QEMU_PACKAGES = """
     rsync zlib1g-dev
 """.split()
 
-BUILD_PACKAGES = GUEST_PACKAGES + ([] if PACKAGED else _QEMU_PACKAGES)
+BUILD_PACKAGES = ([] if ARCHIVED else GUEST_PACKAGES if PACKAGED
+                  else GUEST_PACKAGES + _QEMU_PACKAGES)
+
+# Where packages have other names: a program or a file of each. What is not
+# listed is taken to be there.
+_PROGRAMS = {
+    "apt": "apt-get", "dpkg-dev": "dpkg-source", "kmod": "modprobe",
+    "ninja-build": "ninja", "pkgconf": "pkg-config",
+    "squashfs-tools": "mksquashfs", "uidmap": "newuidmap", "xz-utils": "xz",
+    **{name: name for name in """
+        bison cpio flex gcc make mmdebstrap mount patch rsync zstd""".split()}}
+_FILES = {
+    "debian-archive-keyring": "share/keyrings/debian-archive-keyring.gpg",
+    "libc6-dev": "include/stdio.h", "libfdt-dev": "include/libfdt.h",
+    "libglib2.0-dev": "include/glib-2.0", "libisal-dev": "include/isa-l",
+    "libpmem-dev": "include/libpmem.h", "libpmem2-dev": "include/libpmem2.h",
+    "libslirp-dev": "include/slirp", "zlib1g-dev": "include/zlib.h"}
+
+
+def has_dpkg() -> bool:
+    """Whether dpkg manages this host, rather than being a tool on it."""
+    return (bool(shutil.which("dpkg-query"))
+            and os.path.exists("/var/lib/dpkg/info/dpkg.list"))
 
 
 def missing(packages: Sequence[str]) -> list[str]:
-    if not shutil.which("dpkg-query"):
-        raise Error("this host is not Debian; use Debian 12 or 13, for "
-                    "example in a container")
+    if packages and has_dpkg():
+        return _not_installed(packages)
+    return [name for name in packages if not _is_evident(name)]
+
+
+def _is_evident(name: str) -> bool:
+    if name in _PROGRAMS:
+        return bool(shutil.which(_PROGRAMS[name], path=SYSTEM_PATH))
+    return name not in _FILES or os.path.exists(f"/usr/{_FILES[name]}")
+
+
+def _not_installed(packages: Sequence[str]) -> list[str]:
     listing = subprocess.run(
         ["dpkg-query", "--show", "--showformat",
          "${Package} ${db:Status-Status}\n", *packages],
@@ -49,13 +80,16 @@ def require(packages: Sequence[str]) -> None:
 
 
 def how_to_install(names: Sequence[str]) -> str:
+    if not has_dpkg():
+        return (f"install what Debian calls {' '.join(names)}, or use the "
+                "archive that `rxe-flush package` makes, which needs none")
     return f"as root, run: apt-get install {' '.join(names)}"
 
 
 def _install(names: list[str]) -> None:
     advice = how_to_install(names)
     sudo = [] if os.geteuid() == 0 else ["sudo"]
-    if sudo and not shutil.which("sudo"):
+    if not has_dpkg() or sudo and not shutil.which("sudo"):
         raise Error(f"host packages are missing; {advice}")
     say(f"installing host packages: {' '.join(names)}")
     root = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive",

@@ -24,9 +24,14 @@ def launcher(output: Path) -> Path:
     emulator, switch_program = qemu.emulator(), switch.program()
 
     def fill(step: Step, root: Path) -> None:
-        _add_launcher(root)
-        _add_qemu(step, emulator, root)
-        shutil.copy(switch_program, root / _HOME / "prebuilt")
+        prebuilt = root / _HOME / "prebuilt"
+        add_launcher(root / _HOME, root / "usr/share/doc/rxe-flush")
+        (root / "usr/bin").mkdir()
+        (root / "usr/bin/rxe-flush").symlink_to("../lib/rxe-flush/rxe-flush")
+        add_qemu(step, emulator, prebuilt)
+        step.run("dpkg-shlibdeps", prebuilt / emulator.name,
+                 cwd=root.parent.parent)
+        shutil.copy(switch_program, prebuilt)
 
     return _build("rxe-flush", arch.DEBIAN_NAME, fill, output)
 
@@ -54,26 +59,21 @@ def _copy(files: list[Path], folder: Path) -> None:
         shutil.copymode(path, folder / path.relative_to(ROOT))
 
 
-def _add_launcher(root: Path) -> None:
-    _copy([ROOT / "rxe-flush", *_sources(*_LAUNCHER)], root / _HOME)
-    write_snapshot(module.sources(), root / _HOME)
+def add_launcher(home: Path, documents: Path) -> None:
+    _copy([ROOT / "rxe-flush", *_sources(*_LAUNCHER)], home)
+    write_snapshot(module.sources(), home)
     _copy([*ROOT.glob("*.md"), *_sources("docs", "examples"),
-           *ROOT.glob("examples/*/.github/workflows/*.yml")],
-          root / "usr/share/doc/rxe-flush")
-    (root / "usr/bin").mkdir()
-    (root / "usr/bin/rxe-flush").symlink_to("../lib/rxe-flush/rxe-flush")
+           *ROOT.glob("examples/*/.github/workflows/*.yml")], documents)
 
 
-def _add_qemu(step: Step, emulator: Path, root: Path) -> None:
-    prebuilt = upstream.Upstream(root / _HOME / "prebuilt")
+def add_qemu(step: Step, emulator: Path, folder: Path) -> None:
+    prebuilt = upstream.Upstream(folder)
     shutil.copytree(emulator.parent, prebuilt.folder)
     qmp = "python/qemu/qmp"
     shutil.copytree(upstream.fetch().qemu_source / qmp,
                     prebuilt.qemu_source / qmp,
                     ignore=shutil.ignore_patterns("__pycache__"))
-    program = prebuilt.folder / emulator.name
-    step.run("strip", program)
-    step.run("dpkg-shlibdeps", program, cwd=root.parent.parent)
+    step.run("strip", folder / emulator.name)
 
 
 def _expand(template: Path, path: Path) -> None:

@@ -13,6 +13,9 @@ GUEST_FILES = ROOT / "scripts" / "guest"
 # The package has part of a checkout's files, and this in place of QEMU's.
 PREBUILT = ROOT / "prebuilt"
 PACKAGED = PREBUILT.is_dir()
+# The archive also has the guest, and the host's programs that guests need.
+ARCHIVED_STORE = PREBUILT / "store"
+ARCHIVED = ARCHIVED_STORE.is_dir()
 
 
 def cache_dir() -> Path:

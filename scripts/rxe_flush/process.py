@@ -3,17 +3,28 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from .paths import ARCHIVED, PREBUILT
+
 Argv = Sequence[str | Path]
 Process = subprocess.Popen[bytes]
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+TOOLS = ("setpriv", "cp", "dd")  # all that running guests takes from the host
 _INHERITED = ("HOME", "TMPDIR", "http_proxy", "https_proxy", "no_proxy")
+
+
+def tool(name: str) -> str:
+    """Find one of TOOLS."""
+    if ARCHIVED:
+        return str(PREBUILT / name)
+    return shutil.which(name, path=SYSTEM_PATH) or name
 
 
 def build_environment(**extra: str) -> dict[str, str]:
@@ -32,7 +43,7 @@ def spawn(argv: Argv, output: IO[bytes], *, cwd: Path | None = None,
     if the launcher is killed outright.
     """
     return subprocess.Popen(
-        ["/usr/bin/setpriv", "--pdeathsig", orphan_signal, "--", *argv],
+        [tool("setpriv"), "--pdeathsig", orphan_signal, "--", *argv],
         stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT,
         cwd=cwd, env=env, pass_fds=pass_fds, start_new_session=own_session,
         process_group=None if own_session else 0)

@@ -44,6 +44,10 @@ class InstallTest(unittest.TestCase):
         self.env["PATH"] = f"{_unpacked()}/root/usr/bin:{self.env['PATH']}"
         return _unpacked() / "dist"
 
+    def archive(self):
+        found, = _unpacked().glob("dist/*.tar.xz")
+        return found
+
     def lend(self, *artifacts):
         """Put artifacts in the user's cache, as they take minutes to build."""
         (self.cache / "store").mkdir(parents=True)

@@ -65,14 +65,30 @@ class Doctor(LauncherTest):
             self.assertEqual(doctor.main(None), 1)
         self.assertIn("MISSING  packages: as root, run: apt-get install "
                       "absent\n", report.getvalue())
-        self.assertIn("ok       system: Debian", report.getvalue())
+        self.assertIn("ok       system: Linux", report.getvalue())
         self.assertEqual(os.listdir(self.folder), [])
 
-    def test_other_systems(self):
-        with (mock.patch("platform.freedesktop_os_release", return_value={
-                  "ID": "ubuntu", "PRETTY_NAME": "Ubuntu"}),
-              self.assertRaisesRegex(Error, "this is Ubuntu.* container")):
+    def test_other_architectures(self):
+        with (mock.patch("platform.machine", return_value="aarch64"),
+              self.assertRaisesRegex(Error, "on aarch64; use Linux on")):
             doctor.system()
+
+    def test_host_with_no_dpkg_is_asked_only_for_what_it_lacks(self):
+        with mock.patch("shutil.which", lambda name, path=None:
+                        name if name == "mksquashfs" else None):
+            host.require(["squashfs-tools", "libc6-dev"])
+            self.assertRaisesRegex(Error, "Debian calls ninja-build, or",
+                                   host.require, ["libc6-dev", "ninja-build"])
+
+    def test_another_systems_mirror_is_not_taken_for_debians(self):
+        def apt(argv, **options):
+            return mock.Mock(stdout="" if "Label: Debian" in argv else "own")
+
+        os.environ.pop("RXE_FLUSH_MIRROR", None)
+        with (mock.patch("platform.freedesktop_os_release", return_value={
+                  "ID": "ubuntu", "VERSION_CODENAME": "noble"}),
+              mock.patch("subprocess.run", apt)):
+            self.assertRaisesRegex(Error, "RXE_FLUSH_MIRROR", doctor.mirror)
 
     def test_unusable_caches(self):
         (self.folder / "file").touch()
@@ -119,8 +135,8 @@ class Parts(LauncherTest):
 
 class Workflow(LauncherTest):
     def test_actions_run_on_node_24(self):
-        text = (ROOT / "examples/ci-project/.github/workflows/rdma.yml"
-                ).read_text()
+        text = "".join((ROOT / name).read_text() for name in (
+            "action.yml", "examples/ci-project/.github/workflows/rdma.yml"))
         first_on_node_24 = {"checkout": 5, "cache/restore": 5, "cache/save": 5}
         used = dict(re.findall(r"uses: actions/(\S+)@v(\d+)", text))
         self.assertEqual(used.keys(), first_on_node_24.keys())

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import host
-from ..paths import PACKAGED, PREBUILT
-from ..vm.config import RXE_FLUSH, Config
+from ..errors import UsageError
+from ..paths import ARCHIVED, PACKAGED, PREBUILT
+from ..vm.config import RXE_FLUSH, STABLE, Config
 from . import image, initramfs, module, qemu, switch, upstream
 
 
@@ -23,6 +24,10 @@ class Artifacts:
 def build(config: Config) -> Artifacts:
     if config.qemu_src:
         qemu.series_of(config.qemu_src)  # refused before anything is built
+    if ARCHIVED and (config.packages or config.kernel != STABLE):
+        raise UsageError("the archive builds nothing, so --package and "
+                         "--kernel need a checkout; --root / runs what the "
+                         "host has")
     host.require(host.BUILD_PACKAGES)
     # The guest comes first, so that a misspelt package is reported early.
     base = image.base(config.kernel)

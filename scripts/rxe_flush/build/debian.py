@@ -3,6 +3,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,10 +19,13 @@ def mirror() -> str:
     """Return the mirror that the user chose, or else the host's own."""
     if override := os.environ.get("RXE_FLUSH_MIRROR"):
         return override
-    codename = platform.freedesktop_os_release().get("VERSION_CODENAME")
     # The label is the surer sign, but is unknown until `apt-get update`.
-    for query in (["Label: Debian"],
-                  ["--no-release-info", f"Release: {codename}"]):
+    queries = [["Label: Debian"]]
+    release = platform.freedesktop_os_release()
+    if release["ID"] == "debian":  # another system's own mirror will not do
+        queries.append(["--no-release-info",
+                        f"Release: {release.get('VERSION_CODENAME')}"])
+    for query in queries if shutil.which("apt-get") else []:
         found = subprocess.run(
             ["apt-get", "indextargets", "--format", "$(REPO_URI)", *query,
              "Component: main"], capture_output=True, text=True).stdout.split()

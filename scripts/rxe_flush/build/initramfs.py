@@ -16,14 +16,18 @@ _BOOT_MODULES = ["virtio_console", "virtio_blk", "squashfs", "overlay"]
 _OVERLAY = GUEST_FILES / "overlay"
 
 
-def build(image: Image, modules: Sequence[Path]) -> Path:
-    init = sysroot.program(image, "init", files_under(GUEST_FILES / "init"),
+def init(image: Image) -> Path:
+    return sysroot.program(image, "init", files_under(GUEST_FILES / "init"),
                            ["-static", "-s"])
+
+
+def build(image: Image, modules: Sequence[Path]) -> Path:
+    program = init(image)
 
     def make(out: Path) -> None:
         tree = out / "tree"
         shutil.copytree(_OVERLAY, tree / "overlay")
-        shutil.copy(init, tree / "init")
+        shutil.copy(program, tree / "init")
         for module in modules:
             shutil.copy(module, tree / "overlay/usr/lib/rxe-flush")
         (tree / "modules").mkdir()
@@ -35,7 +39,7 @@ def build(image: Image, modules: Sequence[Path]) -> Path:
                      "--owner=0:0 > ../initramfs", cwd=tree)
         shutil.rmtree(tree)
 
-    key = cache.digest(init.parent.name, [m.parent.name for m in modules],
+    key = cache.digest(program.parent.name, [m.parent.name for m in modules],
                        _BOOT_MODULES, files=files_under(_OVERLAY))
     return cache.artifact("initramfs", key, make, keep=6) / "initramfs"
 

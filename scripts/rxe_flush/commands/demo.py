@@ -10,7 +10,7 @@ from ..build import sysroot
 from ..build.image import Image
 from ..crash import power
 from ..errors import Error
-from ..paths import PACKAGED, ROOT
+from ..paths import ARCHIVED, PACKAGED, ROOT
 from ..vm.cluster import Cluster
 from ..vm.config import RXE_FLUSH, Config
 from ..vm.node import Node
@@ -29,8 +29,7 @@ def main(args: argparse.Namespace) -> int:
         cluster = Cluster(Config(nics=(RXE_FLUSH, RXE_FLUSH), pmem=Path(pmem),
                                  accel="tcg", qemu_src=args.qemu_src,
                                  kernel=args.kernel))
-        for name in ("log-target", "log-writer", "log-check"):
-            _compile(cluster.artifacts.image, name)
+        programs(cluster.artifacts.image)
         _tell("Booting two guests. node1 will append to a log in node0's "
               "/dev/dax0.0.")
         with cluster:
@@ -42,7 +41,8 @@ def main(args: argparse.Namespace) -> int:
             cluster.check()
     if not kept_with or kept_without:
         raise Error("the log should have survived with FLUSH, and only then")
-    top = "/usr/share/doc/rxe-flush/" if PACKAGED else ""
+    top = (f"{ROOT}/" if ARCHIVED
+           else "/usr/share/doc/rxe-flush/" if PACKAGED else "")
     _tell(f"\nThe program is in {top}examples/log. To test your own, see "
           f"{top}docs/crash-testing.md.")
     return 0
@@ -50,6 +50,11 @@ def main(args: argparse.Namespace) -> int:
 
 def _tell(text: str) -> None:
     print(text, flush=True)
+
+
+def programs(image: Image) -> list[Path]:
+    return [_compile(image, name)
+            for name in ("log-target", "log-writer", "log-check")]
 
 
 def _compile(image: Image, name: str) -> Path:

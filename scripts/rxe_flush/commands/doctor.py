@@ -13,13 +13,12 @@ from pathlib import Path
 from .. import arch, cache, host
 from ..build import debian, qemu
 from ..errors import Error
-from ..paths import PACKAGED, cache_dir
+from ..paths import ARCHIVED, PACKAGED, cache_dir
 from ..vm.config import GIB
 
-_RELEASES = ("12", "13")
 _SUBORDINATE_IDS = [Path("/etc/subuid"), Path("/etc/subgid")]
 _IDS_NEEDED = 65536
-_SPACE_NEEDED = (3 if PACKAGED else 5) * GIB
+_SPACE_NEEDED = (1 if ARCHIVED else 3 if PACKAGED else 5) * GIB
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     status = 0
-    for check in (system, packages, namespaces, mirror, cache_folder, kvm):
+    building = () if ARCHIVED else (packages, namespaces, mirror)
+    for check in (system, *building, cache_folder, kvm):
         name = check.__name__.replace("_", " ")
         try:
             print(f"ok       {name}: {check()}")
@@ -42,12 +42,9 @@ def main(args: argparse.Namespace) -> int:
 # Each check returns what it found, or raises Error with the remedy.
 
 def system() -> str:
-    release = platform.freedesktop_os_release()
-    found = f"{release['PRETTY_NAME']} on {platform.machine()}"
-    if (release["ID"] != "debian" or release.get("VERSION_ID") not in _RELEASES
-            or platform.machine() != arch.NAME):
-        raise Error(f"this is {found}; use Debian {' or '.join(_RELEASES)} on "
-                    f"{arch.NAME}, for example in a container")
+    found = f"{platform.system()} {platform.release()} on {platform.machine()}"
+    if (platform.system(), platform.machine()) != ("Linux", arch.NAME):
+        raise Error(f"this is {found}; use Linux on {arch.NAME}")
     return found
 
 

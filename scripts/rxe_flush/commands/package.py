@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Build the Debian packages, and print their paths."""
+"""Build the archive and the Debian packages, and print their paths."""
 
 import argparse
 import os
@@ -9,7 +9,8 @@ from ..errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = ("rxe-flush is for hosts, and has the launcher and QEMU. "
+    parser.epilog = ("The archive runs on any Linux host. Of the packages, "
+                     "rxe-flush is for hosts, and has the launcher and QEMU. "
                      "rxe-flush-dkms is for guests, and has the driver.")
     parser.add_argument(
         "--output", type=arguments.path, required=True, metavar="DIR",
@@ -18,13 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     # Imported here, so that other commands start faster.
-    from .. import packages
+    from .. import archive, host, packages
 
     if args.output.exists() and not args.output.is_dir():
         raise UsageError(f"--output: {args.output} is not a folder")
     args.output.mkdir(parents=True, exist_ok=True)
     if not os.access(args.output, os.W_OK | os.X_OK):
         raise UsageError(f"--output: this user cannot write to {args.output}")
-    print(packages.launcher(args.output))
-    print(packages.driver(args.output))
+    print(archive.build(args.output))
+    if host.has_dpkg():
+        print(packages.launcher(args.output))
+        print(packages.driver(args.output))
     return 0

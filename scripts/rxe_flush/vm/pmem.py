@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from .. import process
 from ..errors import Error
 from .config import (DEFAULT_PMEM_SIZE, MIB, PMEM_ALIGNMENT, PMEM_RANGE,
                      format_size)
@@ -148,9 +149,9 @@ def copy_sparsely(*paths: Path) -> None:
           *paths)
 
 
-def _copy(*argv: str | Path) -> None:
-    result = subprocess.run(argv, capture_output=True, text=True,
-                            errors="replace")
+def _copy(tool: str, *arguments: str | Path) -> None:
+    result = subprocess.run([process.tool(tool), *arguments], text=True,
+                            capture_output=True, errors="replace")
     if result.returncode:
         raise Error(f"cannot copy a pmem file: {result.stderr.strip()}")
 
