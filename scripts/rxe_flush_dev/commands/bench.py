@@ -3,24 +3,20 @@
 
 import argparse
 import dataclasses
-import subprocess
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from rxe_flush import arguments, cache
 from rxe_flush.errors import UsageError
-from rxe_flush.paths import ROOT
 from rxe_flush.progress import say
 from rxe_flush.vm import config
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
-from ..bench import (chart, host, persistence, results, scaling, versus,
-                     workloads)
+from ..bench import (chart, host, persistence, results, scaling, starting,
+                     versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
-_START_UP = "Start-up: run -- true"
 _MAX_REPEATS = 100
 
 
@@ -36,20 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to draw the ratios (default: bench.svg)")
     add("--accel", type=str.lower, choices=config.ACCELERATORS, default="tcg",
         help="for both devices (default: tcg)")
-
-
-def _start_up(accel: str, repeats: int) -> Row:
-    def measure(nic: str, series: Series) -> None:
-        start = time.monotonic()
-        subprocess.run([ROOT / "rxe-flush", "run", "--accel", accel, "--nic",
-                        nic, "--", "true"], stdin=subprocess.DEVNULL,
-                       check=True)
-        series.samples.append(time.monotonic() - start)
-
-    row = Row(_START_UP, "s", Series(""), Series("--nic soft-roce"), True)
-    results.interleave(repeats, partial(measure, RXE_FLUSH, row.ours),
-                       partial(measure, SOFT_ROCE, row.other))
-    return row
 
 
 def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
@@ -68,9 +50,10 @@ def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
         if name in names:
             say(f"measuring {name}")
             yield from persistence.MEASURES[name](repeats)
-    if _START_UP in names:
-        say(f"measuring {_START_UP}")
-        yield _start_up(accel, repeats)
+    for name, measure in starting.MEASURES.items():
+        if name in names:
+            say(f"measuring {name}")
+            yield measure(name, accel, repeats)
 
 
 def _limits(repeats: int) -> list[Series]:
@@ -85,7 +68,7 @@ def _limits(repeats: int) -> list[Series]:
 
 def _choose(filters: Sequence[str]) -> list[str]:
     names = [*(it.names[0] for it in versus.MEASURES), *scaling.MEASURES,
-             *persistence.MEASURES, _START_UP]
+             *persistence.MEASURES, *starting.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "
