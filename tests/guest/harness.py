@@ -34,7 +34,8 @@ SHARE, PMEM, PCAP = Path("share"), Path("pmem"), Path("capture.pcap")
 
 def guests(*nics, **settings):
     """Describe guests that have a share and pmem, unless set to None."""
-    return Config(nics=nics, **{"share": SHARE, "pmem": PMEM, **settings})
+    usual = {"share": SHARE, "pmem": PMEM, "warm": True}
+    return Config(nics=nics, **usual | settings)
 
 
 PAIR = guests(RXE_FLUSH, RXE_FLUSH)
