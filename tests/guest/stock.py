@@ -2,13 +2,12 @@
 """What the tests of unmodified Debian software share."""
 
 from rxe_flush.vm.config import RXE_FLUSH
+from rxe_flush_dev import storage
 
 from .harness import GuestTest, guests
 
-# One set for all tests, as each set costs a layer and a boot.
-PAIR_WITH_PACKAGES = guests(RXE_FLUSH, RXE_FLUSH, pmem=None, packages=(
-    "fio", "libfabric-bin", "nfs-kernel-server", "nvme-cli", "qperf",
-    "ucx-utils"))
+PAIR_WITH_PACKAGES = guests(RXE_FLUSH, RXE_FLUSH, pmem=None,
+                            packages=storage.PACKAGES)
 
 
 class StockTest(GuestTest):

@@ -50,6 +50,14 @@ def interleave(repeats: int, *measures: Callable[[], None]) -> None:
             measure()
 
 
+def compare(name: str, unit: str, repeats: int, ours: Callable[[], float],
+            other_label: str, other: Callable[[], float]) -> Row:
+    row = Row(name, unit, Series(""), Series(other_label))
+    interleave(repeats, lambda: row.ours.samples.append(ours()),
+               lambda: row.other.samples.append(other()))
+    return row
+
+
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 

@@ -11,22 +11,14 @@ from rxe_flush.vm.config import MIB
 from rxe_flush.vm.node import Node
 
 from . import host, workloads
-from .results import Row, Series, interleave
+from .results import Row, Series, compare, interleave
 from .workloads import MIB_PER_SECOND, Perftest
 
-_MESSAGES = 30720
+_MESSAGES = 102400
 _ONE_QP = Perftest("ib_write_bw", 65536, _MESSAGES)
 _IDLE_SECONDS = 3
 _PSN_SPACE = 1 << 24
 _PAGE_ENTRY = 8  # bytes of host memory for a registered page
-
-
-def _compare(name: str, unit: str, repeats: int, ours: Callable[[], float],
-             other_label: str, other: Callable[[], float]) -> Row:
-    row = Row(name, unit, Series(""), Series(other_label))
-    interleave(repeats, lambda: row.ours.samples.append(ours()),
-               lambda: row.other.samples.append(other()))
-    return row
 
 
 def _bandwidth(test: Perftest, server: Node,
@@ -35,15 +27,15 @@ def _bandwidth(test: Perftest, server: Node,
 
 
 def disk(pair: Cluster, repeats: int) -> Iterator[Row]:
-    yield _compare("Durable commit, disk, 16 QPs", "a second", repeats,
-                   lambda: workloads.commit(pair[0], pair[1], 16),
-                   "one QP", lambda: workloads.commit(pair[0], pair[1], 1))
+    yield compare("Durable commit, disk, 16 QPs", "a second", repeats,
+                  lambda: workloads.commit(pair[0], pair[1], 16),
+                  "one QP", lambda: workloads.commit(pair[0], pair[1], 1))
 
 
 def loopback(pair: Cluster, repeats: int) -> Iterator[Row]:
-    yield _compare("Loopback WRITE bandwidth, 1 MiB", "MiB/s", repeats,
-                   _bandwidth(Perftest("ib_write_bw", MIB, 10000), pair[0],
-                              pair[0]), "the host's memcpy", host.memcpy)
+    yield compare("Loopback WRITE bandwidth, 1 MiB", "MiB/s", repeats,
+                  _bandwidth(Perftest("ib_write_bw", MIB, 10000), pair[0],
+                             pair[0]), "the host's memcpy", host.memcpy)
 
 
 def _acknowledged(node: Node) -> dict[int, int]:
@@ -53,12 +45,12 @@ def _acknowledged(node: Node) -> dict[int, int]:
 
 def _progress(pair: Cluster) -> list[int]:
     """Return how many packets each of 1,024 busy QPs delivers in a while."""
-    test = Perftest("ib_write_bw", 65536, 120, "-q 1024 -t 8")
+    test = Perftest("ib_write_bw", 65536, 200, "-q 1024 -t 8")
     sent = pair[1].get("counters")["tx_packets"]
     jobs = test.start(pair[0], pair[1])
     marks = []
     for part in (0.2, 0.7):
-        goal = sent + part * 1024 * test.iterations * test.size / 4096
+        goal = sent + part * 1024 * 200 * test.size / 4096
         while jobs[1].running and pair[1].get("counters")["tx_packets"] < goal:
             time.sleep(0.05)
         marks.append(_acknowledged(pair[1]))
@@ -68,13 +60,25 @@ def _progress(pair: Cluster) -> list[int]:
 
 def busy_qps(pair: Cluster, repeats: int) -> Iterator[Row]:
     many = Perftest("ib_write_bw", 65536, _MESSAGES // 1024, "-q 1024 -t 8")
-    yield _compare("1,024 busy QPs, total", "MiB/s", repeats,
-                   _bandwidth(many, pair[0], pair[1]),
-                   "one QP", _bandwidth(_ONE_QP, pair[0], pair[1]))
+    yield compare("1,024 busy QPs, total", "MiB/s", repeats,
+                  _bandwidth(many, pair[0], pair[1]),
+                  "one QP", _bandwidth(_ONE_QP, pair[0], pair[1]))
     packets = _progress(pair)
     yield Row("The slowest of those QPs", "packets",
               Series("", [min(packets)]),
               Series("their mean", [statistics.mean(packets)]))
+
+
+def retransmissions(pair: Cluster, _: int) -> Iterator[Row]:
+    """With no fault injected, every one is needless."""
+    for verb in ("write", "read"):
+        before = pair[1].counters()
+        test = Perftest(f"ib_{verb}_bw", 65536, 16, "-q 4000 -t 4")
+        test.run(pair[0], pair[1])
+        again, sent = (pair[1].counters()[name] - before[name]
+                       for name in ("retransmissions", "tx_packets"))
+        yield Row(f"Retransmissions with 4,000 QPs, {verb.upper()}", "packets",
+                  Series("", [again]), Series("all sent", [sent]), True)
 
 
 def idle_qps(pair: Cluster, repeats: int) -> Iterator[Row]:
@@ -134,6 +138,7 @@ MEASURES = {
     "Durable commit, disk": disk,
     "Loopback WRITE bandwidth": loopback,
     "1,024 busy QPs": busy_qps,
+    "Retransmissions with 4,000 QPs": retransmissions,
     "Registering memory": registration,
     "Idle device": idle,
     "10,000 idle QPs": idle_qps,

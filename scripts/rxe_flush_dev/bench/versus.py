@@ -23,29 +23,33 @@ class Measure:
     run: Callable[[Cluster, Style], Sequence[float]]
     styles: Sequence[Style] = tuple(Style)
     lower_is_better: bool = False
+    our_style: Style = Style.POLLING  # as programs do by default
 
 
-def _perftest(tool: str, size: int, iterations: tuple[int, int],
-              columns: Sequence[int], scale: float, cluster: Cluster,
-              style: Style) -> list[float]:
+def perftest(tool: str, size: int, iterations: tuple[int, int],
+             columns: Sequence[int], scale: float = 1, options: str = "",
+             client: int = 1) -> Callable[[Cluster, Style], list[float]]:
     """Run for a second or two, which takes the peer fewer iterations."""
-    test = Perftest(tool, size, iterations[SOFT_ROCE in cluster.config.nics])
-    line = test.run(cluster[0], cluster[1], style)
-    return [line[column] * scale for column in columns]
+    def run(cluster: Cluster, style: Style) -> list[float]:
+        count = iterations[SOFT_ROCE in cluster.config.nics]
+        line = Perftest(tool, size, count, options).run(
+            cluster[0], cluster[client], style)
+        return [line[column] * scale for column in columns]
+
+    return run
 
 
 def _bandwidth(verb: str) -> Measure:
-    return Measure([f"{verb} bandwidth, 64 KiB"], "MiB/s", partial(
-        _perftest, f"ib_{verb.lower()}_bw", 65536, (30000, 700),
-        [workloads.MIB_PER_SECOND], 1), _styles(verb))
+    return Measure([f"{verb} bandwidth, 64 KiB"], "MiB/s", perftest(
+        f"ib_{verb.lower()}_bw", 65536, (100000, 700),
+        [workloads.MIB_PER_SECOND]), _styles(verb))
 
 
 def _latency(verb: str) -> Measure:
     return Measure(
         [f"{verb} latency, 64 B", f"{verb} latency, 99th percentile"],
-        "\u00b5s", partial(_perftest, f"ib_{verb.lower()}_lat", 64,
-                           (6000, 1000),
-                           [workloads.TYPICAL, workloads.PERCENTILE_99], 1),
+        "\u00b5s", perftest(f"ib_{verb.lower()}_lat", 64, (20000, 1000),
+                            [workloads.TYPICAL, workloads.PERCENTILE_99]),
         _styles(verb), lower_is_better=True)
 
 
@@ -62,14 +66,16 @@ def _commit(cluster: Cluster, style: Style) -> list[float]:
 MEASURES = [
     *map(_bandwidth, ("WRITE", "READ", "SEND")),
     *map(_latency, ("WRITE", "SEND", "READ")),
-    Measure(["WRITE message rate, 64 B"], "a second", partial(
-        _perftest, "ib_write_bw", 64, (200000, 12000),
+    Measure(["WRITE message rate, 64 B"], "a second", perftest(
+        "ib_write_bw", 64, (300000, 12000),
         [workloads.MILLION_PER_SECOND], 1e6), _styles("WRITE")),
     Measure(["Durable commit, tmpfs"], "a second", _commit),
 ]
 
 
 def _best_style(measure: Measure, peer: Cluster) -> Style:
+    if len(measure.styles) == 1:
+        return measure.styles[0]
     best = min if measure.lower_is_better else max
     return best(measure.styles, key=lambda style: measure.run(peer, style)[0])
 
@@ -82,16 +88,16 @@ def _sample(measure: Measure, cluster: Cluster, style: Style,
 
 def rows(measures: Sequence[Measure], ours: Cluster, peer: Cluster,
          repeats: int) -> Iterator[Row]:
-    """Ours polls, as programs do by default. The peer does what suits it."""
+    """The peer waits in the style that suits it."""
     for measure in measures:
         say(f"measuring {measure.names[0]}")
         style = _best_style(measure, peer)
-        found = [Row(name, measure.unit, Series(Style.POLLING.value),
+        found = [Row(name, measure.unit, Series(measure.our_style.value),
                      Series(f"{PEER}, {style.value}"), measure.lower_is_better)
                  for name in measure.names]
         interleave(
             repeats,
-            partial(_sample, measure, ours, Style.POLLING,
+            partial(_sample, measure, ours, measure.our_style,
                     [row.ours for row in found]),
             partial(_sample, measure, peer, style,
                     [row.other for row in found]))

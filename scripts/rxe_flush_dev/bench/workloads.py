@@ -39,17 +39,27 @@ class Style(enum.Enum):
 class Perftest:
     tool: str
     size: int
-    iterations: int
+    iterations: int | None  # None: the options give a duration
     options: str = ""
+
+    def _command(self, style: Style) -> str:
+        return (f"{style.prefix}{self.tool} -F -x $RXF_GID -s {self.size} "
+                f"{f'-n {self.iterations} ' if self.iterations else ''}"
+                f"{self.options}"
+                f"{' --noPeak' if self.tool.endswith('_bw') else ''}"
+                f"{' --events' if style is Style.EVENTS else ''}")
+
+    def serve(self, server: Node, style: Style = Style.POLLING,
+              port: int | None = None) -> Job:
+        return server.serve(self._command(style), port)
+
+    def connect(self, server: Node, client: Node,
+                style: Style = Style.POLLING) -> Job:
+        return client.start(f"{self._command(style)} {server.name}")
 
     def start(self, server: Node, client: Node,
               style: Style = Style.POLLING) -> tuple[Job, Job]:
-        command = (f"{style.prefix}{self.tool} -F -x $RXF_GID -s {self.size} "
-                   f"-n {self.iterations} {self.options}"
-                   f"{' --noPeak' if self.tool.endswith('_bw') else ''}"
-                   f"{' --events' if style is Style.EVENTS else ''}")
-        serving = _serve(server, command)
-        return serving, client.start(f"{command} {server.name}")
+        return self.serve(server, style), self.connect(server, client, style)
 
     def finish(self, jobs: tuple[Job, Job]) -> list[float]:
         """Return the columns of the result line."""
@@ -69,10 +79,6 @@ MIB_PER_SECOND, MILLION_PER_SECOND = 3, 4
 TYPICAL, PERCENTILE_99 = 4, 7
 
 
-def _serve(node: Node, command: str) -> Job:
-    return node.serve(command, keep_input_open=True)
-
-
 @contextlib.contextmanager
 def pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
     """Boot two guests that have the benchmark's programs."""
@@ -80,16 +86,25 @@ def pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
     with (tempfile.TemporaryDirectory(dir=pmem_parent) as pmem,
           Cluster(dataclasses.replace(base, nics=(nic, nic),
                                       pmem=Path(pmem))) as cluster):
-        for name in ("commit", "hold", "place"):
+        for name in ("commit", "hold", "place", "rate"):
             cluster.install(name, [folder / "bench.h", folder / f"{name}.c"])
         yield cluster
         cluster.check()
 
 
+def rate(server: Node, client: Node, what: str, style: Style) -> float:
+    """Return how often a second the program `rate` does something."""
+    serving = server.serve("exec rate")
+    result = client.run(f"{style.prefix}rate {what} {server.name}")
+    serving.signal()
+    serving.wait(check=False)
+    return float(result.stdout)
+
+
 def commit(target: Node, writer: Node, qps: int,
            style: Style = Style.POLLING) -> float:
     """Return durable commits a second."""
-    server = _serve(target, f"commit {qps}")
+    server = target.serve(f"commit {qps}", keep_input_open=True)
     result = writer.run(
         f"{style.prefix}commit {qps} {target.name} {_COMMIT_SECONDS}"
         f"{' sleep' if style is Style.EVENTS else ''}")

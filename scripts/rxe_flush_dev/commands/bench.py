@@ -12,8 +12,9 @@ from rxe_flush.progress import say
 from rxe_flush.vm import config
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
-from ..bench import (chart, host, persistence, results, scaling, starting,
-                     versus, workloads)
+from .. import storage
+from ..bench import (chart, features, host, network, persistence, results,
+                     scaling, starting, versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -35,21 +36,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
-    base = Config(accel=accel, pmem_size=64 * config.MIB)
-    if chosen := [it for it in versus.MEASURES if it.names[0] in names]:
-        with (workloads.pair(base, RXE_FLUSH, TMPFS) as ours,
-              workloads.pair(base, SOFT_ROCE, TMPFS) as peer):
-            yield from versus.rows(chosen, ours, peer, repeats)
+    base = Config(accel=accel, pmem_size=64 * config.MIB, warm=True)
+    for measures, guests in (
+            (versus.MEASURES, base),
+            (features.MEASURES,
+             dataclasses.replace(base, packages=storage.PACKAGES)),
+            (features.SEVERAL_CPUS, dataclasses.replace(base, cpus=2))):
+        if chosen := [it for it in measures if it.names[0] in names]:
+            with (workloads.pair(guests, RXE_FLUSH, TMPFS) as ours,
+                  workloads.pair(guests, SOFT_ROCE, TMPFS) as peer):
+                yield from versus.rows(chosen, ours, peer, repeats)
     if alone := [name for name in scaling.MEASURES if name in names]:
         with workloads.pair(dataclasses.replace(base, memory=2 * GIB),
                             RXE_FLUSH, cache.area("bench")) as ours:
             for name in alone:
                 say(f"measuring {name}")
                 yield from scaling.MEASURES[name](ours, repeats)
-    for name in persistence.MEASURES:
+    for name, measure in (network.MEASURES | persistence.MEASURES).items():
         if name in names:
             say(f"measuring {name}")
-            yield from persistence.MEASURES[name](repeats)
+            yield from measure(repeats)
     for name, measure in starting.MEASURES.items():
         if name in names:
             say(f"measuring {name}")
@@ -67,8 +73,9 @@ def _limits(repeats: int) -> list[Series]:
 
 
 def _choose(filters: Sequence[str]) -> list[str]:
-    names = [*(it.names[0] for it in versus.MEASURES), *scaling.MEASURES,
-             *persistence.MEASURES, *starting.MEASURES]
+    compared = [*versus.MEASURES, *features.MEASURES, *features.SEVERAL_CPUS]
+    names = [*(it.names[0] for it in compared), *scaling.MEASURES,
+             *network.MEASURES, *persistence.MEASURES, *starting.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "
@@ -91,8 +98,8 @@ def main(args: argparse.Namespace) -> int:
     args.json.write_text(results.as_json(rows, limits, {
         **host.description(), "accel": args.accel, "repeats": args.repeats}))
     say(f"wrote {args.json}")
-    if bars := [row for row in rows if row.other.label.startswith(versus.PEER)
-                and "percentile" not in row.name]:
+    if bars := [row for row in rows
+                if any(row.name == it.names[0] for it in versus.MEASURES)]:
         args.chart.write_text(chart.svg(bars))
         say(f"wrote {args.chart}")
     return 0
