@@ -7,13 +7,88 @@
 #include "qemu/atomic.h"
 #include "qemu/rcu.h"
 
-#include "hw/rdma/rxe-flush.h"
 #include "hw/rdma/rxe-flush-dma.h"
 #include "hw/rdma/rxe-flush-pmem.h"
 #include "trace.h"
 
 /* RAM only: DMA that reached a device's registers could re-enter this one */
 #define DMA_ATTRS ((MemTxAttrs) { .memory = true })
+
+/* Plain RAM that no IOMMU translates, which saves a walk for each access */
+typedef struct RxfRam {
+    uint64_t start, size;
+    MemoryRegionCache cache;    /* filled in when it is first used */
+} RxfRam;
+
+static void rxf_ram_forget(MemoryListener *listener)
+{
+    RxfState *s = container_of(listener, RxfState, ram_listener);
+
+    g_array_set_size(s->ram, 0);
+}
+
+static void rxf_ram_add(MemoryListener *listener, MemoryRegionSection *section)
+{
+    RxfState *s = container_of(listener, RxfState, ram_listener);
+    RxfRam ram = { .start = section->offset_within_address_space };
+
+    if (!section->readonly && !section->nonvolatile &&
+        memory_access_is_direct(section->mr, true, DMA_ATTRS)) {
+        ram.size = int128_get64(section->size);
+        address_space_cache_init_empty(&ram.cache);
+        /* The highest is the largest, and the likeliest */
+        g_array_prepend_val(s->ram, ram);
+    }
+}
+
+static void rxf_ram_clear(void *ram)
+{
+    address_space_cache_destroy(&((RxfRam *)ram)->cache);
+}
+
+/* If it is all in one, *@addr becomes an offset in the returned cache */
+static MemoryRegionCache *rxf_ram_find(RxfState *s, uint64_t *addr, size_t len)
+{
+    for (unsigned i = 0; i < s->ram->len; i++) {
+        RxfRam *ram = &g_array_index(s->ram, RxfRam, i);
+        uint64_t offset = *addr - ram->start;
+
+        if (offset >= ram->size) {
+            continue;
+        }
+        if (!ram->cache.mrs.mr) {
+            address_space_cache_init(&ram->cache,
+                                     pci_get_address_space(&s->parent_obj),
+                                     ram->start, ram->size, true);
+        }
+        if (ram->cache.ptr && offset < ram->cache.len &&
+            len <= ram->cache.len - offset) {
+            *addr = offset;
+            return &ram->cache;
+        }
+    }
+    return NULL;
+}
+
+void rxf_dma_init(RxfState *s)
+{
+    s->ram = g_array_new(false, false, sizeof(RxfRam));
+    g_array_set_clear_func(s->ram, rxf_ram_clear);
+    s->ram_listener = (MemoryListener) {
+        .name = TYPE_RXE_FLUSH_PCI,
+        .begin = rxf_ram_forget,
+        .region_add = rxf_ram_add,
+        .region_nop = rxf_ram_add,
+    };
+    memory_listener_register(&s->ram_listener,
+                             pci_get_address_space(&s->parent_obj));
+}
+
+void rxf_dma_cleanup(RxfState *s)
+{
+    memory_listener_unregister(&s->ram_listener);
+    g_array_unref(s->ram);
+}
 
 /*
  * pci_dma_rw() without its full barrier, which waits for the last copy to
@@ -23,8 +98,20 @@
 static bool rxf_dma(RxfState *s, uint64_t addr, void *buf, size_t len,
                     DMADirection dir)
 {
+    MemoryRegionCache *ram = rxf_ram_find(s, &addr, len);
+
     smp_mb_acquire(); /* pairs with the guest's store of an index */
     smp_mb_release(); /* pairs with its load of one */
+    if (ram && dir == DMA_DIRECTION_TO_DEVICE) {
+        memcpy(buf, ram->ptr + addr, len);
+        return true;
+    }
+    if (ram && len) {
+        /* In loopback, the source may overlap it */
+        memmove(ram->ptr + addr, buf, len);
+        address_space_cache_invalidate(ram, addr, len);
+        return true;
+    }
     if (len && (addr + len - 1 < addr ||
                 dma_memory_rw_relaxed(pci_get_address_space(&s->parent_obj),
                                       addr, buf, len, dir, DMA_ATTRS))) {
@@ -37,6 +124,24 @@ static bool rxf_dma(RxfState *s, uint64_t addr, void *buf, size_t len,
 bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len)
 {
     return rxf_dma(opaque, addr, buf, len, DMA_DIRECTION_TO_DEVICE);
+}
+
+/* RAM is freed only under the BQL, which the NIC holds until it returns */
+const void *rxf_dma_lend(void *opaque, uint64_t addr, size_t len)
+{
+    MemoryRegionCache *ram = rxf_ram_find(opaque, &addr, len);
+    hwaddr offset, run = len;
+    MemoryRegion *mr;
+
+    smp_mb_acquire(); /* pairs with the guest's store of an index */
+    if (ram) {
+        return ram->ptr + addr;
+    }
+    RCU_READ_LOCK_GUARD();
+    mr = address_space_translate(pci_get_address_space(opaque), addr, &offset,
+                                 &run, false, DMA_ATTRS);
+    return run == len && memory_access_is_direct(mr, false, DMA_ATTRS)
+           ? qemu_map_ram_ptr(mr->ram_block, offset) : NULL;
 }
 
 /* Keeps a request's write from being tracked again, as any device's */
@@ -98,6 +203,9 @@ PmemRegion *rxf_find_pmem(void *opaque, uint64_t addr, uint64_t *len,
     RxfState *s = opaque;
     MemoryRegion *mr;
 
+    if (rxf_ram_find(s, &addr, *len)) {
+        return NULL;
+    }
     RCU_READ_LOCK_GUARD();
     rxf_set_own_dma(s, true);
     mr = address_space_translate(pci_get_address_space(opaque), addr, offset,

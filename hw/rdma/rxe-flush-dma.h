@@ -6,10 +6,14 @@
 #ifndef HW_RDMA_RXE_FLUSH_DMA_H
 #define HW_RDMA_RXE_FLUSH_DMA_H
 
-#include "hw/rdma/base/host.h"
+#include "hw/rdma/rxe-flush.h"
+
+void rxf_dma_init(RxfState *s);
+void rxf_dma_cleanup(RxfState *s);
 
 /* These are the RxfHostOps of the same names */
 bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len);
+const void *rxf_dma_lend(void *opaque, uint64_t addr, size_t len);
 bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
                    const RxfOrigin *origin);
 bool rxf_dma_atomic(void *opaque, uint64_t addr, RxfAtomic *atomic,

@@ -15,13 +15,23 @@
 #include "hw/rdma/rxe-flush-loop.h"
 #include "trace.h"
 
+static void rxf_call_back(RxfState *s, QEMUBH *bh)
+{
+    if (!s->in_batch && !(s->link && rxf_link_call_back(s->link))) {
+        qemu_bh_schedule(bh);
+    }
+}
+
 /*
  * The guest aims an MSI-X write where it likes, even at a register that resets
  * or unplugs this device. So it is made with no NIC on the stack.
  */
 void rxf_interrupt(void *opaque)
 {
-    qemu_bh_schedule(((RxfState *)opaque)->irq_bh);
+    RxfState *s = opaque;
+
+    s->irq_scheduled = true;
+    rxf_call_back(s, s->irq_bh);
 }
 
 void rxf_schedule(void *opaque)
@@ -29,7 +39,7 @@ void rxf_schedule(void *opaque)
     RxfState *s = opaque;
 
     s->work_scheduled = true;
-    qemu_bh_schedule(s->work_bh);
+    rxf_call_back(s, s->work_bh);
 }
 
 static void rxf_resume(RxfState *s)
@@ -60,6 +70,7 @@ static void rxf_raise_interrupts(void *opaque)
     if (rxf_put_off(s)) {
         return;
     }
+    s->irq_scheduled = false;
     object_ref(s);
     for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {
         if (s->nic && runstate_is_running() &&
@@ -88,6 +99,31 @@ static void rxf_work(void *opaque)
     defer_call_begin();
     rxf_nic_run(s->nic);
     defer_call_end();
+}
+
+void rxf_loop_begin_batch(void *opaque)
+{
+    RxfState *s = opaque;
+
+    s->in_batch = true;
+    rxf_enter(s->nic);
+}
+
+void rxf_loop_end_batch(void *opaque)
+{
+    RxfState *s = opaque;
+
+    rxf_leave(s->nic);
+    if (s->work_scheduled) {
+        rxf_work(s);
+    }
+    s->in_batch = false;
+    if (s->work_scheduled) {
+        rxf_schedule(s);
+    }
+    if (s->irq_scheduled) {
+        rxf_raise_interrupts(s);
+    }
 }
 
 void rxf_loop_received(RxfState *s)

@@ -13,6 +13,9 @@ void rxf_loop_cleanup(RxfState *s);
 /* A net filter that has to wait runs bottom halves from within a send */
 void rxf_loop_set_sending(RxfState *s, bool sending);
 /* Frames that come together are answered together, with no further pass */
+/* For a link, in whichever thread serves it */
+void rxf_loop_begin_batch(void *opaque);
+void rxf_loop_end_batch(void *opaque);
 void rxf_loop_received(RxfState *s);
 
 /* These are the RxfHostOps of the same names */

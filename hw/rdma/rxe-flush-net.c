@@ -23,14 +23,13 @@ static void rxf_net_sent(NetClientState *nc, ssize_t len)
     RxfState *s = qemu_get_nic_opaque(nc);
 
     if (!--s->tx_queued) {
-        rxf_nic_wire_ready(s->nic);
+        rxf_nic_wire_ready(s->nic, 0);
     }
 }
 
 /* A NIC on the same hub may answer, or interrupt, before this returns */
-bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
+static bool rxf_netdev_send(RxfState *s, const uint8_t *frame, size_t len)
 {
-    RxfState *s = opaque;
     MemReentrancyGuard *guard = &s->parent_obj.qdev.mem_reentrancy_guard;
     bool was_engaged = guard->engaged_in_io;
     bool queued;
@@ -45,6 +44,38 @@ bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len)
     s->tx_queued += queued;
     return !s->tx_queued;
 }
+
+bool rxf_net_send(void *opaque, unsigned lane, const RxfFrame *frame)
+{
+    RxfState *s = opaque;
+
+    return lane ? rxf_link_send(s->link, lane, frame)
+                : rxf_netdev_send(s, frame->data, frame->len);
+}
+
+unsigned rxf_net_find_lane(void *opaque, const uint8_t *mac)
+{
+    RxfState *s = opaque;
+
+    return s->link ? rxf_link_find_lane(s->link, mac) : 0;
+}
+
+static void rxf_net_receive_frame(void *opaque, const RxfFrame *frame)
+{
+    rxf_nic_receive_frame(((RxfState *)opaque)->nic, frame);
+}
+
+static void rxf_net_lane_ready(void *opaque, unsigned lane)
+{
+    rxf_nic_wire_ready(((RxfState *)opaque)->nic, lane);
+}
+
+static const RxfLinkClient rxf_link_client = {
+    .begin = rxf_loop_begin_batch,
+    .end = rxf_loop_end_batch,
+    .receive = rxf_net_receive_frame,
+    .lane_ready = rxf_net_lane_ready,
+};
 
 static ssize_t rxf_net_receive(NetClientState *nc, const uint8_t *frame,
                                size_t len)
@@ -79,10 +110,13 @@ void rxf_net_init(RxfState *s)
                           &dev->mem_reentrancy_guard, s);
     /* Or whether a short frame is padded would depend on the QEMU release */
     qemu_get_queue(s->net)->do_not_pad = true;
+    s->link = rxf_link_attach(s->conf.peers.ncs[0], &rxf_link_client, s);
 }
 
 void rxf_net_cleanup(RxfState *s)
 {
+    rxf_link_attach(qemu_get_queue(s->net)->peer, NULL, NULL);
+    s->link = NULL;
     /* qemu_del_nic() leaves these with the backend, pointing at the NIC */
     qemu_purge_queued_packets(qemu_get_queue(s->net));
     qemu_del_nic(s->net);

@@ -12,6 +12,7 @@ void rxf_net_init(RxfState *s);
 void rxf_net_cleanup(RxfState *s);
 /* After a change to the link's state or the NIC's address */
 void rxf_net_update(RxfState *s);
-bool rxf_net_send(void *opaque, const uint8_t *frame, size_t len);
+bool rxf_net_send(void *opaque, unsigned lane, const RxfFrame *frame);
+unsigned rxf_net_find_lane(void *opaque, const uint8_t *mac);
 
 #endif

@@ -40,10 +40,12 @@ static void rxf_command_done(void *opaque, const struct rxf_command *cmd)
 
 static const RxfHostOps rxf_host_ops = {
     .dma_read = rxf_dma_read,
+    .dma_lend = rxf_dma_lend,
     .dma_write = rxf_dma_write,
     .dma_atomic = rxf_dma_atomic,
     .find_pmem = rxf_find_pmem,
     .send = rxf_net_send,
+    .find_lane = rxf_net_find_lane,
     .now_ns = rxf_now_ns,
     .set_timer = rxf_set_timer,
     .schedule = rxf_schedule,
@@ -197,6 +199,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     if (!rxf_check_properties(s, errp) || !rxf_init_pci(s, errp)) {
         return;
     }
+    rxf_dma_init(s);
     rxf_net_init(s);
     rxf_loop_init(s);
     memcpy(s->config.mac, s->conf.macaddr.a, sizeof(s->config.mac));
@@ -214,6 +217,7 @@ static void rxf_exit(PCIDevice *pdev)
     rxf_net_cleanup(s);
     g_clear_pointer(&s->nic, rxf_nic_free);
     rxf_loop_cleanup(s);
+    rxf_dma_cleanup(s);
     msix_uninit_exclusive_bar(pdev);
     pcie_cap_exit(pdev);
 }

@@ -14,6 +14,7 @@
 #include "qom/object.h"
 
 #include "hw/rdma/nic/nic.h"
+#include "hw/rdma/rxe-flush-link.h"
 
 #define TYPE_RXE_FLUSH_PCI "rxe-flush-pci"
 OBJECT_DECLARE_SIMPLE_TYPE(RxfState, RXE_FLUSH_PCI)
@@ -35,6 +36,10 @@ struct RxfState {
     MemoryRegion regs;
     MemoryRegion doorbells;
 
+    /* rxe-flush-dma.c */
+    MemoryListener ram_listener;
+    GArray *ram;
+
     /* rxe-flush-loop.c */
     QEMUBH *work_bh;
     QEMUBH *irq_bh;
@@ -42,12 +47,15 @@ struct RxfState {
     Notifier end_of_pass;
     VMChangeStateEntry *vm_state;
     bool work_scheduled;
+    bool irq_scheduled;
+    bool in_batch;              /* of the link's, whose end sees to both */
     bool received;              /* in this pass of the main loop */
     bool sending;
     bool bh_put_off;            /* until the send is over */
 
     /* rxe-flush-net.c */
     NICState *net;
+    RxfLink *link;              /* if that is what the netdev is */
     unsigned tx_queued;         /* frames that the backend has yet to take */
 };
 

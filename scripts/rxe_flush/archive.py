@@ -39,8 +39,8 @@ def build(output: Path) -> Path:
         shutil.copy(packages.TEMPLATES / "copyright", top)
         prebuilt = top / "prebuilt"
         packages.add_qemu(step, first.emulator, prebuilt)
-        _make_portable(prebuilt, [first.switch, *(
-            Path(process.tool(name)) for name in process.TOOLS)])
+        _make_portable(prebuilt, [Path(process.tool(name))
+                                  for name in process.TOOLS])
         for path in guest:
             folder = prebuilt / "store" / path.parent.name
             folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import VERSION, arch, cache, host
-from .build import module, qemu, switch, upstream
+from .build import module, qemu, upstream
 from .paths import ROOT, files_under, snapshot, write_snapshot
 from .step import Step
 
@@ -21,7 +21,7 @@ _LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "examples/log"]
 
 def launcher(output: Path) -> Path:
     host.require(host.BUILD_PACKAGES)
-    emulator, switch_program = qemu.emulator(), switch.program()
+    emulator = qemu.emulator()
 
     def fill(step: Step, root: Path) -> None:
         prebuilt = root / _HOME / "prebuilt"
@@ -31,7 +31,6 @@ def launcher(output: Path) -> Path:
         add_qemu(step, emulator, prebuilt)
         step.run("dpkg-shlibdeps", prebuilt / emulator.name,
                  cwd=root.parent.parent)
-        shutil.copy(switch_program, prebuilt)
 
     return _build("rxe-flush", arch.DEBIAN_NAME, fill, output)
 

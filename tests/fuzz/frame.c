@@ -128,6 +128,7 @@ void step_frame(Rig *rig, const Step *step)
     }
     memset(frame.payload, step->lkey, pkt.payload_len);
     roce_packet_build(&frame, rig->peer.mac, &av, &pkt);
+    roce_frame_seal(&frame);
     step_patch(step, frame.start, frame.len);
     if (step->flags & STEP_ODD) {
         frame.len -= step->extra % frame.len;

@@ -168,6 +168,10 @@ void step_frame(Rig *rig, const Step *step);
 void step_probe(Rig *rig, const Step *step);
 void step_command(Rig *rig, const Step *step);
 
+/* link.c */
+void run_link(const uint8_t *data, size_t len);
+void seeds_of_link(SeedFunc *emit);
+
 /* mutate.c. Each returns the new length. */
 size_t mutate_steps(uint8_t *data, size_t len, size_t max, GRand *rand);
 size_t mutate_stream(uint8_t *data, size_t len, size_t max, GRand *rand);

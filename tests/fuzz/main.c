@@ -163,6 +163,7 @@ static const Target targets[] = {
     { "rings", run_rings, seeds_of_steps, mutate_steps },
     { "migration", run_migration, seeds_of_streams, mutate_stream },
     { "settings", run_settings, seeds_of_settings, NULL },
+    { "link", run_link, seeds_of_link, NULL },
 };
 
 /* libFuzzer leaves alone what begins with two dashes */

@@ -220,6 +220,20 @@ static void check_dma(Rig *rig, bool allowed, const char *what, Range dma)
     g_assert_cmpuint(rig->dmas, <=, MAX_DMAS);
 }
 
+static void check_payload(Rig *rig, Range dma)
+{
+    RoceScheduler *sched = &rig->nic->transport.sched;
+
+    check_dma(rig, may_send(rig, &sched->wire[0], dma) ||
+              may_send(rig, &sched->local, dma), "a read", dma);
+}
+
+static const void *dma_lend(void *host, uint64_t addr, size_t len)
+{
+    check_payload(rig_of(host), (Range) { addr, len });
+    return rig_of(host)->host_ops->dma_lend(host, addr, len);
+}
+
 static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
 {
     Rig *rig = rig_of(host);
@@ -232,8 +246,7 @@ static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
     if (contains(payload, (Range) { (uintptr_t)buf, 1 })) {
         /* ASan sees no overflow from one member into the next */
         g_assert_true(contains(payload, (Range) { (uintptr_t)buf, len }));
-        check_dma(rig, may_send(rig, &sched->wire, dma) ||
-                  may_send(rig, &sched->local, dma), "a read", dma);
+        check_payload(rig, dma);
     } else if (buf == nic->tx_frame) {
         g_assert_true(contains(plain, (Range) { (uintptr_t)buf, len }));
         check_dma(rig, is_offered(rig, RXF_RING_NET_TX, dma), "a frame", dma);
@@ -287,9 +300,9 @@ static void check_frame(void *host, const uint8_t *frame, size_t len)
                   roce_packet_parse(frame, len, &route, &pkt) == ROCE_PARSE_OK);
 }
 
-static bool send_frame(void *host, const uint8_t *frame, size_t len)
+static bool send_frame(void *host, unsigned lane, const RxfFrame *frame)
 {
-    check_frame(host, frame, len);
+    check_frame(host, frame->data, frame->len);
     return !((Host *)host)->wire_full;
 }
 
@@ -326,6 +339,7 @@ void watch_start(Rig *rig)
     rig->host_ops = rig->nic->host.ops;
     rig->ops = *rig->host_ops;
     rig->ops.dma_read = dma_read;
+    rig->ops.dma_lend = dma_lend;
     rig->ops.dma_write = dma_write;
     rig->ops.dma_atomic = dma_atomic;
     rig->ops.send = send_frame;
@@ -403,7 +417,7 @@ void watch_audit_empty(Rig *rig)
     g_assert_cmpuint(nic->transport.held_bytes, ==, 0);
     g_assert_cmpuint(nic->transport.port.injector.delayed_bytes, ==, 0);
     g_assert_cmpuint(nic->transport.sched.local.length +
-                     nic->transport.sched.wire.length, ==, 0);
+                     nic->transport.sched.wire[0].length, ==, 0);
     g_assert_cmpuint(nic->transport.sched.timers.length, ==, 0);
     for (int eq = 0; eq < ROCE_NUM_EQS; eq++) {
         g_assert_cmpuint(rig->verbs->events[eq].length, ==, 0);

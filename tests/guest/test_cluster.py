@@ -151,7 +151,7 @@ class Failures(SoftRocePair):
                                self.cluster.check)
 
 
-class Switch(GuestTest):
+class Link(GuestTest):
     config = guests(*[SOFT_ROCE] * 3, share=None, pmem=None, pcap=harness.PCAP)
 
     def flood(self):

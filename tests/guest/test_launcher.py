@@ -257,7 +257,7 @@ class NothingLeftBehind(LauncherTest):
         self.read_until(process.stdout.fileno(), b"up")
         listing = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         children = [os.pidfd_open(int(p)) for p in listing.read_text().split()]
-        self.assertEqual(len(children), 2, "the node and the switch")
+        self.assertEqual(len(children), 1)
         process.send_signal(number)
         for child in children:
             self.addCleanup(os.close, child)

@@ -22,7 +22,7 @@ def is_complete(node):
 
 
 class Migration(trouble.TroubleTest):
-    """Node 0 moves between its own switch port and pmem file, and node 2's."""
+    """Node 0 moves between its own port and pmem file, and node 2's."""
 
     config = trouble.SMALL_TRIO
 

@@ -16,7 +16,7 @@ from rxe_flush.vm.cmdline import Machine
 from rxe_flush.vm.config import RXE_FLUSH, Config
 from rxe_flush_dev.testing import manual, tiers
 
-from . import harness, trouble
+from . import harness, test_launcher, trouble
 from .stock import StockTest
 from .trouble import Growth, until
 
@@ -29,7 +29,7 @@ ACK, ATOMIC_ACK, FETCH_ADD, UD_SEND_ONLY = 0x11, 0x12, 0x14, 0x64
 BURST = "ib_write_bw -F -x $RXF_GID -m 256 -s 65536 -t 2 --noPeak"
 
 
-class Switch(StockTest):
+class Link(StockTest):
     config = harness.guests(*[RXE_FLUSH] * 3, share=None, pmem=None,
                             pcap=harness.PCAP)
 
@@ -56,32 +56,45 @@ class Switch(StockTest):
         self.assertEqual(harness.tshark(capture, "_ws.malformed"), [])
 
     def test_capture_misses_no_loopback_frame(self):
-        node, switch = self.nodes[2], self.cluster._network._switch
+        node = self.nodes[2]
         capture = self.enterContext(self.cluster.config.pcap.open("rb"))
-        start, growth = capture.seek(0, os.SEEK_END), Growth(node)
-        counts = [0]
-
-        def has_stopped_sending():
-            counts.append(growth["tx_packets"])
-            return 0 < counts[-1] == counts[-2] or not client.running
-
-        def captured():
-            """Only a frame from the node to itself has its address twice."""
-            capture.seek(start)
-            return capture.read().count(
-                bytes.fromhex(network.mac(2).replace(":", "")) * 2)
-
-        self.serve(node, f"{BURST} -q 32 -n 5")
-        # As if the disk were slow
-        switch.send_signal(signal.SIGSTOP)
-        try:
-            client = node.start(f"{BURST} -q 32 -n 5 node2")
-            until(has_stopped_sending)
-        finally:
-            switch.send_signal(signal.SIGCONT)
-        client.wait()
+        capture.seek(0, os.SEEK_END)
+        growth = Growth(node)
+        self.client_server(node, f"{BURST} -q 32 -n 5",
+                           node, f"{BURST} -q 32 -n 5 node2")
         self.assertGreaterEqual(growth["tx_packets"], 32 * 5 * 256)
-        until(lambda: captured() == growth["tx_packets"])
+        # Only a frame from the node to itself has its address twice.
+        twice = bytes.fromhex(network.mac(2).replace(":", "")) * 2
+        self.assertEqual(capture.read().count(twice), growth["tx_packets"])
+
+
+class CaptureToPipe(test_launcher.LauncherTest):
+    def start_writing(self):
+        pipe = self.folder / "pipe"
+        os.mkfifo(pipe)
+        run = self.start(
+            "run", "--nodes", "2", "--pcap", pipe, "--", "sh", "-c",
+            f"[ $RXF_NODE = 1 ] || exec {BURST} -b -n 20; "
+            f"until {BURST} -b -n 20 node0; do sleep 0.1; done",
+            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE)
+        return run, pipe.open("rb")
+
+    def test_two_senders_frames_stay_whole(self):
+        run, pipe = self.start_writing()
+        with pipe:
+            (self.folder / "capture").write_bytes(pipe.read())
+        self.assertEqual(run.wait(60), 0, run.stderr.read())
+        self.assertEqual(len(harness.tshark(
+            self.folder / "capture",
+            f"infiniband.bth.opcode == {WRITE_MIDDLE}")), 2 * 20 * 254)
+
+    def test_failure_part_way_is_an_error(self):
+        run, pipe = self.start_writing()
+        with pipe:
+            pipe.read(100)
+        self.assertIn(b"the capture is incomplete", run.stderr.read())
+        self.assertEqual(run.wait(60), 125)
 
 
 class Congestion(trouble.TroubleTest):

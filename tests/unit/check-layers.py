@@ -10,8 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 DEVICE = ROOT / "hw/rdma"
 LAYERS = [DEVICE / name for name in (
-    "base", "roce/wire", "fault", "pmem", "roce/verbs", "roce/transport",
-    "nic", "state", ".")]
+    "base", "roce/wire", "link", "fault", "pmem", "roce/verbs",
+    "roce/transport", "nic", "state", ".")]
 ABI = "hw/rdma/rxe-flush-abi.h"
 
 

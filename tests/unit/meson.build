@@ -3,7 +3,7 @@
 harness = declare_dependency(
   link_with: static_library('harness', test_driver_sources,
                             'harness/board.c', 'harness/host.c',
-                            'harness/pair.c',
+                            'harness/pair.c', 'harness/ports.c',
                             'harness/peer.c', 'harness/pmem.c',
                             'harness/stream.c', 'harness/world.c',
                             dependencies: roce),
@@ -12,7 +12,7 @@ harness = declare_dependency(
 foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
   'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
-  'order', 'silence', 'port',
+  'order', 'silence', 'port', 'link',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

@@ -52,6 +52,7 @@ static void build(RoceFrame *frame, struct rxf_av av, RocePacket pkt,
         frame->payload[i] = 0xd0 + i;
     }
     roce_packet_build(frame, smac, &av, &pkt);
+    roce_frame_seal(frame);
 }
 
 static void assert_hex(const uint8_t *bytes, size_t len, const char *expected)

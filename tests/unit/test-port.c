@@ -34,6 +34,7 @@ static void test_gid_with_its_own_mac(void)
     RocePort *port;
     Drv macvlan, none = { 0 };
     DrvQp *qp;
+    RxfFrame view;
 
     world_address(&macvlan, 50);
     g_assert_cmpint(set_gid(&p->b, RXF_MAX_GIDS, &macvlan), ==,
@@ -53,9 +54,10 @@ static void test_gid_with_its_own_mac(void)
                     ROCE_MAC_LEN);
 
     memcpy(frame->data, macvlan.mac, ROCE_MAC_LEN);
-    g_assert_true(roce_port_receive(port, frame->data, frame->len));
+    view = (RxfFrame) { .data = frame->data, .len = frame->len };
+    g_assert_true(roce_port_receive(port, &view));
     assert_ok(set_gid(&p->b, RXF_MAX_GIDS - 1, &none));
-    g_assert_false(roce_port_receive(port, frame->data, frame->len));
+    g_assert_false(roce_port_receive(port, &view));
 }
 
 static void count_frame(Host *from, const uint8_t *frame, size_t len)

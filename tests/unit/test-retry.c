@@ -263,6 +263,31 @@ static void test_stuck_wire(void)
     pair_do(p, pair_wr(p, 2, RXF_WR_WRITE, 2 * MTU), RXF_WC_SUCCESS);
 }
 
+/* It holds up only its own QPs, whose wait is no reason to retry */
+static void test_full_lane(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    DrvQp *other = drv_create_qp(p->a.drv, (DrvQpInit) { .type = RXF_QPT_UC });
+    unsigned lane = p->b.drv->mac[5];
+
+    p->world->has_lanes = true;
+    p->a.host->full_lanes = 1 << lane;
+    drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, BUF_SIZE));
+    world_run(p->world, 400 * MS);
+
+    drv_bring_up(other, drv_default_attr(drv_av(p->a.drv, &p->stranger), 99));
+    drv_post_send(other, pair_wr(p, 2, RXF_WR_WRITE, BUF_SIZE));
+    world_run(p->world, 0);
+    g_assert_cmpuint(p->world->strays.length, ==, BUF_SIZE / MTU);
+    assert_counter(&p->b, RX_PACKETS, 1);
+
+    p->a.host->full_lanes = 0;
+    rxf_nic_wire_ready(p->a.host->nic, lane);
+    drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
+    g_assert_cmpmem(p->b.buf, BUF_SIZE, p->a.buf, BUF_SIZE);
+    assert_counter(&p->a, RETRANSMISSIONS, 0);
+}
+
 static void test_link_and_mtu_changes(void)
 {
     for (int i = 0; i < 4; i++) {
@@ -305,6 +330,7 @@ int main(int argc, char **argv)
     g_test_add_func("/retry/fence", test_fence);
     g_test_add_func("/retry/full-wire", test_full_wire);
     g_test_add_func("/retry/stuck-wire", test_stuck_wire);
+    g_test_add_func("/retry/full-lane", test_full_lane);
     g_test_add_func("/retry/link-and-mtu-changes", test_link_and_mtu_changes);
     return g_test_run();
 }

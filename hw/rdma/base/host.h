@@ -16,11 +16,19 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "hw/rdma/base/frame.h"
 #include "hw/rdma/rxe-flush-abi.h"
 
 #define RXF_US      INT64_C(1000)
 #define RXF_MS      INT64_C(1000000)
 #define RXF_NEVER   INT64_MAX
+
+/* Lane 0 is an ordinary wire. Each of the others leads to one receiver. */
+#define RXF_MAX_LANES 33
+
+#define RXF_FOREACH_BIT(bit, mask) \
+    for (uint64_t rest_ = (mask), bit; \
+         rest_ && (bit = __builtin_ctzll(rest_), true); rest_ &= rest_ - 1)
 
 #define RXF_CONTAINER_OF(ptr, type, member) \
     ((type *)((char *)(ptr) - offsetof(type, member)))
@@ -51,6 +59,8 @@ typedef struct RxfAtomic {
 typedef struct RxfHostOps {
     /* DMA takes effect in call order. @origin is NULL for a ring. */
     bool (*dma_read)(void *opaque, uint64_t addr, void *buf, size_t len);
+    /* To read in place, until the NIC returns. NULL: use dma_read(). */
+    const void *(*dma_lend)(void *opaque, uint64_t addr, size_t len);
     bool (*dma_write)(void *opaque, uint64_t addr, const void *buf, size_t len,
                       const RxfOrigin *origin);
     bool (*dma_atomic)(void *opaque, uint64_t addr, RxfAtomic *atomic,
@@ -60,10 +70,12 @@ typedef struct RxfHostOps {
                              uint64_t *offset, bool to_write);
 
     /*
-     * Always takes the frame. False means that the wire is now full, until
-     * rxf_nic_wire_ready(). It may call that, and rxf_nic_receive().
+     * Always takes the frame, which on lane 0 is sealed. False means that the
+     * lane is now full, until rxf_nic_wire_ready(). It may call that, and
+     * rxf_nic_receive().
      */
-    bool (*send)(void *opaque, const uint8_t *frame, size_t len);
+    bool (*send)(void *opaque, unsigned lane, const RxfFrame *frame);
+    unsigned (*find_lane)(void *opaque, const uint8_t *mac);
 
     int64_t (*now_ns)(void *opaque);
     /* Both ask for rxf_nic_run(): at @deadline, replacing the last; and soon */

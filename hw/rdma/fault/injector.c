@@ -106,11 +106,19 @@ static void postpone(RxfInjector *injector, RxfLateFrame *late)
 
 static void send_frame(RxfInjector *injector, RoceFrame *frame, int64_t delay)
 {
+    RxfFrame view = roce_frame_view(frame);
+
     if (delay) {
         postpone(injector, copy_frame(frame, injector->host->now + delay));
     } else {
-        injector->route(injector, frame->start, frame->len);
+        injector->route(injector, &view);
     }
+}
+
+static bool route_late(RxfInjector *injector, const RxfLateFrame *late)
+{
+    return injector->route(injector, &(RxfFrame) { .data = late->data,
+                                                   .len = late->len });
 }
 
 static void release_overtaken(RxfInjector *injector)
@@ -121,7 +129,7 @@ static void release_overtaken(RxfInjector *injector)
         late->due = injector->host->now + injector->faults.delay_ns;
         postpone(injector, late);
     } else {
-        injector->route(injector, late->data, late->len);
+        route_late(injector, late);
         g_free(late);
     }
 }
@@ -165,6 +173,7 @@ static bool mistreat(RxfInjector *injector, RoceFrame *frame, uint64_t seed)
     if (strikes(injector, seed, DROP, faults->drop)) {
         return false;
     }
+    roce_frame_seal(frame);
     if (strikes(injector, seed, DUPLICATE, faults->duplicate)) {
         send_frame(injector, frame, faults->delay_ns);
     }
@@ -226,7 +235,7 @@ void rxf_injector_expire(RxfInjector *injector, bool wire_full)
         g_autofree RxfLateFrame *late = g_queue_pop_head(&injector->delayed);
 
         injector->delayed_bytes -= late->len;
-        wire_full = !injector->route(injector, late->data, late->len);
+        wire_full = !route_late(injector, late);
     }
 }
 

@@ -19,9 +19,8 @@ typedef enum RxfOccasion {
 typedef struct RxfInjector RxfInjector;
 typedef struct RxfLateFrame RxfLateFrame;
 
-/* Takes a frame on from here. False: the wire is now full. */
-typedef bool RxfRouteFunc(RxfInjector *injector, const uint8_t *frame,
-                          size_t len);
+/* Takes a frame on from here. False: a lane is now full. */
+typedef bool RxfRouteFunc(RxfInjector *injector, const RxfFrame *frame);
 
 struct RxfInjector {
     RxfHost *host;

@@ -69,7 +69,7 @@ void rxf_leave(RxfNic *nic)
         host->ops->set_timer(host->opaque, deadline);
     }
     if (roce_sched_has_work(&transport->sched) ||
-        (nic->tx_waiting && transport->port.wire == ROCE_WIRE_READY)) {
+        (nic->tx_waiting && roce_port_has_room(&transport->port))) {
         host->ops->schedule(host->opaque);
     }
 }

@@ -67,7 +67,7 @@ void rxf_ethernet_transmit(RxfNic *nic)
 
     nic->tx_waiting = true;
     for (int i = 0; i < TX_BURST && !nic->host.paused &&
-         nic->transport.port.wire == ROCE_WIRE_READY; i++) {
+         roce_port_has_room(&nic->transport.port); i++) {
         if (!peek(nic, RXF_RING_NET_TX, &desc)) {
             nic->tx_waiting = false;
             return;

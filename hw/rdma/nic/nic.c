@@ -93,17 +93,22 @@ void rxf_nic_set_link(RxfNic *nic, bool up)
 
 void rxf_nic_receive(RxfNic *nic, const uint8_t *frame, size_t len)
 {
+    rxf_nic_receive_frame(nic, &(RxfFrame) { .data = frame, .len = len });
+}
+
+void rxf_nic_receive_frame(RxfNic *nic, const RxfFrame *frame)
+{
     rxf_enter(nic);
-    if (!roce_port_receive(&nic->transport.port, frame, len)) {
-        rxf_ethernet_receive(nic, frame, len);
+    if (!roce_port_receive(&nic->transport.port, frame) && !frame->payload) {
+        rxf_ethernet_receive(nic, frame->data, frame->len);
     }
     rxf_leave(nic);
 }
 
-void rxf_nic_wire_ready(RxfNic *nic)
+void rxf_nic_wire_ready(RxfNic *nic, unsigned lane)
 {
     rxf_enter(nic);
-    roce_port_wire_ready(&nic->transport.port);
+    roce_port_wire_ready(&nic->transport.port, lane);
     rxf_leave(nic);
 }
 

@@ -25,7 +25,8 @@ void rxf_nic_free(RxfNic *nic);
 void rxf_nic_set_link(RxfNic *nic, bool up);
 
 void rxf_nic_receive(RxfNic *nic, const uint8_t *frame, size_t len);
-void rxf_nic_wire_ready(RxfNic *nic);
+void rxf_nic_receive_frame(RxfNic *nic, const RxfFrame *frame);
+void rxf_nic_wire_ready(RxfNic *nic, unsigned lane);
 /* Does a bounded amount of work, and schedules the rest */
 void rxf_nic_run(RxfNic *nic);
 

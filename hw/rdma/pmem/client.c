@@ -60,15 +60,14 @@ static bool track(PmemClient *client, PmemWrite write, bool last)
     return !kept;
 }
 
-/* Shortens *@len as find_pmem does. The region is NULL outside pmem. */
-static PmemWrite find_write(PmemClient *client, uint64_t addr, uint64_t *len,
-                            const RxfOrigin *origin)
+/* Shortens *@len as find_pmem does. Returns false outside pmem. */
+static bool find_write(PmemClient *client, uint64_t addr, uint64_t *len,
+                       const RxfOrigin *origin, PmemWrite *write)
 {
-    PmemWrite write = { .writer = { PMEM_BY_QP, origin->qpn, origin->key } };
-
-    write.extent.region = find(client, addr, len, &write.extent.start, true);
-    write.extent.end = write.extent.start + *len;
-    return write;
+    write->writer = (PmemWriter) { PMEM_BY_QP, origin->qpn, origin->key };
+    write->extent.region = find(client, addr, len, &write->extent.start, true);
+    write->extent.end = write->extent.start + *len;
+    return write->extent.region;
 }
 
 /*
@@ -96,13 +95,13 @@ bool pmem_client_write(PmemClient *client, uint64_t addr, const void *buf,
     }
     for (uint64_t done = 0, run; done < len; done += run) {
         RxfOrigin part = *origin;
-        PmemWrite write;
+        PmemWrite write = { .data = (const uint8_t *)buf + done };
+        bool in_pmem;
 
         run = len - done;
-        write = find_write(client, addr + done, &run, origin);
-        write.data = (const uint8_t *)buf + done;
+        in_pmem = find_write(client, addr + done, &run, origin, &write);
         part.last &= done + run == len;
-        if ((!write.extent.region || track(client, write, part.last)) &&
+        if ((!in_pmem || track(client, write, part.last)) &&
             !place(client->host, addr + done, write.data, run, part)) {
             return false;
         }
@@ -115,12 +114,10 @@ bool pmem_client_atomic(PmemClient *client, uint64_t addr, RxfAtomic *atomic,
                         const RxfOrigin *origin)
 {
     uint64_t word, len = sizeof(word);
-    PmemWrite write = find_write(client, addr, &len, origin);
+    PmemWrite write = { .data = atomic, .is_atomic = true };
     RxfHost *host = client->host;
 
-    write.data = atomic;
-    write.is_atomic = true;
-    if (write.extent.region && len == sizeof(word) &&
+    if (find_write(client, addr, &len, origin, &write) && len == sizeof(word) &&
         pmem_atomic_result(write.extent, atomic, &word) &&
         !track(client, write, true)) {
         return true;

@@ -8,14 +8,13 @@ from .. import host
 from ..errors import UsageError
 from ..paths import ARCHIVED, PACKAGED, PREBUILT
 from ..vm.config import RXE_FLUSH, STABLE, Config
-from . import image, initramfs, module, qemu, switch, upstream
+from . import image, initramfs, module, qemu, upstream
 
 
 @dataclass(frozen=True)
 class Artifacts:
     upstream: upstream.Upstream
     emulator: Path
-    switch: Path
     image: image.Image
     layer: Path | None
     initramfs: Path
@@ -37,8 +36,8 @@ def build(config: Config) -> Artifacts:
         wanted.append(module.DRIVER)
     modules = [module.build(base, it) for it in wanted]
     tools = upstream.Upstream(PREBUILT) if PACKAGED else upstream.fetch()
-    return Artifacts(tools, emulator(config.qemu_src), switch.program(), base,
-                     layer, initramfs.build(base, modules))
+    return Artifacts(tools, emulator(config.qemu_src), base, layer,
+                     initramfs.build(base, modules))
 
 
 def emulator(user_source: Path | None = None) -> Path:

@@ -119,7 +119,6 @@ class Cluster:
         """Raise if a kernel has complained, or a QEMU has died by itself."""
         for node in self.nodes:
             node.check()
-        self._network.check()
 
     def wait(self, pending: Sequence["futures.Future[Any]"],
              boot_deadline: float | None = None,
@@ -131,7 +130,6 @@ class Cluster:
             statuses = [future.result() for future in done]
             if not waiting or (until_failure and any(statuses)):
                 return
-            self._network.check()
             now = time.monotonic()
             if self._timeout and now > self._started + self._timeout:
                 raise Timeout(f"timed out after {self._timeout:g} s\n"
@@ -147,13 +145,12 @@ class Cluster:
         files = [self._open_pmem(index) for index in range(config.nodes)]
         self.folder = cache.new_run_folder()
         defer(cache.release, self.folder)
-        self._network = Network(config, self.artifacts.switch, self.folder)
-        defer(self._network.close)
+        network = Network(config)
+        defer(network.close)
         for index, pmem in enumerate(files):
-            cables = self._network.cables
             node = Node(
                 Machine(index, config, self.artifacts, self.accel, pmem),
-                cables[index] if cables else None, self.folder)
+                network.cables[index] if network.cables else None, self.folder)
             self.nodes.append(node)
             defer(node.kill, signal.SIGTERM)
 

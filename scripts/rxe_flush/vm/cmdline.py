@@ -8,7 +8,7 @@ from .. import arch
 from ..build.artifacts import Artifacts
 from . import folders, network
 from .config import EADR, GIB, MIB, RXE_FLUSH, Config
-from .options import option, ram_file, stream_netdev
+from .options import option, ram_file
 from .pmem import PmemFile
 
 DEVICE = "rxe-flush-pci"
@@ -46,7 +46,7 @@ class Machine:
         return self.config.ram_files / f"node{self.index}.ram"
 
     def argv(self, console: Path, agent: int, monitor: int,
-             link: int | None, from_snapshot: bool) -> list[str]:
+             cable: network.Cable | None, from_snapshot: bool) -> list[str]:
         return [
             str(self.artifacts.emulator), *self._board(), *self._boot(),
             "-chardev", option("file", id="console", path=console),
@@ -56,8 +56,9 @@ class Machine:
             "-chardev", f"socket,id=agent,fd={agent}",
             "-device", f"virtio-serial-pci,max_ports=2,{_NO_EVENTFD}",
             "-device", "virtserialport,chardev=agent,nr=1",
-            *self._nic(link), *folders.qemu_args(self.config), *self._nvdimm(),
-            *self._ram_file(from_snapshot), *self.config.qemu_args]
+            *self._nic(cable), *folders.qemu_args(self.config),
+            *self._nvdimm(), *self._ram_file(from_snapshot),
+            *self.config.qemu_args]
 
     def _board(self) -> list[str]:
         memory = f"{self.config.memory // MIB}M"
@@ -91,12 +92,12 @@ class Machine:
                      f"virtio-blk-pci,drive=disk{number},{_NO_EVENTFD}"]
         return argv
 
-    def _nic(self, link: int | None) -> list[str]:
+    def _nic(self, cable: network.Cable | None) -> list[str]:
         settings = {"bus": "slot0", "mac": network.mac(self.index)}
         argv = ["-device", "pcie-root-port,id=slot0,chassis=1"]
-        if link is not None:
-            settings["netdev"] = "net0"
-            argv += stream_netdev("net0", link)
+        if cable:
+            settings["netdev"] = network.NETDEV
+            argv += cable.qemu_args
         if self.nic != RXE_FLUSH:
             return [*argv, *self._power_switch(), "-device",
                     option("virtio-net-pci,id=nic0,romfile=", **settings)]

@@ -1,26 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The guests' Ethernet: a socketpair for two, and a switch for more."""
+"""The guests' Ethernet: the memory and descriptors of a link.
+
+The QEMUs do all the rest, in hw/rdma/link.
+"""
 
 import contextlib
 import fcntl
-import select
-import socket
-import subprocess
-import termios
-import threading
-from collections.abc import Iterator
+import os
+import struct
+from dataclasses import dataclass
 from pathlib import Path
 
-from .. import process
 from ..errors import Error
-from ..progress import indent, say, tail
-from .config import Config
+from ..progress import say
+from .config import MIB, Config
+from .options import option
 
 MTU = 4200  # a path MTU of 4096 plus the RoCEv2 headers
 PREFIX_LENGTH = 24
-_SOCKET_BUFFER = 1 << 20  # Linux doubles it, up to net.core.wmem_max
-_LEAST_SOCKET_BUFFER = 1 << 16  # takes a batch of frames in one piece
-_DRAIN_SECONDS = 60
+NETDEV = "net0"
+
+_CHANNEL_SIZE = MIB  # at most; only what is used takes memory
+_PORT = struct.Struct("=72xQ176x")  # of a LinkPort, its overflows
+# Version 2.4, frames of up to 68 KiB, Ethernet
+_PCAP_HEADER = struct.pack("=IHH8xII", 0xa1b2c3d4, 2, 4, 68 * 1024, 1)
 
 
 def address(node: int) -> str:
@@ -31,112 +34,66 @@ def mac(node: int) -> str:
     return f"52:54:00:77:00:{node + 1:02x}"
 
 
-def _link(nodes: int) -> tuple[socket.socket, socket.socket]:
-    """Room for a QP's whole window saves a wake-up each time it fills.
-
-    A node's peers share that room, so that a frame waits little longer when
-    they all send to it.
-    """
-    size = max(_SOCKET_BUFFER // max(nodes - 1, 1), _LEAST_SOCKET_BUFFER)
-    ends = socket.socketpair()
-    for end in ends:
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
-    return ends
-
-
+@dataclass(frozen=True)
 class Cable:
-    """One node's end of a link, which outlasts the node's QEMU."""
+    """One node's port, which outlasts the node's QEMU."""
 
-    def __init__(self, end: socket.socket) -> None:
-        self._end = end
-        self._discarding = contextlib.ExitStack()
-
-    def plug(self) -> int:
-        """Return the descriptor for a new QEMU, at the start of a frame."""
-        self._discarding.close()
-        return self._end.fileno()
-
-    def unplug(self) -> None:
-        """Lose whatever is sent to the node, as a real network would."""
-        self._discarding.close()
-        self._discarding.enter_context(self._discard_in_background())
+    port: int
+    memory: int
+    wakes: tuple[int, ...]
+    capture: int | None
 
     @property
-    def drained(self) -> bool:
-        """Whether all that was sent, in either direction, has been read."""
-        return not any(any(fcntl.ioctl(self._end, queue, bytes(4)))
-                       for queue in (termios.FIONREAD, termios.TIOCOUTQ))
+    def fds(self) -> list[int]:
+        return [fd for fd in (self.memory, *self.wakes, self.capture)
+                if fd is not None]
 
-    def close(self) -> None:
-        self._discarding.close()
-        self._end.close()
-
-    @contextlib.contextmanager
-    def _discard_in_background(self) -> Iterator[None]:
-        stop, stopped = socket.socketpair()
-        thread = threading.Thread(target=self._discard, args=[stopped],
-                                  daemon=True)
-        thread.start()
-        with stopped:
-            with stop:
-                yield
-            thread.join()
-
-    def _discard(self, stopped: socket.socket) -> None:
-        # A dead QEMU may have read half a frame. Linux queues each write of
-        # a frame whole, so the stream is in step again whenever it is empty.
-        while True:
-            ready, _, _ = select.select([self._end, stopped], [], [])
-            if self._end not in ready or not self._end.recv(1 << 20):
-                return
+    @property
+    def qemu_args(self) -> list[str]:
+        return ["-device", option("rxe-flush-link", **{
+            "id": NETDEV, "port": self.port, "memory-fd": self.memory,
+            "wake-fds": ":".join(map(str, self.wakes)),
+            "capture-fd": -1 if self.capture is None else self.capture})]
 
 
 class Network:
-    def __init__(self, config: Config, switch: Path, folder: Path) -> None:
+    def __init__(self, config: Config) -> None:
         self.cables: list[Cable] = []
-        self._switch: process.Process | None = None
-        self._log = folder / "switch.log"
-        self._failure_raised = False
-        if config.pcap or config.nodes > 2:
-            self._start_switch(config, switch)
-        elif config.nodes == 2:
-            self.cables = [Cable(end) for end in _link(config.nodes)]
-
-    def check(self) -> None:
-        if self._switch and (status := self._switch.poll()):
-            self._failure_raised = True
-            raise Error("the network's switch has stopped:\n" + indent(
-                tail(self._log, 5) or [f"its status is {status}"]))
+        with contextlib.ExitStack() as self._fds:
+            if config.pcap or config.nodes > 1:
+                self._lay_cables(config)
+            self._fds = self._fds.pop_all()
 
     def close(self) -> None:
-        """Finish the capture, and say what the switch has dropped.
+        """Say what was dropped. The nodes must have been ended."""
+        cables, self.cables = self.cables, []
+        with self._fds:
+            for cable in cables:
+                dropped, = _PORT.unpack(os.pread(cable.memory, _PORT.size,
+                                                 cable.port * _PORT.size))
+                if dropped:
+                    say(f"frames dropped because node{cable.port} took none "
+                        f"for 1 s: {dropped}")
 
-        The nodes must have been ended.
-        """
-        for cable in self.cables:
-            cable.close()
-        if not self._switch or self._failure_raised:
-            return
+    def _keep(self, fd: int) -> int:
+        self._fds.callback(os.close, fd)
+        return fd
+
+    def _lay_cables(self, config: Config) -> None:
+        memory = self._keep(os.memfd_create(
+            "rxe-flush-link", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING))
+        os.ftruncate(memory, config.nodes ** 2 * _CHANNEL_SIZE)
+        fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        wakes = tuple(self._keep(os.eventfd(0, os.EFD_CLOEXEC))
+                      for _ in range(config.nodes))
+        capture = self._start_capture(config.pcap) if config.pcap else None
+        self.cables = [Cable(port, memory, wakes, capture)
+                       for port in range(config.nodes)]
+
+    def _start_capture(self, path: Path) -> int:
+        file = self._fds.enter_context(path.open("wb", buffering=0))
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._switch.wait(_DRAIN_SECONDS)
-        finally:
-            process.stop(self._switch)
-        self.check()
-        for line in self._log.read_text().splitlines():
-            say(line)
-
-    def _start_switch(self, config: Config, program: Path) -> None:
-        with contextlib.ExitStack() as ours:
-            argv, fds = [str(program)], []
-            if config.pcap:
-                argv.append("-c")
-                fds.append(ours.enter_context(config.pcap.open("wb")).fileno())
-            for _ in range(config.nodes):
-                node_end, port = _link(config.nodes)
-                self.cables.append(Cable(node_end))
-                fds.append(ours.enter_context(port).fileno())
-            self._switch = process.spawn(
-                [*argv, *map(str, fds)],
-                ours.enter_context(self._log.open("wb")), pass_fds=fds,
-                orphan_signal="KILL", own_session=False)
+            file.write(_PCAP_HEADER)
+        except OSError as error:
+            raise Error(f"cannot write {path}: {error.strerror}") from None
+        return file.fileno()

@@ -92,12 +92,11 @@ class Node:
         self.qemu_log = Path(f"{stem}-qemu.log")
         agent, agent_end = socket.socketpair()
         monitor, monitor_end = socket.socketpair()
-        link = self.cable.plug() if self.cable else None
         with (agent_end, monitor_end, self.qemu_log.open("wb") as log,
               contextlib.ExitStack() as afterwards):
             fds = [agent_end.fileno(), monitor_end.fileno()]
             argv = [*self.machine.argv(self.console.path, fds[0], fds[1],
-                                       link, from_snapshot), *extra_args]
+                                       self.cable, from_snapshot), *extra_args]
             if self.machine.config.log_refusals:
                 self._refusals = Refusals(DEVICE_ID)
                 afterwards.callback(os.close, self._refusals.fd)
@@ -108,7 +107,7 @@ class Node:
             # Linux's autogroups compare niceness only within a session.
             self.qemu = process.spawn(
                 argv, log, orphan_signal="KILL", own_session=False,
-                pass_fds=fds if link is None else [*fds, link])
+                pass_fds=[*fds, *(self.cable.fds if self.cable else [])])
         self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
         self.stage = "booting"
         self.agent = Agent(self.name, agent, self._explain_loss)
@@ -143,6 +142,12 @@ class Node:
         """End QEMU at once. The pmem file and the network stay."""
         if self.stage == "off":
             return
+        capturing = self.machine.config.pcap and self.alive
+        if capturing and number == signal.SIGKILL:
+            # Not in the middle of a write
+            os.kill(self.qemu.pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, self.qemu.pid,
+                      os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         self.stage = "off"
         self.qemu.send_signal(number)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -150,8 +155,6 @@ class Node:
         self.qemu.kill()
         self.qemu.wait()
         self.monitor.close()
-        if self.cable:
-            self.cable.unplug()
 
     def start(self, command: Command, *, user: str = "root",
               cwd: str | None = None, env: Mapping[str, str] | None = None,

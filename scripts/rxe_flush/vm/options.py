@@ -22,9 +22,3 @@ def ram_file(name: str, path: Path, size: int, private: bool) -> list[str]:
     return ["-machine", f"memory-backend={name}", "-object",
             option(f"memory-backend-file,id={name},{access}", size=size,
                    **{"mem-path": path})]
-
-
-def stream_netdev(name: str, fd: int) -> list[str]:
-    # As a client, QEMU never blocks on a peer that has stopped reading.
-    return ["-netdev", f"stream,id={name},server=off,addr.type=fd,"
-            f"addr.str={fd}"]

@@ -9,6 +9,7 @@ cluster needs `ram_files` and `pmem`, and QEMU saves no guest with a 9p mount.
 from pathlib import Path
 
 from . import state_file
+from .network import NETDEV
 from .node import DEVICES, Node
 from .options import option
 from .pmem import copy_sparsely
@@ -49,7 +50,6 @@ class Snapshot:
             self._launch(keep_pmem)
         self.halt()
         self._halted = False
-        state_file.wait(lambda: not node.cable or node.cable.drained)
         self._set_link(True)
         self._set("ram", "restore", node.machine.config.memory)
         # The namespace's metadata belongs with the RAM of the same moment.
@@ -75,7 +75,7 @@ class Snapshot:
 
     def _set_link(self, up: bool) -> None:
         if self.node.cable:
-            self.node.qmp("set_link", name="net0", up=up)
+            self.node.qmp("set_link", name=NETDEV, up=up)
 
 
 def _rewinder(memory: str, file: Path) -> list[str]:

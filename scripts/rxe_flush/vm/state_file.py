@@ -13,7 +13,7 @@ _SECONDS = 120
 
 def save(node: Node, file: Path) -> None:
     _migrate(node, "migrate", file)
-    wait(lambda: _is_saved(node))
+    _wait(lambda: _is_saved(node))
 
 
 def start_loading(node: Node, file: Path) -> None:
@@ -22,10 +22,10 @@ def start_loading(node: Node, file: Path) -> None:
 
 
 def finish_loading(node: Node) -> None:
-    wait(lambda: node.qmp("query-status")["status"] != "inmigrate")
+    _wait(lambda: node.qmp("query-status")["status"] != "inmigrate")
 
 
-def wait(done: Callable[[], object]) -> None:
+def _wait(done: Callable[[], object]) -> None:
     deadline = time.monotonic() + _SECONDS
     while not done():
         if time.monotonic() > deadline:

@@ -23,7 +23,7 @@ from .report import Report
 
 # How many inputs the test tier tries on each target.
 TARGETS = {"frames": 3000, "admin": 3000, "rings": 3000, "migration": 4000,
-           "settings": 10000}
+           "settings": 10000, "link": 2000}
 SEED_VARIABLE = "RXE_FLUSH_FUZZ_SEED"
 
 # llvm has the symbolizer, without which a stack trace is only addresses.

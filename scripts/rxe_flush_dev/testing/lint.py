@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rxe_flush import cache, host
-from rxe_flush.build import (debian, image, module, qemu, switch, sysroot,
-                             upstream)
+from rxe_flush.build import debian, image, module, qemu, sysroot, upstream
 from rxe_flush.errors import Error
 from rxe_flush.paths import GUEST_FILES, ROOT, files_under, snapshot
 from rxe_flush.step import Step
@@ -47,8 +46,7 @@ def _c_files(*folders: str | Path) -> list[Path]:
 def qemu_checkpatch() -> None:
     script = upstream.fetch().qemu_source / "scripts/checkpatch.pl"
     capture(["perl", script, "--no-tree", "--terse", "--strict", "--file",
-             *_c_files("hw", "include", "tests", "examples", GUEST_FILES,
-                       switch.SOURCES)])
+             *_c_files("hw", "include", "tests", "examples", GUEST_FILES)])
 
 
 def kernel_checkpatch() -> None:

@@ -102,10 +102,8 @@ void rxf_wire_post(RxfWire *wire, DrvQp *qp, RocePacket pkt)
     g_autofree RoceFrame *frame = g_new0(RoceFrame, 1);
 
     pkt.dest_qpn = qp->qpn;
-    if (pkt.payload) {
-        memcpy(frame->payload, pkt.payload, pkt.payload_len);
-    }
     roce_packet_build(frame, wire->peer.mac, &av, &pkt);
+    roce_frame_seal(frame);
     rxf_wire_send_frame(wire, frame->start, frame->len);
 }
 

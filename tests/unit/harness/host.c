@@ -48,6 +48,11 @@ static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
     return memory;
 }
 
+static const void *dma_lend(void *host, uint64_t addr, size_t len)
+{
+    return dma_map(host, addr, len);
+}
+
 static bool dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
                       const RxfOrigin *origin)
 {
@@ -63,7 +68,7 @@ static bool dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
     if (!origin && host->world->on_ring_write) {
         host->world->on_ring_write(host, addr);
     }
-    memcpy(memory, buf, len);
+    memmove(memory, buf, len);
     return true;
 }
 
@@ -84,12 +89,27 @@ static bool dma_atomic(void *host, uint64_t addr, RxfAtomic *atomic,
     return dma_write(host, addr, &word, sizeof(word), origin);
 }
 
-static bool send_frame(void *opaque, const uint8_t *frame, size_t len)
+/* Each host is at the end of a lane of its own, if the world has lanes */
+static unsigned find_lane(void *opaque, const uint8_t *mac)
 {
     Host *host = opaque;
 
-    world_send(host, frame, len);
-    return !host->wire_full;
+    return host->world->has_lanes && !(mac[0] & 1) &&
+           mac[5] != host->drv.mac[5] ? mac[5] % RXF_MAX_LANES : 0;
+}
+
+static bool send_frame(void *opaque, unsigned lane, const RxfFrame *frame)
+{
+    uint8_t sealed[RXF_MAX_HEADERS + ROCE_MAX_PAYLOAD + 8];
+    Host *host = opaque;
+
+    if (frame->payload) {
+        g_assert_cmpuint(lane, !=, 0);
+        roce_frame_write(frame, sealed);
+    }
+    world_send(host, frame->payload ? sealed : frame->data,
+               rxf_frame_len(frame));
+    return !host->wire_full && !(host->full_lanes >> lane & 1);
 }
 
 static int64_t now_ns(void *host)
@@ -130,10 +150,12 @@ static void log_line(void *opaque, const char *line)
 
 static const RxfHostOps ops = {
     .dma_read = dma_read,
+    .dma_lend = dma_lend,
     .dma_write = dma_write,
     .dma_atomic = dma_atomic,
     .find_pmem = host_find_pmem,
     .send = send_frame,
+    .find_lane = find_lane,
     .now_ns = now_ns,
     .set_timer = set_timer,
     .schedule = schedule,
@@ -244,8 +266,8 @@ bool host_run(Host *host)
 void host_set_wire_full(Host *host, bool full)
 {
     host->wire_full = full;
-    if (!full) {
-        rxf_nic_wire_ready(host->nic);
+    for (unsigned lane = 0; !full && lane < RXF_MAX_LANES; lane++) {
+        rxf_nic_wire_ready(host->nic, lane);
     }
 }
 

@@ -35,6 +35,7 @@ typedef struct World {
     GQueue strays;              /* frames for a MAC that no host has */
     bool verbose;               /* print what the engines log */
     /* Optional, and for tests to set */
+    bool has_lanes;
     void (*on_send)(Host *from, const uint8_t *frame, size_t len);
     void (*on_write)(Host *host, uint64_t addr, size_t len,
                      const RxfOrigin *origin);
@@ -70,7 +71,8 @@ struct Host {
     bool pmem_is_gone;
 
     GQueue inbox;
-    bool wire_full;
+    bool wire_full;             /* every lane */
+    uint64_t full_lanes;
     bool scheduled;
     int64_t timer;
     unsigned interrupts[RXF_NUM_VECTORS];

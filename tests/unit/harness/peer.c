@@ -35,8 +35,9 @@ void peer_build(Pair *p, RocePacket pkt, RoceFrame *frame)
     pkt.service = p->b.qp->type == RXF_QPT_RC ? ROCE_RC :
                     p->b.qp->type == RXF_QPT_UC ? ROCE_UC : ROCE_UD;
     pkt.dest_qpn = p->b.qp->qpn;
-    memcpy(frame->payload, pkt.payload ?: p->a.buf, pkt.payload_len);
+    pkt.payload = pkt.payload ?: p->a.buf;
     roce_packet_build(frame, p->stranger.mac, &av, &pkt);
+    roce_frame_seal(frame);
 }
 
 void peer_send(Pair *p, RocePacket pkt)

@@ -173,6 +173,7 @@ void cluster_init(Cluster *cluster, bool verbose)
 
     *cluster = (Cluster) { .world = world_new() };
     cluster->world->verbose = verbose;
+    cluster->world->has_lanes = sim_one_in(2);
     cluster->num_nodes = 2 + sim_below(2);
     cluster->lossless = sim_one_in(8);
     while (connections--) {

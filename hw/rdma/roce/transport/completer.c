@@ -261,8 +261,9 @@ void roce_completer_expire(RoceConn *conn)
     if (c->rnr_wait) {
         c->rnr_wait = false;
         roce_window_go_back(conn);
-    } else if (window->psn == window->oldest_psn) {
-        /* The last retry is still waiting for the wire, so it has not failed */
+    } else if (window->psn == window->oldest_psn ||
+               (conn->request_task.queue && !window->due && !window->lost)) {
+        /* It waits for the wire, and has yet to ask for an answer */
         restart_timer(conn);
     } else if (now(conn) >= end || (window->lost && !window->due)) {
         time_out(conn);

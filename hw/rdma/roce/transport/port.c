@@ -91,19 +91,19 @@ static bool take_probe(RocePort *port, const uint8_t *frame, size_t len)
     return true;
 }
 
-static bool take_frame(RocePort *port, const uint8_t *frame, size_t len,
-                       bool from_wire)
+static bool take_frame(RocePort *port, const RxfFrame *frame, bool from_wire)
 {
     RxfHost *host = port->host;
+    size_t len = rxf_frame_len(frame);
     RoceRoute route;
     RocePacket pkt;
-    RoceParseResult result = roce_packet_parse(frame, len, &route, &pkt);
+    RoceParseResult result = roce_frame_parse(frame, &route, &pkt);
 
     if (result == ROCE_PARSE_NOT_ROCE) {
-        return take_probe(port, frame, len);
+        return take_probe(port, frame->data, len);
     }
     /* Some backends echo multicast, which has been looped back already */
-    if (from_wire && roce_port_is_local(port, route.smac)) {
+    if (from_wire && roce_port_is_local(port, frame->data + ROCE_MAC_LEN)) {
         return true;
     }
     rxf_count(host, RXF_CNT_RX_PACKETS, 1);
@@ -119,11 +119,13 @@ static bool take_frame(RocePort *port, const uint8_t *frame, size_t len,
     return true;
 }
 
-bool roce_port_receive(RocePort *port, const uint8_t *frame, size_t len)
+bool roce_port_receive(RocePort *port, const RxfFrame *frame)
 {
-    return len >= ROCE_ETH_LEN &&
-           (roce_port_is_local(port, frame) || is_multicast(frame)) &&
-           take_frame(port, frame, len, true);
+    const uint8_t *dmac = frame->data;
+
+    return frame->len >= ROCE_ETH_LEN &&
+           (roce_port_is_local(port, dmac) || is_multicast(dmac)) &&
+           take_frame(port, frame, true);
 }
 
 bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
@@ -131,56 +133,80 @@ bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
 {
     g_assert(!port->tx.len);
     roce_packet_build(&port->tx, roce_port_source_mac(port, av), av, pkt);
+    /* Or one member's receive could overwrite what the next is to get */
+    if (is_multicast(av->dmac)) {
+        roce_frame_seal(&port->tx);
+    }
     return rxf_injector_aim(&port->injector, qpn, pkt, limit_ns) &&
            (port->link.up || roce_port_is_local(port, av->dmac));
 }
 
-void roce_port_put(RocePort *port, const uint8_t *frame, size_t len)
+static void put_on_lane(RocePort *port, unsigned lane, const RxfFrame *frame)
 {
+    uint64_t bit = UINT64_C(1) << lane;
     RxfHost *host = port->host;
 
-    if (port->wire == ROCE_WIRE_STUCK) {
+    if (port->stuck & bit) {
         rxf_count(host, RXF_CNT_TX_DROPPED, 1);
-    } else if (!host->ops->send(host->opaque, frame, len) &&
-               port->wire == ROCE_WIRE_READY) {
-        port->wire = ROCE_WIRE_FULL;
-        port->wire_deadline = host->now + MAX(port->patience_ns, MIN_STALL);
+    } else if (!host->ops->send(host->opaque, lane, frame) &&
+               !(port->full & bit)) {
+        port->full |= bit;
+        port->stuck_at[lane] = host->now + MAX(port->patience_ns, MIN_STALL);
     }
 }
 
-static void to_wire(RocePort *port, const uint8_t *frame, size_t len)
+void roce_port_put(RocePort *port, const uint8_t *frame, size_t len)
 {
+    put_on_lane(port, 0, &(RxfFrame) { .data = frame, .len = len });
+}
+
+/* The only frame that can be open is tx */
+static void put_sealed(RocePort *port, const RxfFrame *frame)
+{
+    if (frame->payload) {
+        roce_frame_seal(&port->tx);
+    }
+    roce_port_put(port, frame->data, rxf_frame_len(frame));
+}
+
+static void to_wire(RocePort *port, const RxfFrame *frame)
+{
+    unsigned lane = roce_port_lane(port, frame->data);
+    size_t len = rxf_frame_len(frame);
+
     if (!roce_port_fits_mtu(port, len) && !port->oversize_logged) {
         port->oversize_logged = true;
         rxf_log(port->host, "dropping a frame of %zu bytes: a QP's path MTU is "
                 "too large for the interface's MTU of %u", len, port->link.mtu);
     }
-    if (port->link.up && roce_port_fits_mtu(port, len)) {
-        roce_port_put(port, frame, len);
-    } else {
+    if (!port->link.up || !roce_port_fits_mtu(port, len)) {
         rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+    } else if (lane) {
+        put_on_lane(port, lane, frame);
+    } else {
+        put_sealed(port, frame);
     }
 }
 
-static bool route_frame(RxfInjector *injector, const uint8_t *frame, size_t len)
+static bool route_frame(RxfInjector *injector, const RxfFrame *frame)
 {
     RocePort *port = RXF_CONTAINER_OF(injector, RocePort, injector);
-    bool local = roce_port_is_local(port, frame);
+    bool local = roce_port_is_local(port, frame->data);
 
     if (port->host->paused) {
         rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
         return true;
     }
     if (local && port->mirror_loopback) {
-        roce_port_put(port, frame, len);
+        put_sealed(port, frame);
     }
-    if (local || is_multicast(frame)) {
-        take_frame(port, frame, len, false);
+    if (local || is_multicast(frame->data)) {
+        take_frame(port, frame, false);
     }
     if (!local) {
-        to_wire(port, frame, len);
+        to_wire(port, frame);
     }
-    return port->wire != ROCE_WIRE_FULL;
+    return !port->full;
 }
 
 void roce_port_transmit(RocePort *port)
@@ -195,27 +221,32 @@ void roce_port_transmit(RocePort *port)
     port->tx.len = 0;
 }
 
-void roce_port_wire_ready(RocePort *port)
+void roce_port_wire_ready(RocePort *port, unsigned lane)
 {
-    port->wire = ROCE_WIRE_READY;
+    port->full &= ~(UINT64_C(1) << lane);
+    port->stuck &= ~(UINT64_C(1) << lane);
 }
 
 int64_t roce_port_deadline(const RocePort *port)
 {
-    bool full = port->wire == ROCE_WIRE_FULL;
+    int64_t deadline = rxf_injector_deadline(&port->injector, port->full);
 
-    return MIN(full ? port->wire_deadline : RXF_NEVER,
-               rxf_injector_deadline(&port->injector, full));
+    RXF_FOREACH_BIT(lane, port->full) {
+        deadline = MIN(deadline, port->stuck_at[lane]);
+    }
+    return deadline;
 }
 
 /* Like a pause watchdog: behind a dead peer, requests must time out */
 void roce_port_expire(RocePort *port)
 {
-    if (port->wire == ROCE_WIRE_FULL &&
-        port->host->now >= port->wire_deadline) {
-        port->wire = ROCE_WIRE_STUCK;
+    RXF_FOREACH_BIT(lane, port->full) {
+        if (port->host->now >= port->stuck_at[lane]) {
+            port->full &= ~(UINT64_C(1) << lane);
+            port->stuck |= UINT64_C(1) << lane;
+        }
     }
-    rxf_injector_expire(&port->injector, port->wire == ROCE_WIRE_FULL);
+    rxf_injector_expire(&port->injector, port->full);
 }
 
 void roce_port_init(RocePort *port, uint32_t seed)

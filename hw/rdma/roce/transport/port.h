@@ -10,12 +10,6 @@
 #include "hw/rdma/fault/injector.h"
 #include "hw/rdma/roce/wire/probe-frame.h"
 
-typedef enum RoceWireState {
-    ROCE_WIRE_READY,
-    ROCE_WIRE_FULL,
-    ROCE_WIRE_STUCK,            /* full for too long: frames are dropped */
-} RoceWireState;
-
 typedef struct RoceLink {
     uint8_t mac[ROCE_MAC_LEN];
     uint32_t mtu;
@@ -46,8 +40,9 @@ struct RocePort {
 
     RoceLink link;
     GArray *gids;               /* of RoceGid: its other addresses */
-    RoceWireState wire;
-    int64_t wire_deadline;      /* when full becomes stuck */
+    uint64_t full;              /* a bit for each lane */
+    uint64_t stuck;             /* full for too long: frames are dropped */
+    int64_t stuck_at[RXF_MAX_LANES];
     bool oversize_logged;
     RoceFrame tx;               /* len is nonzero while one is waiting */
 };
@@ -64,20 +59,31 @@ const uint8_t *roce_port_source_mac(const RocePort *port,
 uint32_t roce_port_active_mtu(const RocePort *port);
 
 /* Returns false for a frame that is not the transport's, or not this port's */
-bool roce_port_receive(RocePort *port, const uint8_t *frame, size_t len);
+bool roce_port_receive(RocePort *port, const RxfFrame *frame);
 /*
- * Wraps the payload that is in tx. Returns false if the frame is known not to
- * arrive within @limit_ns.
+ * Builds tx, whose payload must stay as it is until it has been sent. Returns
+ * false if the frame is known not to arrive within @limit_ns.
  */
 bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
                      const RocePacket *pkt, uint64_t limit_ns);
 /* Sends the frame that has been built, if any */
 void roce_port_transmit(RocePort *port);
-/* Past the injector, and whatever the state of the link */
+/* On lane 0, past the injector, and whatever the state of the link */
 void roce_port_put(RocePort *port, const uint8_t *frame, size_t len);
-void roce_port_wire_ready(RocePort *port);
+void roce_port_wire_ready(RocePort *port, unsigned lane);
 int64_t roce_port_deadline(const RocePort *port);
 void roce_port_expire(RocePort *port);
+
+static inline unsigned roce_port_lane(const RocePort *port, const uint8_t *mac)
+{
+    return port->host->ops->find_lane(port->host->opaque, mac);
+}
+
+/* Whether roce_port_put() would be neither late nor in vain */
+static inline bool roce_port_has_room(const RocePort *port)
+{
+    return !((port->full | port->stuck) & 1);
+}
 
 static inline bool roce_port_fits_mtu(const RocePort *port, size_t len)
 {

@@ -135,18 +135,20 @@ static void send_ack(RoceConn *conn)
     build_response(conn, &pkt);
 }
 
-static RoceVerdict load_payload(RoceConn *conn, uint32_t len, RxfError *err)
+static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
 {
     RoceTransport *transport = conn->transport;
     const RoceReply *reply = &conn->reply;
     RoceSpan span;
 
     if (!roce_access_remote(&conn->qp, reply->rkey, reply->addr + reply->sent,
-                            len, RXF_ACCESS_REMOTE_READ, &span, err)) {
+                            pkt->payload_len, RXF_ACCESS_REMOTE_READ, &span,
+                            err)) {
         return ROCE_ACCESS_VIOLATION;
     }
-    return roce_span_read(&transport->verbs, &span, transport->port.tx.payload,
-                          err) ? ROCE_DONE : ROCE_OPERATION_FAILED;
+    pkt->payload = roce_span_view(&transport->verbs, &span,
+                                  transport->port.tx.payload, err);
+    return pkt->payload ? ROCE_DONE : ROCE_OPERATION_FAILED;
 }
 
 /* A stray duplicate may outlive its key; its sender alone knows if it counts */
@@ -177,7 +179,7 @@ static RoceStep send_reply(RoceConn *conn)
         .payload_len = MIN(reply->length - reply->sent, roce_conn_mtu(conn)),
     };
     RxfError err;
-    RoceVerdict verdict = load_payload(conn, pkt.payload_len, &err);
+    RoceVerdict verdict = find_payload(conn, &pkt, &err);
 
     if (verdict != ROCE_DONE) {
         abandon_read(conn, pkt.psn, verdict, err.text);

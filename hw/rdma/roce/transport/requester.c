@@ -152,16 +152,20 @@ static const struct rxf_av *address_datagram(RoceQp *qp, const RoceSend *send,
     return roce_ah_lookup(qp->obj.verbs, qp->pd, le32toh(send->wqe.ud.ah), err);
 }
 
-static bool load_payload(RoceConn *conn, const RoceSend *send, uint32_t offset,
-                         uint32_t len, RxfError *err)
+static const void *find_payload(RoceConn *conn, const RoceSend *send,
+                                uint32_t offset, uint32_t len, RxfError *err)
 {
-    uint8_t *payload = conn->transport->port.tx.payload;
+    uint8_t *own = conn->transport->port.tx.payload;
+    const void *payload = send->is_inline
+        ? send->data + offset
+        : roce_sgl_view(&conn->qp, &send->sgl, offset, own, len, err);
 
-    if (send->is_inline) {
-        memcpy(payload, send->data + offset, len);
-        return true;
+    /* An unreliable request completes before its last frame has left */
+    if (payload && conn->qp.type != RXF_QPT_RC &&
+        offset + len == send->length) {
+        return memmove(own, payload, len);
     }
-    return roce_sgl_read(&conn->qp, &send->sgl, offset, payload, len, err);
+    return payload;
 }
 
 static bool wants_soft_icrc(RoceConn *conn, RoceSend *send)
@@ -204,7 +208,8 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     }
     if (!responds || send->is_inline) {
         pkt.payload_len = MIN(send->length - offset, mtu);
-        if (!load_payload(conn, send, offset, pkt.payload_len, err)) {
+        pkt.payload = find_payload(conn, send, offset, pkt.payload_len, err);
+        if (!pkt.payload) {
             return fail_in_turn(conn, send, RXF_WC_LOC_PROT_ERR, err);
         }
     }

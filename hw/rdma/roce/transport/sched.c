@@ -24,7 +24,8 @@ void roce_task_wake(RoceScheduler *sched, RoceTask *task, bool needs_wire,
                     bool urgent)
 {
     if (!task->queue) {
-        task->queue = needs_wire ? &sched->wire : &sched->local;
+        task->queue = needs_wire ? &sched->wire[task->lane] : &sched->local;
+        sched->lanes |= (uint64_t)needs_wire << task->lane;
         (urgent ? g_queue_push_head_link : g_queue_push_tail_link)
             (task->queue, &task->link);
     }
@@ -38,38 +39,45 @@ void roce_task_cancel(RoceTask *task)
     }
 }
 
-static bool is_runnable(const RoceScheduler *sched, const GQueue *queue)
+static uint64_t open_lanes(const RoceScheduler *sched)
 {
-    return queue->length && !sched->port->host->paused &&
-           (queue == &sched->local || sched->port->wire != ROCE_WIRE_FULL);
+    return sched->lanes & ~sched->port->full;
 }
 
 bool roce_sched_has_work(const RoceScheduler *sched)
 {
-    return is_runnable(sched, &sched->wire) ||
-           is_runnable(sched, &sched->local);
+    bool found = sched->local.length;
+
+    RXF_FOREACH_BIT(lane, open_lanes(sched)) {
+        found |= sched->wire[lane].length;
+    }
+    return found && !sched->port->host->paused;
 }
 
 static bool run_step(RoceScheduler *sched, GQueue *queue)
 {
-    RoceTask *task;
+    RoceTask *task = g_queue_peek_head(queue);
+    bool needs_wire = queue != &sched->local;
+    RocePort *port = sched->port;
     RoceStep result;
 
-    if (!is_runnable(sched, queue)) {
+    if (!task || port->host->paused) {
         return false;
     }
-    task = g_queue_peek_head(queue);
     result = task->step(task->opaque);
-    if (result != ROCE_STEP_MORE) {
-        roce_task_cancel(task);
+    if (needs_wire && port->tx.len) {
+        task->lane = roce_port_lane(port, port->tx.start);
     }
-    if (result == ROCE_STEP_YIELD) {
-        task->queue = queue;
-        g_queue_push_tail_link(queue, &task->link);
+    if (result != ROCE_STEP_MORE ||
+        (needs_wire && queue != &sched->wire[task->lane])) {
+        roce_task_cancel(task);
+        if (result != ROCE_STEP_IDLE) {
+            roce_task_wake(sched, task, needs_wire, result == ROCE_STEP_MORE);
+        }
     }
     sched->budget--;
     /* Last, because the answer can arrive before this returns */
-    roce_port_transmit(sched->port);
+    roce_port_transmit(port);
     return true;
 }
 
@@ -78,7 +86,11 @@ void roce_sched_run(RoceScheduler *sched)
     bool ran = true;
 
     for (sched->budget = BUDGET; ran && sched->budget > 0;) {
-        ran = run_step(sched, &sched->wire);
+        ran = false;
+        RXF_FOREACH_BIT(lane, open_lanes(sched)) {
+            ran |= run_step(sched, &sched->wire[lane]);
+            sched->lanes &= ~((uint64_t)!sched->wire[lane].length << lane);
+        }
         ran |= run_step(sched, &sched->local);
     }
 }

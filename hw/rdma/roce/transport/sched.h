@@ -21,6 +21,7 @@ typedef enum RoceStep {
 typedef struct RoceTask {
     GList link;
     GQueue *queue;              /* NULL while idle */
+    unsigned lane;              /* that it last sent on */
     RoceStep (*step)(void *opaque);
     void *opaque;
 } RoceTask;
@@ -35,7 +36,8 @@ typedef struct RoceTimer {
 typedef struct RoceScheduler {
     RocePort *port;
     GQueue local;               /* tasks that never need the wire */
-    GQueue wire;
+    GQueue wire[RXF_MAX_LANES]; /* so that a full lane holds up no other */
+    uint64_t lanes;             /* whose queues may hold tasks */
     GQueue timers;              /* those that have a deadline, unsorted */
     int64_t next_expiry;        /* no deadline needs a look sooner */
     int budget;                 /* steps left in this run */

@@ -120,10 +120,18 @@ static bool transfer(RoceVerbs *verbs, const RoceSpan *span, uint8_t *buf,
     return true;
 }
 
-bool roce_span_read(RoceVerbs *verbs, const RoceSpan *span, void *buf,
-                    RxfError *err)
+const void *roce_span_view(RoceVerbs *verbs, const RoceSpan *span, void *buf,
+                           RxfError *err)
 {
-    return transfer(verbs, span, buf, NULL, err);
+    RxfHost *host = verbs->host;
+    const void *lent = NULL;
+    uint64_t addr;
+
+    if (span->length && roce_pages_run(span->pages, span->offset, span->length,
+                                       &addr) == span->length) {
+        lent = host->ops->dma_lend(host->opaque, addr, span->length);
+    }
+    return lent ?: transfer(verbs, span, buf, NULL, err) ? buf : NULL;
 }
 
 bool roce_span_write(RoceVerbs *verbs, const RoceSpan *span, const void *buf,
@@ -193,18 +201,23 @@ static const struct rxf_sge *sgl_piece(RoceQp *qp, const RoceSgl *sgl,
     return sge;
 }
 
-bool roce_sgl_read(RoceQp *qp, const RoceSgl *sgl, uint64_t offset, void *buf,
-                   size_t len, RxfError *err)
+const void *roce_sgl_view(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
+                          void *buf, size_t len, RxfError *err)
 {
     RoceSpan span = { 0 };
 
     for (size_t done = 0; done < len; done += span.length) {
-        if (!sgl_piece(qp, sgl, offset + done, len - done, 0, &span, err) ||
-            !roce_span_read(qp->obj.verbs, &span, (uint8_t *)buf + done, err)) {
-            return false;
+        if (!sgl_piece(qp, sgl, offset + done, len - done, 0, &span, err)) {
+            return NULL;
+        }
+        if (span.length == len) {
+            return roce_span_view(qp->obj.verbs, &span, buf, err);
+        }
+        if (!transfer(qp->obj.verbs, &span, (uint8_t *)buf + done, NULL, err)) {
+            return NULL;
         }
     }
-    return true;
+    return buf;
 }
 
 bool roce_sgl_write(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,

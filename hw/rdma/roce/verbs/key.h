@@ -60,8 +60,9 @@ const char *roce_right_name(uint32_t rights);
 bool roce_access_remote(RoceQp *qp, uint32_t rkey, uint64_t addr, uint64_t len,
                         uint32_t rights, RoceSpan *span, RxfError *err);
 
-bool roce_span_read(RoceVerbs *verbs, const RoceSpan *span, void *buf,
-                    RxfError *err);
+/* Returns the bytes, which are lent by the host or else in @buf; or NULL */
+const void *roce_span_view(RoceVerbs *verbs, const RoceSpan *span, void *buf,
+                           RxfError *err);
 bool roce_span_write(RoceVerbs *verbs, const RoceSpan *span, const void *buf,
                      RxfOrigin origin, RxfError *err);
 /* Calls @visit for each run of bus addresses, while it returns true */
@@ -71,8 +72,9 @@ bool roce_span_visit(RoceVerbs *verbs, const RoceSpan *span,
 uint64_t roce_sgl_length(const RoceSgl *sgl);
 bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, uint32_t rights,
                     RxfError *err);
-bool roce_sgl_read(RoceQp *qp, const RoceSgl *sgl, uint64_t offset, void *buf,
-                   size_t len, RxfError *err);
+/* As roce_span_view() */
+const void *roce_sgl_view(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
+                          void *buf, size_t len, RxfError *err);
 bool roce_sgl_write(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
                     const void *buf, size_t len, bool last, RxfError *err);
 

@@ -51,8 +51,13 @@ void roce_tables_destroy(RoceVerbs *verbs)
 
 void *roce_object_find(RoceVerbs *verbs, RoceKind kind, uint32_t handle)
 {
-    return g_hash_table_lookup(roce_handle_table(verbs, kind)->objects,
-                               GUINT_TO_POINTER(handle));
+    RoceTable *table = roce_handle_table(verbs, kind);
+    RoceObject **recent = &table->recent[handle & 1];
+
+    if (!*recent || (*recent)->handle != handle) {
+        *recent = g_hash_table_lookup(table->objects, GUINT_TO_POINTER(handle));
+    }
+    return *recent;
 }
 
 bool roce_object_fits(RoceVerbs *verbs, RoceKind kind,
@@ -101,10 +106,11 @@ void *roce_object_new(RoceVerbs *verbs, RoceKind kind, size_t size,
 void roce_object_free(RoceObject *obj)
 {
     RoceVerbs *verbs = obj->verbs;
+    RoceTable *table = roce_handle_table(verbs, obj->kind);
 
     g_assert(!obj->users && !obj->held_events);
-    g_hash_table_remove(roce_handle_table(verbs, obj->kind)->objects,
-                        GUINT_TO_POINTER(obj->handle));
+    g_hash_table_remove(table->objects, GUINT_TO_POINTER(obj->handle));
+    table->recent[obj->handle & 1] = NULL;
     verbs->tables[obj->kind].count[obj->privileged]--;
     rxf_count(verbs->host, RXF_CNT_QPS + obj->kind, -1);
     g_free(obj);

@@ -56,6 +56,7 @@ typedef struct RoceObject {
 
 typedef struct RoceTable {
     GHashTable *objects;
+    RoceObject *recent[2];      /* by the handle's lowest bit */
     uint32_t next_handle;
     uint32_t count[2];          /* indexed by RoceObject.privileged */
 } RoceTable;

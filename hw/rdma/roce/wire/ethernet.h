@@ -17,14 +17,20 @@
 
 #define VLAN_LEN 4
 
-/* Reads a big-endian number of @len bytes, and steps over it */
+/*
+ * Reads a big-endian number of @len bytes, and steps over it. A copy into part
+ * of a word would stall the load of the whole.
+ */
 static inline uint64_t get(const uint8_t **p, size_t len)
 {
     uint64_t value = 0;
 
-    memcpy((uint8_t *)&value + sizeof(value) - len, *p, len);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < len; i++) {
+        value = value << 8 | (*p)[i];
+    }
     *p += len;
-    return be64toh(value);
+    return value;
 }
 
 static inline uint16_t peek16(const uint8_t *p)
@@ -40,8 +46,13 @@ static inline void put_bytes(uint8_t **p, const void *bytes, size_t len)
 
 static inline void put(uint8_t **p, uint64_t value, size_t len)
 {
-    value = htobe64(value);
-    put_bytes(p, (uint8_t *)&value + sizeof(value) - len, len);
+    uint8_t *at = *p;
+
+#pragma GCC unroll 8
+    for (size_t i = 0; i < len; i++) {
+        at[i] = value >> 8 * (len - 1 - i);
+    }
+    *p = at + len;
 }
 
 /* Steps over the header, and returns its EtherType */

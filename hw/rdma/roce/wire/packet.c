@@ -325,8 +325,9 @@ static bool parse_ip(uint16_t ethertype, size_t room, RoceRoute *route,
     return false;
 }
 
-RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
-                                  RoceRoute *route, RocePacket *pkt)
+/* Of an open frame, it reads only the headers */
+static RoceParseResult parse(const uint8_t *frame, size_t len, bool sealed,
+                             RoceRoute *route, RocePacket *pkt)
 {
     const uint8_t *p = frame, *udp;
     uint16_t ethertype;
@@ -350,10 +351,10 @@ RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
 
     if (ip_len > room ||
         ip_len < route->ip_header_len + UDP_LEN + BTH_LEN + ICRC_LEN ||
-        (route->ip_version == 4 && ipv4_checksum(p))) {
+        (sealed && route->ip_version == 4 && ipv4_checksum(p))) {
         return ROCE_PARSE_MALFORMED;
     }
-    if (!check_icrc(p, udp + UDP_LEN, p + ip_len - ICRC_LEN)) {
+    if (sealed && !check_icrc(p, udp + UDP_LEN, p + ip_len - ICRC_LEN)) {
         return ROCE_PARSE_BAD_ICRC;
     }
     if (peek16(udp + 4) != ip_len - route->ip_header_len ||
@@ -363,11 +364,71 @@ RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
     return ROCE_PARSE_OK;
 }
 
+RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
+                                  RoceRoute *route, RocePacket *pkt)
+{
+    return parse(frame, len, true, route, pkt);
+}
+
+RoceParseResult roce_frame_parse(const RxfFrame *frame, RoceRoute *route,
+                                 RocePacket *pkt)
+{
+    if (!frame->payload) {
+        return roce_packet_parse(frame->data, frame->len, route, pkt);
+    }
+    if (parse(frame->data, rxf_frame_len(frame), false, route, pkt) ||
+        pkt->payload != frame->data + frame->len ||
+        pkt->payload_len != frame->payload_len) {
+        return ROCE_PARSE_MALFORMED;
+    }
+    pkt->payload = frame->payload;
+    return ROCE_PARSE_OK;
+}
+
+void roce_frame_write(const RxfFrame *open, uint8_t *out)
+{
+    const uint8_t *ip = out;
+    uint8_t *p = out + open->len;
+    uint16_t vlan;
+    uint32_t icrc;
+
+    memmove(out, open->data, open->len);
+    memmove(p, open->payload, open->payload_len);
+    p += open->payload_len;
+    put(&p, 0, -open->payload_len & 0x3);
+    if (get_ethernet(&ip, &vlan) == ETH_P_IP) {
+        uint8_t *checksum = (uint8_t *)ip + 10;
+
+        put(&checksum, ipv4_checksum(ip), 2);
+    }
+    icrc = htole32(roce_icrc(ip, p - ip));
+    put_bytes(&p, &icrc, ICRC_LEN);
+}
+
+void roce_frame_seal(RoceFrame *frame)
+{
+    RxfFrame view = roce_frame_view(frame);
+
+    if (frame->lent) {
+        roce_frame_write(&view, frame->start);
+        frame->lent = NULL;
+    }
+}
+
+/* No receiver could tell from an open frame that it needs this ICRC */
+static void seal_for_soft_roce(RoceFrame *frame)
+{
+    uint8_t *end = frame->start + frame->len - ICRC_LEN;
+    uint32_t icrc;
+
+    roce_frame_seal(frame);
+    memcpy(&icrc, end, ICRC_LEN);
+    icrc = htole32(soft_icrc(le32toh(icrc), frame->bth, end));
+    put_bytes(&end, &icrc, ICRC_LEN);
+}
+
 static void put_ipv4(uint8_t **p, const struct rxf_av *av, size_t udp_len)
 {
-    uint8_t *ip = *p;
-    uint8_t *checksum = ip + 10;
-
     put(p, 0x45, 1);
     put(p, av->traffic_class, 1);
     put(p, IPV4_LEN + udp_len, 2);
@@ -378,7 +439,6 @@ static void put_ipv4(uint8_t **p, const struct rxf_av *av, size_t udp_len)
     put(p, 0, 2);
     put_bytes(p, av->sgid + 12, 4);
     put_bytes(p, av->dgid + 12, 4);
-    put(&checksum, ipv4_checksum(ip), 2);
 }
 
 static void put_ipv6(uint8_t **p, const struct rxf_av *av, size_t udp_len)
@@ -415,7 +475,6 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
     uint8_t *ip = frame->headroom + sizeof(frame->headroom) - headers_len -
                   (ipv4 ? IPV4_LEN : IPV6_LEN);
     uint8_t *p = ip - ROCE_ETH_LEN - (is_tagged(vlan) ? VLAN_LEN : 0);
-    uint32_t icrc;
 
     frame->start = p;
     put_ethernet(&p, av->dmac, smac, vlan, ipv4 ? ETH_P_IP : ETH_P_IPV6);
@@ -436,10 +495,10 @@ void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
     put(&p, pkt->psn, 3);
     put_extensions(&p, headers, pkt);
 
-    p = frame->payload + pkt->payload_len;
-    put(&p, 0, pad);
-    icrc = roce_icrc(ip, p - ip);
-    icrc = htole32(pkt->soft_icrc ? soft_icrc(icrc, frame->bth, p) : icrc);
-    put_bytes(&p, &icrc, ICRC_LEN);
-    frame->len = p - frame->start;
+    frame->lent = pkt->payload ?: frame->payload;
+    frame->payload_len = pkt->payload_len;
+    frame->len = p + pkt->payload_len + pad + ICRC_LEN - frame->start;
+    if (pkt->soft_icrc) {
+        seal_for_soft_roce(frame);
+    }
 }

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "hw/rdma/base/frame.h"
 #include "hw/rdma/rxe-flush-abi.h"
 
 #define ROCE_UDP_PORT       4791
@@ -122,19 +123,26 @@ typedef enum RoceParseResult {
 
 /* The payload has a fixed place, so that DMA can fill it before the headers */
 typedef struct RoceFrame {
-    uint8_t headroom[128];
+    uint8_t headroom[RXF_MAX_HEADERS];
     uint8_t payload[ROCE_MAX_PAYLOAD + sizeof(uint32_t)];
     uint8_t *start;
     uint8_t *bth;
     size_t len;
+    const uint8_t *lent;        /* until it is sealed: where the payload is */
+    uint32_t payload_len;
 } RoceFrame;
 
 /* @route and @pkt point into @frame afterwards */
 RoceParseResult roce_packet_parse(const uint8_t *frame, size_t len,
                                   RoceRoute *route, RocePacket *pkt);
-/* Wraps the pkt->payload_len bytes that are in frame->payload */
+RoceParseResult roce_frame_parse(const RxfFrame *frame, RoceRoute *route,
+                                 RocePacket *pkt);
+/* The frame may be left open. With no pkt->payload, its own is used. */
 void roce_packet_build(RoceFrame *frame, const uint8_t *smac,
                        const struct rxf_av *av, const RocePacket *pkt);
+void roce_frame_seal(RoceFrame *frame);
+/* For an open frame that parses. @out may be its data. */
+void roce_frame_write(const RxfFrame *open, uint8_t *out);
 /* @len counts from the IP header to the end of the padded payload */
 uint32_t roce_icrc(const uint8_t *ip, size_t len);
 
@@ -143,6 +151,15 @@ const char *roce_op_name(RoceOp op);
 enum rxf_counter roce_nak_counter(uint8_t syndrome, enum rxf_counter rnr);
 bool roce_gid_is_multicast(const uint8_t *gid);
 int roce_gid_compare(const void *a, const void *b, void *unused);
+
+static inline RxfFrame roce_frame_view(const RoceFrame *frame)
+{
+    return (RxfFrame) {
+        frame->start,
+        frame->lent ? (size_t)(frame->payload - frame->start) : frame->len,
+        frame->lent, frame->payload_len,
+    };
+}
 
 static inline bool roce_op_is_response(RoceOp op)
 {

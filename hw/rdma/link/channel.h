@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A ring of frames, from one process to another
+ */
+
+#ifndef HW_RDMA_LINK_CHANNEL_H
+#define HW_RDMA_LINK_CHANNEL_H
+
+#include "hw/rdma/link/shared.h"
+
+/* Each end keeps its own index, and checks the other's */
+typedef struct LinkEnd {
+    LinkChannel *channel;
+    uint32_t own;
+    uint32_t published;
+    uint32_t other;             /* as last read */
+} LinkEnd;
+
+typedef enum LinkTaken {
+    LINK_TAKEN,
+    LINK_EMPTY,
+    LINK_GARBAGE,               /* all that was there has been skipped */
+} LinkTaken;
+
+/* It goes on where an earlier process left off */
+void link_writer_open(LinkEnd *end, LinkChannel *channel);
+/* If there is no room, the reader is asked to say when there is */
+bool link_write(LinkEnd *end, const RxfFrame *frame);
+/* Returns whether there was anything to publish */
+bool link_writer_publish(LinkEnd *end);
+
+/* It skips what is there */
+void link_reader_open(LinkEnd *end, LinkChannel *channel);
+/*
+ * Copies all but an open frame's payload to @buffer. That payload lasts until
+ * it is released, but may change.
+ */
+LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
+                    RxfFrame *frame);
+/* Returns whether the writer is to be told */
+bool link_reader_release(LinkEnd *end);
+
+static inline uint32_t link_unpublished(const LinkEnd *end)
+{
+    return end->own - end->published;
+}
+
+#endif

@@ -1,0 +1,320 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * One port of a lossless Ethernet between the processes of a host
+ */
+
+#include <errno.h>
+
+#include "hw/rdma/link/link.h"
+#include "hw/rdma/roce/wire/ethernet.h"
+#include "hw/rdma/roce/wire/packet.h"
+
+/* What link_forward() lets wait for one port, besides what its channel holds */
+#define MAX_BACKLOG (1024 * 1024)
+/* The reader starts on this much while the writer goes on */
+#define BATCH_BYTES (32 * 1024)
+/* Frames from one port, and from all, before others have their turn */
+#define TURN        32
+#define BUDGET      128
+
+typedef struct Waiting {
+    RxfFrame frame;
+    uint8_t bytes[];
+} Waiting;
+
+static uint32_t other_ports(const Link *link)
+{
+    return ((UINT64_C(1) << link->num_ports) - 1) & ~(1u << link->index);
+}
+
+static uint64_t mac_number(const uint8_t *mac)
+{
+    return get(&mac, ROCE_MAC_LEN) << 16;
+}
+
+/* Of two addresses with one slot, the older is flooded */
+static unsigned slot_of(uint64_t number)
+{
+    return (number >> 16) % (LINK_ADDRESSES - 3);
+}
+
+static void learn(Link *link, const uint8_t *frame, unsigned port)
+{
+    uint64_t number = mac_number(frame + ROCE_MAC_LEN);
+
+    link->addresses[slot_of(number)] = number | (port + 1);
+}
+
+static int look_up(const Link *link, const uint8_t *mac)
+{
+    uint64_t number = mac_number(mac);
+    uint64_t port = link->addresses[slot_of(number)] ^ number;
+
+    return port <= LINK_MAX_PORTS && !(mac[0] & 1) ? (int)port - 1 : -1;
+}
+
+int link_find(const Link *link, const uint8_t *mac)
+{
+    int port = look_up(link, mac);
+
+    return port == (int)link->index ? -1 : port;
+}
+
+/* A bit that is set already has been announced, by us or a forerunner */
+static void ring(Link *link, unsigned port, bool always)
+{
+    LinkPort *shared = &link->memory->ports[port];
+    uint32_t bit = 1u << link->index;
+
+    if (atomic_fetch_or(&shared->bell, bit) & bit && !always) {
+        return;
+    }
+    switch (atomic_load(&shared->attention)) {
+    case LINK_WATCHING:
+        atomic_store_explicit(&shared->knock, true, memory_order_release);
+        break;
+    case LINK_AWAKE:
+        break;
+    default:
+        link->ops->wake(link->opaque, port);
+        break;
+    }
+}
+
+bool link_set_attention(Link *link, LinkAttention attention)
+{
+    atomic_store(&link_own_port(link)->attention, attention);
+    return atomic_load(&link_own_port(link)->bell);
+}
+
+/* The capture comes first, so that it has a frame before the answer to it */
+void link_flush(Link *link)
+{
+    if (link->capture && !link_capture_write(link->capture)) {
+        link->ops->capture_failed(link->opaque, errno);
+    }
+    RXF_FOREACH_BIT(port, link->unpublished) {
+        if (link_writer_publish(&link->peers[port].to)) {
+            ring(link, port, false);
+        }
+    }
+    link->unpublished = 0;
+}
+
+static bool write_frame(Link *link, unsigned port, const RxfFrame *frame)
+{
+    LinkEnd *end = &link->peers[port].to;
+    bool written = link_write(end, frame);
+
+    link->unpublished |= 1u << port;
+    if (!link->capture && link_unpublished(end) >= BATCH_BYTES) {
+        link_flush(link);
+    }
+    return written;
+}
+
+static void postpone(Link *link, LinkPeer *peer, const RxfFrame *frame)
+{
+    size_t payload_len = frame->payload ? frame->payload_len : 0;
+    Waiting *it = g_malloc(sizeof(*it) + frame->len + payload_len);
+
+    it->frame = *frame;
+    it->frame.data = memcpy(it->bytes, frame->data, frame->len);
+    if (frame->payload) {
+        it->frame.payload = memcpy(it->bytes + frame->len, frame->payload,
+                                   payload_len);
+    }
+    if (!peer->backlog.length) {
+        peer->moved_at = link->ops->now_ns(link->opaque);
+    }
+    g_queue_push_tail(&peer->backlog, it);
+    peer->backlog_bytes += rxf_frame_len(frame);
+}
+
+static void drop_backlog(Link *link, unsigned port)
+{
+    LinkPeer *peer = &link->peers[port];
+
+    if (peer->backlog.length) {
+        link->dropped += peer->backlog.length;
+        g_queue_clear_full(&peer->backlog, g_free);
+        peer->backlog_bytes = 0;
+        link->ops->room(link->opaque, port);
+    }
+}
+
+static bool is_up(Link *link, unsigned port)
+{
+    return link->up && link->peers[port].epoch & 1;
+}
+
+/* Whoever changes its epoch also rings */
+static void catch_up(Link *link, unsigned port)
+{
+    uint32_t epoch = atomic_load(&link->memory->ports[port].epoch);
+    LinkPeer *peer = &link->peers[port];
+    unsigned before = peer->backlog.length;
+    Waiting *it;
+
+    if (epoch != peer->epoch) {
+        peer->epoch = epoch;
+        drop_backlog(link, port);
+        return;
+    }
+    while ((it = g_queue_peek_head(&peer->backlog)) &&
+           write_frame(link, port, &it->frame)) {
+        peer->backlog_bytes -= rxf_frame_len(&it->frame);
+        g_free(g_queue_pop_head(&peer->backlog));
+    }
+    if (peer->backlog.length < before) {
+        peer->moved_at = link->ops->now_ns(link->opaque);
+    }
+    if (before && !it) {
+        link->ops->room(link->opaque, port);
+    }
+}
+
+static bool send_to(Link *link, unsigned port, const RxfFrame *frame)
+{
+    LinkPeer *peer = &link->peers[port];
+
+    /* It may have come up, and have yet to be heard */
+    if (!peer->backlog.length) {
+        catch_up(link, port);
+    }
+    if (!is_up(link, port)) {
+        link->dropped++;
+    } else if (peer->backlog.length || !write_frame(link, port, frame)) {
+        postpone(link, peer, frame);
+    }
+    return !peer->backlog.length;
+}
+
+static void capture(Link *link, RxfFrame *frame)
+{
+    if (link->capture) {
+        if (!link_capture_has_room(link->capture, frame)) {
+            link_flush(link);
+        }
+        link_capture_add(link->capture, frame);
+    }
+}
+
+bool link_send(Link *link, unsigned port, const RxfFrame *frame)
+{
+    RxfFrame captured = *frame;
+
+    capture(link, &captured);
+    return send_to(link, port, &captured);
+}
+
+bool link_forward(Link *link, const uint8_t *data, size_t len)
+{
+    RxfFrame frame = { .data = data, .len = len };
+    uint32_t ports = other_ports(link), stalled = 0;
+    int known;
+
+    if (len < ROCE_ETH_LEN || len > LINK_MAX_FRAME) {
+        link->dropped++;
+        return true;
+    }
+    learn(link, data, link->index);
+    known = look_up(link, data);
+    ports &= known < 0 ? UINT32_MAX : 1u << known;
+    RXF_FOREACH_BIT(port, ports) {
+        LinkPeer *peer = &link->peers[port];
+
+        if (peer->backlog_bytes < MAX_BACKLOG) {
+            continue;
+        }
+        if (link->ops->now_ns(link->opaque) - peer->moved_at < LINK_STALL_NS) {
+            return false;
+        }
+        stalled |= 1u << port;
+    }
+    capture(link, &frame);
+    RXF_FOREACH_BIT(port, stalled) {
+        atomic_fetch_add(&link->memory->ports[port].overflows, 1);
+    }
+    RXF_FOREACH_BIT(port, ports & ~stalled) {
+        send_to(link, port, &frame);
+    }
+    return true;
+}
+
+static void release(Link *link, unsigned port)
+{
+    if (link_reader_release(&link->peers[port].from)) {
+        ring(link, port, false);
+    }
+}
+
+/* Returns how much of @budget is left: none if no more can be delivered */
+static int take_turn(Link *link, unsigned port, int budget)
+{
+    LinkEnd *end = &link->peers[port].from;
+    RxfFrame frame;
+
+    for (int i = 0; i < TURN && budget > 0; i++, budget--) {
+        LinkTaken taken = link_read(end, link->buffer, &frame);
+
+        if (taken != LINK_TAKEN) {
+            link->dropped += taken == LINK_GARBAGE;
+            link->unread &= ~(1u << port);
+            break;
+        }
+        learn(link, frame.data, port);
+        if (!link->ops->deliver(link->opaque, &frame)) {
+            budget = 0;
+        }
+        if (link_unpublished(end) >= 2 * BATCH_BYTES) {
+            release(link, port);
+        }
+    }
+    release(link, port);
+    return budget;
+}
+
+bool link_serve(Link *link, bool can_take)
+{
+    uint32_t news = atomic_exchange(&link_own_port(link)->bell, 0);
+
+    if (!link->up) {
+        return false;
+    }
+    news &= other_ports(link);
+    link->unread |= news;
+    RXF_FOREACH_BIT(port, news) {
+        catch_up(link, port);
+    }
+    for (int budget = BUDGET; can_take && link->unread && budget > 0;) {
+        link->turn = (link->turn + 1) % link->num_ports;
+        if (link->unread & 1u << link->turn) {
+            budget = take_turn(link, link->turn, budget);
+        }
+    }
+    return can_take && link->unread;
+}
+
+void link_set_up(Link *link, bool up)
+{
+    LinkChannel *channels = link->memory->channels;
+    LinkPort *own = link_own_port(link);
+
+    link_flush(link);
+    link->up = up;
+    link->unread = 0;
+    RXF_FOREACH_BIT(port, other_ports(link)) {
+        LinkPeer *peer = &link->peers[port];
+
+        link_writer_open(&peer->to,
+                         &channels[link->index * link->num_ports + port]);
+        link_reader_open(&peer->from,
+                         &channels[port * link->num_ports + link->index]);
+    }
+    atomic_store(&own->epoch, (atomic_load(&own->epoch) | 1) + 1 + up);
+    RXF_FOREACH_BIT(port, other_ports(link)) {
+        drop_backlog(link, port);
+        ring(link, port, true);
+    }
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * One port of a lossless Ethernet between the processes of a host
+ *
+ * There is no switch: a port learns where addresses are from the frames that it
+ * takes, and writes each frame to the channel of the port that it is for.
+ */
+
+#ifndef HW_RDMA_LINK_LINK_H
+#define HW_RDMA_LINK_LINK_H
+
+#include "hw/rdma/link/capture.h"
+#include "hw/rdma/link/channel.h"
+
+#define LINK_ADDRESSES 1024
+/* How long link_forward() waits for a port that takes nothing */
+#define LINK_STALL_NS (1000 * RXF_MS)
+
+typedef struct LinkOps {
+    /* Has link_serve() called for that port, which may be this one */
+    void (*wake)(void *opaque, unsigned port);
+    /* Returns whether it can take another. It must not send. */
+    bool (*deliver)(void *opaque, const RxfFrame *frame);
+    /* Nothing waits for that port any more */
+    void (*room)(void *opaque, unsigned port);
+    int64_t (*now_ns)(void *opaque);
+    void (*capture_failed)(void *opaque, int error);
+} LinkOps;
+
+typedef struct LinkPeer {
+    LinkEnd to, from;
+    uint32_t epoch;
+    GQueue backlog;             /* what the channel had no room for */
+    size_t backlog_bytes;
+    int64_t moved_at;
+} LinkPeer;
+
+typedef struct Link {
+    /* The caller's to fill in */
+    const LinkOps *ops;
+    void *opaque;
+    LinkMemory *memory;
+    unsigned num_ports, index;
+    LinkCapture *capture;       /* optional */
+
+    bool up;
+    uint32_t unpublished, unread; /* a bit for each port */
+    unsigned turn;
+    uint64_t dropped;           /* as garbage, or for a port that is down */
+    LinkPeer peers[LINK_MAX_PORTS];
+    uint64_t addresses[LINK_ADDRESSES]; /* a MAC, above its port plus one */
+    uint8_t buffer[LINK_MAX_FRAME];
+} Link;
+
+/* Either way, the frames that were waiting are lost */
+void link_set_up(Link *link, bool up);
+/* The port that has @mac, or -1 if that is not known to be another's */
+int link_find(const Link *link, const uint8_t *mac);
+/* Always takes the frame. False: it waits, and so should the next. */
+bool link_send(Link *link, unsigned port, const RxfFrame *frame);
+/* For any sealed frame. False: try again on room(), or after a stall. */
+bool link_forward(Link *link, const uint8_t *data, size_t len);
+/* Must follow those two soon */
+void link_flush(Link *link);
+
+/* Does a bounded amount of work, and returns whether there is more */
+bool link_serve(Link *link, bool can_take);
+/* Returns whether there is news that no peer will announce */
+bool link_set_attention(Link *link, LinkAttention attention);
+
+static inline LinkPort *link_own_port(const Link *link)
+{
+    return &link->memory->ports[link->index];
+}
+
+#endif

@@ -1,0 +1,361 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * rxe-flush-link: a netdev that is a port of a shared-memory link
+ *
+ * Any NIC can use it. Ours also exchanges open frames with it directly, unless
+ * a filter has to see them.
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "qapi/visitor.h"
+#include "qemu/cutils.h"
+#include "qemu/defer-call.h"
+#include "qemu/error-report.h"
+#include "qemu/main-loop.h"
+#include "qemu/memfd.h"
+#include "qemu/timer.h"
+#include "system/runstate.h"
+
+#include "hw/rdma/roce/wire/packet.h"
+#include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-link.h"
+#include "hw/rdma/rxe-flush-watch.h"
+
+#define TYPE_RXF_LINK "rxe-flush-link"
+DECLARE_INSTANCE_CHECKER(RxfLink, RXF_LINK, TYPE_RXF_LINK)
+
+struct RxfLink {
+    DeviceState parent_obj;
+
+    /* Properties */
+    int32_t memory_fd, capture_fd;
+    char *wake_fds;
+
+    Link link;
+    RxfWatch watch;
+    EventNotifier wakes[LINK_MAX_PORTS];
+    NetClientState *nc;
+    const RxfLinkClient *client;
+    void *opaque;
+    QEMUTimer *retry;           /* for a frame that the link would not take */
+    bool serving, direct;
+    bool delivering;            /* the NIC has yet to take a frame */
+};
+
+typedef struct RxfLinkNetdev {
+    NetClientState nc;
+    RxfLink *s;
+} RxfLinkNetdev;
+
+static RxfLink *rxf_link_of(NetClientState *nc)
+{
+    return container_of(nc, RxfLinkNetdev, nc)->s;
+}
+
+static void rxf_link_flush(void *opaque)
+{
+    RxfLink *s = opaque;
+    bool sent = s->link.unpublished;
+
+    link_flush(&s->link);
+    if (sent && !s->serving) {
+        rxf_watch_expect(&s->watch);
+    }
+}
+
+static bool rxf_link_is_direct(RxfLink *s)
+{
+    return s->client && QTAILQ_EMPTY(&s->nc->filters) && !s->nc->link_down &&
+           !s->nc->peer->link_down;
+}
+
+unsigned rxf_link_find_lane(RxfLink *s, const uint8_t *mac)
+{
+    return rxf_link_is_direct(s) ? link_find(&s->link, mac) + 1 : 0;
+}
+
+bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame)
+{
+    bool has_room = link_send(&s->link, lane - 1, frame);
+
+    defer_call(rxf_link_flush, s);
+    return has_room;
+}
+
+bool rxf_link_call_back(RxfLink *s)
+{
+    if (s->watch.on_cpus) {
+        rxf_watch_schedule(&s->watch);
+    }
+    return s->watch.on_cpus;
+}
+
+static ssize_t rxf_link_receive(NetClientState *nc, const uint8_t *frame,
+                                size_t len)
+{
+    RxfLink *s = rxf_link_of(nc);
+
+    if (!link_forward(&s->link, frame, len)) {
+        timer_mod_anticipate_ns(s->retry, get_clock() + LINK_STALL_NS / 10);
+        return 0;
+    }
+    defer_call(rxf_link_flush, s);
+    return MAX(len, 1);
+}
+
+static void rxf_link_retry(void *opaque)
+{
+    RxfLink *s = opaque;
+
+    defer_call_begin();
+    qemu_flush_queued_packets(s->nc);
+    defer_call_end();
+}
+
+static void rxf_link_wake(void *opaque, unsigned port)
+{
+    event_notifier_set(&((RxfLink *)opaque)->wakes[port]);
+}
+
+static void rxf_link_delivered(NetClientState *nc, ssize_t len)
+{
+    RxfLink *s = rxf_link_of(nc);
+
+    s->delivering = false;
+    rxf_watch_schedule(&s->watch);
+}
+
+static bool rxf_link_deliver(void *opaque, const RxfFrame *frame)
+{
+    RxfLink *s = opaque;
+    RoceRoute route;
+    RocePacket pkt;
+
+    if (s->direct) {
+        s->client->receive(s->opaque, frame);
+        return true;
+    }
+    if (frame->payload) {
+        if (roce_frame_parse(frame, &route, &pkt) != ROCE_PARSE_OK) {
+            s->link.dropped++;
+            return true;
+        }
+        roce_frame_write(frame, s->link.buffer);
+    }
+    s->delivering = !qemu_send_packet_async(s->nc, frame->data,
+                                            rxf_frame_len(frame),
+                                            rxf_link_delivered);
+    return !s->delivering;
+}
+
+static void rxf_link_room(void *opaque, unsigned port)
+{
+    RxfLink *s = opaque;
+
+    if (s->client) {
+        s->client->lane_ready(s->opaque, port + 1);
+    }
+    if (timer_pending(s->retry)) {
+        timer_mod_ns(s->retry, 0);
+    }
+}
+
+static int64_t rxf_link_now_ns(void *opaque)
+{
+    return get_clock();
+}
+
+static void rxf_link_capture_failed(void *opaque, int error)
+{
+    error_report("the capture is incomplete, as it cannot be written: %s",
+                 strerror(error));
+    _exit(EXIT_FAILURE);
+}
+
+/* A stopped VM takes nothing, and its frames wait */
+static bool rxf_link_serve(void *opaque)
+{
+    RxfLink *s = opaque;
+    const RxfLinkClient *client = s->client;
+    bool more;
+
+    RCU_READ_LOCK_GUARD();
+    s->serving = true;
+    s->direct = rxf_link_is_direct(s);
+    defer_call_begin();
+    if (client) {
+        client->begin(s->opaque);
+    }
+    more = link_serve(&s->link, runstate_is_running() && !s->delivering);
+    if (client) {
+        client->end(s->opaque);
+    }
+    defer_call(rxf_link_flush, s);
+    defer_call_end();
+    s->serving = false;
+    return more && !s->delivering;
+}
+
+static void rxf_link_vm_state_changed(void *opaque, bool running,
+                                      RunState state)
+{
+    if (running) {
+        rxf_watch_schedule(&((RxfLink *)opaque)->watch);
+    }
+}
+
+static void rxf_link_status_changed(NetClientState *nc)
+{
+    Link *link = &rxf_link_of(nc)->link;
+
+    if (link->up == nc->link_down) {
+        link_set_up(link, !nc->link_down);
+    }
+}
+
+/* QEMU is about to exit */
+static void rxf_link_cleanup(NetClientState *nc)
+{
+    RxfLink *s = rxf_link_of(nc);
+
+    s->client = NULL;
+    link_set_up(&s->link, false);
+    timer_del(s->retry);
+}
+
+static NetClientInfo rxf_link_info = {
+    .type = NET_CLIENT_DRIVER_SOCKET,
+    .size = sizeof(RxfLinkNetdev),
+    .receive = rxf_link_receive,
+    .link_status_changed = rxf_link_status_changed,
+    .cleanup = rxf_link_cleanup,
+};
+
+RxfLink *rxf_link_attach(NetClientState *netdev, const RxfLinkClient *client,
+                         void *opaque)
+{
+    RxfLink *s;
+
+    if (!netdev || netdev->info != &rxf_link_info) {
+        return NULL;
+    }
+    s = rxf_link_of(netdev);
+    s->client = client;
+    s->opaque = opaque;
+    return s;
+}
+
+static bool rxf_link_parse_wakes(RxfLink *s, Error **errp)
+{
+    g_auto(GStrv) words = g_strsplit(s->wake_fds ?: "", ":", -1);
+    Link *link = &s->link;
+    int fd;
+
+    link->num_ports = g_strv_length(words);
+    if (link->num_ports > LINK_MAX_PORTS || link->index >= link->num_ports) {
+        error_setg(errp, "wake-fds must name an eventfd for each of up to %d "
+                   "ports, and port must be one of those", LINK_MAX_PORTS);
+        return false;
+    }
+    for (unsigned i = 0; i < link->num_ports; i++) {
+        fd = qemu_parse_fd(words[i]);
+        if (fd < 0 || !g_unix_set_fd_nonblocking(fd, true, NULL)) {
+            error_setg(errp, "wake-fds: '%s' is not an open descriptor",
+                       words[i]);
+            return false;
+        }
+        event_notifier_init_fd(&s->wakes[i], fd);
+    }
+    return true;
+}
+
+/* A peer that could shrink it could kill us with SIGBUS */
+static bool rxf_link_map(RxfLink *s, Error **errp)
+{
+    size_t size = link_memory_size(s->link.num_ports);
+    int seals = fcntl(s->memory_fd, F_GET_SEALS);
+
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) ||
+        lseek(s->memory_fd, 0, SEEK_END) < (off_t)size) {
+        error_setg(errp, "memory-fd must be a memfd of at least %zu bytes, "
+                   "sealed against shrinking", size);
+        return false;
+    }
+    s->link.memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                          s->memory_fd, 0);
+    if (s->link.memory == MAP_FAILED) {
+        error_setg_errno(errp, errno, "cannot map memory-fd");
+        return false;
+    }
+    return true;
+}
+
+static void rxf_link_realize(DeviceState *dev, Error **errp)
+{
+    static const LinkOps ops = {
+        rxf_link_wake, rxf_link_deliver, rxf_link_room, rxf_link_now_ns,
+        rxf_link_capture_failed,
+    };
+    RxfLink *s = RXF_LINK(dev);
+
+    if (!dev->id || qemu_find_netdev(dev->id)) {
+        error_setg(errp, "id must be a new name, for the netdev");
+        return;
+    }
+    if (!rxf_link_parse_wakes(s, errp) || !rxf_link_map(s, errp)) {
+        return;
+    }
+    s->link.ops = &ops;
+    s->link.opaque = s;
+    if (s->capture_fd >= 0) {
+        s->link.capture = link_capture_new(s->capture_fd);
+    }
+    s->nc = qemu_new_net_client(&rxf_link_info, NULL, TYPE_RXF_LINK, dev->id);
+    s->nc->do_not_pad = true;
+    container_of(s->nc, RxfLinkNetdev, nc)->s = s;
+    s->retry = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_retry, s);
+    s->watch = (RxfWatch) { &s->link, rxf_link_serve, s };
+    rxf_watch_start(&s->watch, event_notifier_get_fd(&s->wakes[s->link.index]));
+    qemu_add_vm_change_state_handler(rxf_link_vm_state_changed, s);
+    link_set_up(&s->link, true);
+}
+
+static void rxf_link_get_dropped(Object *obj, Visitor *v, const char *name,
+                                 void *opaque, Error **errp)
+{
+    visit_type_uint64(v, name, &RXF_LINK(obj)->link.dropped, errp);
+}
+
+static const Property rxf_link_properties[] = {
+    DEFINE_PROP_UINT32("port", RxfLink, link.index, 0),
+    DEFINE_PROP_INT32("memory-fd", RxfLink, memory_fd, -1),
+    DEFINE_PROP_STRING("wake-fds", RxfLink, wake_fds),
+    DEFINE_PROP_INT32("capture-fd", RxfLink, capture_fd, -1),
+};
+
+static void rxf_link_class_init(ObjectClass *klass, RxfClassData *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(klass);
+
+    dc->desc = "A netdev on shared memory, between the VMs of one host";
+    dc->realize = rxf_link_realize;
+    dc->hotpluggable = false;
+    set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
+    device_class_set_props(dc, rxf_link_properties);
+    object_class_property_add(klass, "dropped", "uint64", rxf_link_get_dropped,
+                              NULL, NULL, NULL);
+    object_class_property_set_description(klass, "dropped",
+        "Frames that were malformed, or for a port that is down");
+}
+
+static const TypeInfo rxf_link_types[] = {
+    {
+        .name = TYPE_RXF_LINK,
+        .parent = TYPE_DEVICE,
+        .instance_size = sizeof(RxfLink),
+        .class_init = rxf_link_class_init,
+    },
+};
+
+DEFINE_TYPES(rxf_link_types)
