@@ -26,8 +26,8 @@ mkdir -p "$out/bin" "$out/lib"
 cp "$lib"/*.so.? "$out/lib"
 cp usr/bin/pmempool usr/sbin/e2fsck usr/sbin/mke2fs "$out/bin"
 $cc -o "$out/bin/dax-cat" dax-cat.c
-$cc -Wall -Wextra -Werror -o "$out/bin/pmemlog-entries" pmemlog-entries.c \
-    -lpmemlog
+$cc -Wall -Wextra -Werror -Wno-deprecated-declarations \
+    -o "$out/bin/pmemlog-entries" pmemlog-entries.c -lpmemlog
 cd src/examples/libpmemobj
 $cc -o "$out/bin/mapcli" -I. -I.. -Imap -Ihashmap -Itree_map -Ilist_map \
     map/map*.c hashmap/*.c tree_map/*.c list_map/*.c -lpmemobj -pthread
