@@ -14,6 +14,7 @@ FIRMWARE_PACKAGES = ["seabios", "ipxe-qemu", "qemu-system-data"]
 FIRMWARE = ["seabios/*.bin", "qemu/kvmvapic.bin", "qemu/linuxboot*.bin",
             "qemu/multiboot*.bin", "qemu/pvh.bin", "qemu/efi-*.rom"]
 
+KERNEL_IMAGE = "arch/x86/boot/bzImage"  # in a build tree
 KERNEL_CONSOLE = "console=ttyS0"
 KERNEL_PRINTS_EARLY = "earlyprintk=ttyS0"
 # Linux 7.3 prints from a thread, and so perhaps after the command has ended,

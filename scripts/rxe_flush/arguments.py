@@ -157,13 +157,17 @@ def add_qemu_source(parser: argparse.ArgumentParser) -> None:
         help="build from a copy of this QEMU tree, not from Debian's")
 
 
+def kernel(text: str) -> str:
+    return text.lower() if text.lower() in config.KERNELS else str(path(text))
+
+
 def add_kernel(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--kernel", type=str.lower, choices=config.KERNELS,
+        "--kernel", type=kernel, metavar="stable|backports|PATH",
         default=config.STABLE,
         help="the guests' kernel: stable (default) is Debian 13's Linux 6.12, "
-        "and backports is Linux 7.3 from trixie-backports, or its newest once "
-        "it has no 7.3")
+        "backports is Linux 7.3 from trixie-backports, or its newest once it "
+        "has no 7.3, and PATH is a tree in which you have built one")
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

@@ -73,6 +73,17 @@ class Refused(LauncherTest):
     def test_unknown_option(self):
         self.assertRunRefused("--nodez", "--nodez", "2")
 
+    def test_kernel_trees(self):
+        self.assertRunRefused("has no .config", "--kernel", "stabel")
+        for name in (".config", "arch/x86/boot/bzImage", "Module.symvers",
+                     "modules.order", "include/config/kernel.release"):
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text("6.11.9\nCONFIG_INET=y\n")
+        self.assertRunRefused("needs 6.12 or later", "--kernel", ".")
+        (self.folder / name).write_text("8.0.0-rc1\n")
+        self.assertRunRefused("CONFIG_DEVTMPFS, CONFIG_INFINIBAND_ADDR_TRANS",
+                              "--kernel", ".")
+
     def test_roots_shares_and_nodes(self):
         for message, *options in (
                 ("absent does not exist", "--root", "absent"),

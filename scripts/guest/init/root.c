@@ -1,19 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * From the initramfs to the real root. That is an overlay of, from the top:
- * RAM, the launcher's own files, any extra packages, and the base image.
+ * RAM, the launcher's own files, the user's kernel's modules, any extra
+ * packages, and the base image.
  */
 #include <err.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "init.h"
+
+#define MAX_LAYERS 8
 
 static void mount_at(const char *source, const char *target, const char *type,
                      unsigned long flags, const char *options)
@@ -30,7 +34,7 @@ static void load_modules(void)
     glob_t modules;
 
     if (glob("/modules/?*", 0, NULL, &modules)) {
-        errx(1, "the initramfs has no modules");
+        return; /* they are built in */
     }
     for (char **path = modules.gl_pathv; *path; path++) {
         int fd = open(*path, O_RDONLY);
@@ -47,19 +51,21 @@ static void load_modules(void)
 static void mount_overlay(void)
 {
     /* The kernel passes unknown command-line settings as our environment. */
-    bool layered = getenv("rxf_layer");
-    char options[128];
+    const char *layers = getenv("rxf_layers") ?: "0";
+    char options[128] = "upperdir=/ram/upper,workdir=/ram/work,"
+                        "lowerdir=/overlay";
 
-    mount_at("/dev/vda", "/base", "squashfs", MS_RDONLY, NULL);
-    if (layered) {
-        mount_at("/dev/vdb", "/layer", "squashfs", MS_RDONLY, NULL);
+    for (int i = MIN(atoi(layers), MAX_LAYERS); i >= 0; i--) {
+        char disk[] = "/dev/vda", folder[] = ":/a";
+
+        disk[7] += i;
+        folder[2] += i;
+        mount_at(disk, folder + 1, "squashfs", MS_RDONLY, NULL);
+        strcat(options, folder);
     }
     mount_at("tmpfs", "/ram", "tmpfs", 0, NULL);
     mkdir("/ram/upper", 0755);
     mkdir("/ram/work", 0755);
-    snprintf(options, sizeof(options),
-             "lowerdir=/overlay%s:/base,upperdir=/ram/upper,workdir=/ram/work",
-             layered ? ":/layer" : "");
     mount_at("overlay", "/new", "overlay", 0, options);
 }
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from .. import host
 from ..errors import UsageError
 from ..paths import ARCHIVED, PACKAGED, PREBUILT
-from ..vm.config import RXE_FLUSH, STABLE, Config
-from . import image, initramfs, module, qemu, upstream
+from ..vm.config import KERNELS, RXE_FLUSH, STABLE, Config
+from . import image, initramfs, kernel, module, qemu, upstream
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,8 @@ class Artifacts:
     upstream: upstream.Upstream
     emulator: Path
     image: image.Image
-    layer: Path | None
+    kernel: Path
+    layers: list[Path]  # disks that go over the image's
     initramfs: Path
 
 
@@ -27,17 +28,22 @@ def build(config: Config) -> Artifacts:
         raise UsageError("the archive builds nothing, so --package and "
                          "--kernel need a checkout; --root / runs what the "
                          "host has")
+    tree = None if config.kernel in KERNELS else Path(config.kernel)
+    options = kernel.check(tree) if tree else set()
     host.require(host.BUILD_PACKAGES)
     # The guest comes first, so that a misspelt package is reported early.
-    base = image.base(config.kernel)
-    layer = image.layer(base, config.packages) if config.packages else None
-    wanted = [module.SHARE_APPEND]
-    if RXE_FLUSH in config.nics:
-        wanted.append(module.DRIVER)
-    modules = [module.build(base, it) for it in wanted]
+    linux = base = image.base(STABLE if tree else config.kernel)
+    layers = [image.layer(base, config.packages)] if config.packages else []
+    if tree:
+        linux, modules = kernel.build(tree, options)
+        layers.append(linux.disk)
+    else:
+        modules = [module.build(base, module.SHARE_APPEND)]
+        if RXE_FLUSH in config.nics:
+            modules.append(module.build(base))
     tools = upstream.Upstream(PREBUILT) if PACKAGED else upstream.fetch()
-    return Artifacts(tools, emulator(config.qemu_src), base, layer,
-                     initramfs.build(base, modules))
+    return Artifacts(tools, emulator(config.qemu_src), base, linux.kernel,
+                     layers, initramfs.build(base, linux, modules))
 
 
 def emulator(user_source: Path | None = None) -> Path:

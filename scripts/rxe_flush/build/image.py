@@ -139,7 +139,7 @@ def install(kind: str, packages: Sequence[str], out: Path, *hooks: str,
                     '--customize-hook=chroot "$1" sh /customize',
                     '--customize-hook=rm "$1/customize"',
                     extra_suites=extra_suites)
-        _squash(step, tar, image.disk)
+        squash(step, tar, image.disk)
         image.root.mkdir()
         step.run("tar", "-xf", tar, "-C", image.root, "--no-same-owner",
                  "--no-same-permissions", "--exclude=./dev/*")
@@ -159,7 +159,7 @@ def _make_layer(image: Image, names: list[str], out: Path) -> None:
             f"--customize-hook=upload {_quote(_MAKE_LAYER)} /layer.sh",
             f'--customize-hook=sh "$1/layer.sh" "$1" {shlex.join(names)}',
             f"--customize-hook=download /layer.tar {_quote(new)}")
-        _squash(step, new, out / "layer.squashfs")
+        squash(step, new, out / "layer.squashfs")
         old.unlink()
         new.unlink()
 
@@ -178,7 +178,7 @@ def _mmdebstrap(step: Step, target: Path, *options: str,
              *sources, env={"INITRD": "No"})
 
 
-def _squash(step: Step, tar: Path, disk: Path) -> None:
+def squash(step: Step, tar: Path, disk: Path) -> None:
     step.run("sh", "-c", 'exec mksquashfs - "$@" < "$0"', tar, disk,
              *_SQUASHFS)
 

@@ -12,7 +12,8 @@ from ..step import Step
 from . import sysroot
 from .image import Image
 
-_BOOT_MODULES = ["virtio_console", "virtio_blk", "squashfs", "overlay"]
+_BOOT_MODULES = ["virtio_pci", "virtio_console", "virtio_blk", "squashfs",
+                 "overlay"]
 _OVERLAY = GUEST_FILES / "overlay"
 
 
@@ -21,7 +22,8 @@ def init(image: Image) -> Path:
                            ["-static", "-s"])
 
 
-def build(image: Image, modules: Sequence[Path]) -> Path:
+def build(image: Image, kernel: Image, modules: Sequence[Path]) -> Path:
+    """`image` compiles init, and `kernel` has the modules that it loads."""
     program = init(image)
 
     def make(out: Path) -> None:
@@ -31,7 +33,7 @@ def build(image: Image, modules: Sequence[Path]) -> Path:
         for module in modules:
             shutil.copy(module, tree / "overlay/usr/lib/rxe-flush")
         (tree / "modules").mkdir()
-        for order, path in enumerate(_boot_modules(image)):
+        for order, path in enumerate(_boot_modules(kernel)):
             shutil.copy(path, tree / "modules" / f"{order:02}-{path.name}")
         with Step("packing the initramfs", "initramfs") as step:
             step.run("chmod", "-R", "u=rwX,go=rX", tree)

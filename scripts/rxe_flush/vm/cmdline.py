@@ -78,14 +78,12 @@ class Machine:
                 *(["-incoming", "defer"] if from_snapshot else [])]
 
     def _boot(self) -> list[str]:
-        image, layer = self.artifacts.image, self.artifacts.layer
-        append = list(_KERNEL_ARGS)
-        if layer:
-            append.append("rxf_layer=1")
-        append += self.config.kernel_args
-        argv = ["-kernel", str(image.kernel), "-append", " ".join(append),
-                "-initrd", str(self.artifacts.initramfs)]
-        for number, disk in enumerate(filter(None, (image.disk, layer))):
+        built = self.artifacts
+        append = [*_KERNEL_ARGS, f"rxf_layers={len(built.layers)}",
+                  *self.config.kernel_args]
+        argv = ["-kernel", str(built.kernel), "-append", " ".join(append),
+                "-initrd", str(built.initramfs)]
+        for number, disk in enumerate([built.image.disk, *built.layers]):
             argv += ["-drive", option("if=none", id=f"disk{number}", file=disk,
                                       format="raw", readonly="on"),
                      "-device",

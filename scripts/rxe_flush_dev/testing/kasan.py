@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A guest image whose kernel has lockdep and KASAN, as none of Debian's do."""
 
+import contextlib
 import os
 import shlex
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from rxe_flush import cache, host
@@ -17,14 +19,21 @@ _OPTIONS = ROOT / "tests/kernel/kasan.config"
 _PACK = ROOT / "tests/kernel/pack.sh"
 
 
+@contextlib.contextmanager
+def built_tree() -> Iterator[Path]:
+    host.require([*host.BUILD_PACKAGES, "bc", "libelf-dev"])
+    with cache.work_tree("kasan", _SOURCE, keep=1) as tree:
+        if not (tree / "linux").exists():
+            _fetch(tree / "linux")
+        _compile(tree / "linux")
+        yield tree / "linux"
+
+
 def guest_image() -> image.Image:
     def make(out: Path) -> None:
-        host.require([*host.BUILD_PACKAGES, "bc", "libelf-dev"])
         tar = out / "kernel.tar"
-        with cache.work_tree("kasan", _SOURCE, keep=1) as tree:
-            if not (tree / "linux").exists():
-                _fetch(tree / "linux")
-            _compile(tree / "linux", tar)
+        with built_tree() as linux, Step("packing Linux", "kasan") as step:
+            step.run("sh", _PACK, tar, cwd=linux)
         image.install("kasan-image", image.WITHOUT_KERNEL, out,
                       f"tar-in {shlex.quote(str(tar))} /")
         tar.unlink()
@@ -49,7 +58,7 @@ def _fetch(linux: Path) -> None:
     shutil.rmtree(scratch)
 
 
-def _compile(linux: Path, tar: Path) -> None:
+def _compile(linux: Path) -> None:
     with Step("building Linux with KASAN (about 20 minutes)", "kasan") as step:
         step.run("make", f"KCONFIG_ALLCONFIG={_OPTIONS}", "allnoconfig",
                  cwd=linux)
@@ -58,4 +67,3 @@ def _compile(linux: Path, tar: Path) -> None:
             raise Error(f"{_SOURCE} did not take {', '.join(sorted(lost))}")
         step.run("make", f"-j{len(os.sched_getaffinity(0))}", "bzImage",
                  "modules", cwd=linux)
-        step.run("sh", _PACK, tar, cwd=linux)

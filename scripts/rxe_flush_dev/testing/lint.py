@@ -69,7 +69,8 @@ def driver_warnings() -> None:
     """Build with sparse, and with W=1, which is the kernel's -Wextra."""
     kernel = subject.current().kernel
     base, files = image.base(kernel), module.sources()
-    with (Step("checking the guest module", f"lint-module-{kernel}") as step,
+    log_name = f"lint-module-{Path(kernel).name}"
+    with (Step("checking the guest module", log_name) as step,
           sysroot.workspace(step, base, files) as space):
         module.kbuild(space, base, "W=1", "KCFLAGS=-Werror", *_SPARSE)
         log = step.log.read_text(errors="replace")

@@ -23,6 +23,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "install": [partial(pyunit.run, tier="install", package="install")],
     "nested": [partial(pyunit.run, tier="nested", package="nested")],
     "proofs": [partial(pyunit.run, tier="proofs", package="proofs")],
+    "tree": [partial(pyunit.run, tier="tree", package="own_kernel")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
     "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
 }
@@ -60,6 +61,7 @@ def run_slow(report: Report) -> None:
         ("backports-kernel", ["lint-driver", "guest"],
          partial(choose, kernel=BACKPORTS)),
         ("kasan", ["guest"], lambda: Subject(image=kasan.guest_image())),
+        ("own-kernel", ["tree"], choose),
         ("kvm", ["nested"], choose),
     ]
     # Listing a run's cases takes a long build, so skip those not asked for.
