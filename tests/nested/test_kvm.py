@@ -66,11 +66,15 @@ class Kvm(unittest.TestCase):
                and time.monotonic() < deadline):
             node.run(["true"])
         self.cluster.check()
-        return job.wait(0)
+        result = job.wait(0, check=False)
+        trial = node.run("tail ~/.cache/rxe-flush/store/kvm-*/log",
+                         check=False)
+        self.assertEqual(result.status, 0, f"{job.output}{trial.stdout}")
+        return result
 
     def test_rping(self):
-        output = self.launcher("run", "--accel", "kvm", "--", "sh", "-ec",
-                               _RPING).stdout
+        output = self.launcher("run", "--accel=kvm", f"--timeout={_TIMEOUT}",
+                               "--", "sh", "-ec", _RPING).stdout
         self.assertIn("Hypervisor detected: KVM", output)
         self.assertIn("rdma-ping-2", output)
 

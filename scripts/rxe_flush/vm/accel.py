@@ -13,7 +13,7 @@ from ..progress import say
 
 # Broken KVM tends to hang, so a trial ends when its console falls silent. One
 # that is only slow, as when nested, goes on. Asking for KVM buys more time.
-_SILENT_SECONDS = {"auto": 8, "kvm": 30}
+_SILENT_SECONDS = {"auto": 8, "kvm": 100}
 _TRIAL_SECONDS = 300
 
 

@@ -77,8 +77,8 @@ class Cluster:
 
     def boot(self, *nodes: Node, extra_args: Sequence[str] = ()) -> None:
         """Boot nodes, again if need be, until their live peers answer."""
-        deadline = (time.monotonic() + _BOOT_SECONDS
-                    + _BOOT_SECONDS_PER_NODE * len(nodes))
+        usual = _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE * len(nodes)
+        deadline = time.monotonic() + max(usual, self._timeout or 0)
         saved = {node: folder for node in nodes
                  if not extra_args and (folder := self._saved[node.index])}
         for node in nodes:
