@@ -4,6 +4,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include "cq.h"
+#include "note.h"
 
 /* Creating and resizing give the provider the same response */
 static int rxf_cq_ring(struct ib_cq *ibcq, struct rxf_ring **ring, u32 entries,
@@ -12,12 +13,21 @@ static int rxf_cq_ring(struct ib_cq *ibcq, struct rxf_ring **ring, u32 entries,
 	struct rxf_dev *dev = to_rxf_dev(ibcq->device);
 	struct rxe_create_cq_resp resp = {};
 
-	if (!entries || entries > dev->attr.max_cqe)
+	if (!entries || rxf_exceeds(dev, RXF_LIMIT_CQE, entries, dev->attr.max_cqe))
 		return -EINVAL;
 
 	return rxf_ring_create(dev, ring, entries, sizeof(struct rxf_cqe), udata,
 			       &resp.mi) ?:
 	       rxf_respond(udata, &resp, sizeof(resp));
+}
+
+static void rxf_cq_grant(struct rxf_dev *dev, struct rxf_cq *cq, u32 entries)
+{
+	cq->ibcq.cqe = rxf_grant(dev, entries, rxf_queue_capacity(&cq->ring->q),
+				 dev->attr.max_cqe, cq->user);
+	if (cq->user)
+		rxf_note(dev, RXF_ABOUT_CQ, cq->handle, RXF_NOTE_DEPTH,
+			 cq->ibcq.cqe);
 }
 
 static int rxf_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
@@ -49,7 +59,6 @@ static int rxf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 	err = rxf_cq_ring(ibcq, &cq->ring, attr->cqe, udata);
 	if (!err) {
-		ibcq->cqe = rxf_queue_capacity(&cq->ring->q);
 		cmd.cq.log_slots = cq->ring->q.log_slots;
 		err = rxf_ring_exec(cq->ring, NULL, &cmd);
 		cq->handle = le32_to_cpu(cmd.handle);
@@ -57,6 +66,8 @@ static int rxf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	err = err ?: xa_insert_irq(&dev->cqs, cq->handle, cq, GFP_KERNEL);
 	if (err)
 		rxf_destroy_cq(ibcq, udata);
+	else
+		rxf_cq_grant(dev, cq, attr->cqe);
 	return err;
 }
 
@@ -70,12 +81,11 @@ static int rxf_resize_cq(struct ib_cq *ibcq, RXF_CQ_ENTRIES entries,
 
 	err = rxf_cq_ring(ibcq, &ring, entries, udata);
 	if (!err) {
-		entries = rxf_queue_capacity(&ring->q);
 		cmd.cq.log_slots = ring->q.log_slots;
 		err = rxf_ring_replace(&cq->ring, &cq->lock, &ring, &cmd);
 	}
 	if (!err)
-		ibcq->cqe = entries;
+		rxf_cq_grant(to_rxf_dev(ibcq->device), cq, entries);
 	rxf_ring_destroy(ring);
 	return err;
 }

@@ -13,6 +13,7 @@
 #include "post.h"
 #include "qp.h"
 #include "srq.h"
+#include "witness.h"
 
 #define RXF_NAME_PATTERN	"rxe_flush%d"
 #define RXF_UVERBS_ABI_VERSION	2
@@ -77,6 +78,8 @@ static struct ib_device *rxf_ib_alloc(struct rxf_dev *dev)
 	ibdev->phys_port_cnt = 1;
 	ibdev->num_comp_vectors = 1;
 	strscpy(ibdev->node_desc, "QEMU rxe-flush");
+	if (dev->takes_notes)
+		ibdev->driver_def = rxf_witness_defs;
 
 	/* The provider's two doorbells */
 	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |

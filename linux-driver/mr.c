@@ -2,8 +2,11 @@
 /* Memory regions and windows */
 
 #include <linux/dma-mapping.h>
+#include <rdma/uverbs_ioctl.h>
 
+#include "mapping.h"
 #include "mr.h"
+#include "note.h"
 
 struct rxf_mw {
 	struct ib_mw ibmw;
@@ -27,6 +30,7 @@ static void rxf_mr_free(struct rxf_dev *dev, struct rxf_mr *mr)
 		dma_free_coherent(&dev->hw.pdev->dev,
 				  mr->max_pages * sizeof(*mr->pages), mr->pages,
 				  mr->pages_dma);
+	rxf_mapping_unwatch(mr->mapping);
 	ib_umem_release(mr->umem);
 	kfree(mr);
 }
@@ -84,6 +88,8 @@ static struct ib_mr *rxf_mr_create(struct ib_pd *pd, struct rxf_command *cmd,
 
 	mr->ibmr.lkey = le32_to_cpu(cmd->handle);
 	mr->ibmr.rkey = mr->ibmr.lkey;
+	if (umem)
+		mr->mapping = rxf_mapping_watch(dev, umem, mr->ibmr.lkey);
 	return &mr->ibmr;
 }
 
@@ -102,7 +108,8 @@ static struct ib_mr *rxf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 						 udata);
 	struct ib_umem *umem;
 
-	if (!length || length > pd->device->attrs.max_mr_size)
+	if (!length || rxf_exceeds(to_rxf_dev(pd->device), RXF_LIMIT_MR_SIZE, length,
+				   pd->device->attrs.max_mr_size))
 		return ERR_PTR(-EINVAL);
 
 	cmd.key.iova = cpu_to_le64(iova);
@@ -150,12 +157,28 @@ static int rxf_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents,
 	return mapped;
 }
 
+/* What a closed context leaves is destroyed in any order, with no attributes */
+static bool rxf_is_asked_for(struct ib_udata *udata)
+{
+	struct uverbs_attr_bundle *attrs;
+
+	if (!udata)
+		return false;
+
+	attrs = container_of(udata, struct uverbs_attr_bundle, driver_udata);
+	return !bitmap_empty(attrs->attr_present, UVERBS_API_ATTR_BKEY_LEN);
+}
+
 static int rxf_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct rxf_dev *dev = to_rxf_dev(ibmr->device);
 	struct rxf_command cmd = rxf_command(RXF_CMD_DESTROY_KEY, ibmr->lkey);
-	int err = rxf_exec(&dev->admin, &cmd);
+	int err;
 
+	if (rxf_is_asked_for(udata))
+		rxf_note(dev, RXF_ABOUT_REGION, ibmr->lkey, RXF_NOTE_DEREGISTER, 0);
+
+	err = rxf_exec(&dev->admin, &cmd);
 	/* Refused while a window is bound to the region */
 	if (err && err != -EIO)
 		return err;

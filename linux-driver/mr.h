@@ -7,6 +7,7 @@
 struct rxf_mr {
 	struct ib_mr ibmr;
 	struct ib_umem *umem;
+	struct rxf_mapping *mapping;
 
 	/* Fast registration */
 	__le64 *pages;

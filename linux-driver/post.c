@@ -2,7 +2,9 @@
 /* Posting: the provider's doorbell, and the kernel's own work requests */
 
 #include "ah.h"
+#include "mapping.h"
 #include "mr.h"
+#include "note.h"
 #include "post.h"
 #include "qp.h"
 #include "srq.h"
@@ -161,6 +163,12 @@ static bool rxf_only_polls(struct rxf_qp *qp)
 static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 {
 	bool can_send = rxf_can_send(qp);
+
+	/* A doorbell may be left out, or take effect after we have returned */
+	if (unlikely(dev->takes_notes)) {
+		rxf_mappings_settle(dev);
+		rxf_note(dev, RXF_ABOUT_SQ, qp->ibqp.qp_num, RXF_NOTE_POSTED, 0);
+	}
 
 	/* Before RTS, this makes the device discard what is being refused */
 	rxf_sq_doorbell(dev, qp);

@@ -2,6 +2,7 @@
 /* Queue pairs: creation, attributes and multicast */
 
 #include "ah.h"
+#include "note.h"
 #include "qp.h"
 #include "srq.h"
 
@@ -22,12 +23,18 @@ static int rxf_qp_check_init(struct rxf_dev *dev,
 		return -EOPNOTSUPP;
 
 	if (!init->send_cq || !init->recv_cq ||
-	    cap->max_send_wr > dev->attr.max_qp_wr ||
-	    cap->max_send_sge > dev->attr.max_send_sge ||
-	    cap->max_inline_data > dev->max_inline)
+	    rxf_exceeds(dev, RXF_LIMIT_QP_WR, cap->max_send_wr,
+			dev->attr.max_qp_wr) ||
+	    rxf_exceeds(dev, RXF_LIMIT_SEND_SGE, cap->max_send_sge,
+			dev->attr.max_send_sge) ||
+	    rxf_exceeds(dev, RXF_LIMIT_INLINE, cap->max_inline_data,
+			dev->max_inline))
 		return -EINVAL;
-	if (!init->srq && (cap->max_recv_wr > dev->attr.max_qp_wr ||
-			   cap->max_recv_sge > dev->attr.max_recv_sge))
+	if (!init->srq &&
+	    (rxf_exceeds(dev, RXF_LIMIT_QP_WR, cap->max_recv_wr,
+			 dev->attr.max_qp_wr) ||
+	     rxf_exceeds(dev, RXF_LIMIT_RECV_SGE, cap->max_recv_sge,
+			 dev->attr.max_recv_sge)))
 		return -EINVAL;
 	return 0;
 }
@@ -51,7 +58,8 @@ static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
 
 	err = rxf_wq_init(dev, &qp->sq, cap->max_send_wr,
 			  sizeof(struct rxf_send_wqe),
-			  max_t(size_t, sge_bytes, cap->max_inline_data), udata,
+			  max_t(size_t, sge_bytes, cap->max_inline_data),
+			  dev->attr.max_qp_wr, dev->attr.max_send_sge, udata,
 			  &resp.sq_mi);
 	if (err)
 		return err;
@@ -64,6 +72,7 @@ static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
 		err = rxf_wq_init(dev, &qp->rq, cap->max_recv_wr,
 				  sizeof(struct rxf_recv_wqe),
 				  cap->max_recv_sge * sizeof(struct rxf_sge),
+				  dev->attr.max_qp_wr, dev->attr.max_recv_sge,
 				  udata, &resp.rq_mi);
 	return err ?: rxf_respond(udata, &resp, sizeof(resp));
 }
@@ -105,6 +114,10 @@ static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
 		xa_lock_irq(&dev->qps);
 		__xa_set_mark(&dev->qps, ibqp->qp_num, RXF_USER_QP);
 		xa_unlock_irq(&dev->qps);
+		rxf_note(dev, RXF_ABOUT_SQ, ibqp->qp_num, RXF_NOTE_DEPTH,
+			 qp->sq.max_wr);
+		rxf_note(dev, RXF_ABOUT_RQ, ibqp->qp_num, RXF_NOTE_DEPTH,
+			 qp->rq.max_wr);
 	} else {
 		rxf_cq_add_source(ibqp->send_cq, &qp->sq_source, ibqp, qp->sq.ring);
 		rxf_cq_add_source(ibqp->recv_cq, &qp->rq_source, ibqp, qp->rq.ring);

@@ -6,6 +6,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/uverbs_ioctl.h>
 
+#include "note.h"
 #include "ring.h"
 
 /* Pages that a process still has mapped live on until it unmaps them */
@@ -161,9 +162,10 @@ int rxf_ring_replace(struct rxf_ring **slot, spinlock_t *lock,
 	return err;
 }
 
-/* Sizes round up, and the queue's owner is granted all that results */
+/* Sizes round up, and the queue's owner is granted what the limits allow */
 int rxf_wq_init(struct rxf_dev *dev, struct rxf_wq *wq, u32 max_wr,
 		size_t header_size, size_t payload_size,
+		u32 wr_limit, u32 sge_limit,
 		struct ib_udata *udata, struct mminfo *info)
 {
 	u32 room;
@@ -176,9 +178,9 @@ int rxf_wq_init(struct rxf_dev *dev, struct rxf_wq *wq, u32 max_wr,
 
 	room = BIT(wq->ring->q.log_slot_size) - header_size;
 	spin_lock_init(&wq->lock);
-	wq->max_wr = rxf_queue_capacity(&wq->ring->q);
-	wq->max_sge = min_t(u32, room / sizeof(struct rxf_sge),
-			    dev->attr.max_send_sge);
+	wq->max_wr = rxf_grant(dev, max_wr, rxf_queue_capacity(&wq->ring->q),
+			       wr_limit, udata);
+	wq->max_sge = min_t(u32, room / sizeof(struct rxf_sge), sge_limit);
 	return 0;
 }
 

@@ -39,6 +39,7 @@ int rxf_ring_replace(struct rxf_ring **slot, spinlock_t *lock,
 		     struct rxf_ring **ring, struct rxf_command *cmd);
 int rxf_wq_init(struct rxf_dev *dev, struct rxf_wq *wq, u32 max_wr,
 		size_t header_size, size_t payload_size,
+		u32 wr_limit, u32 sge_limit,
 		struct ib_udata *udata, struct mminfo *info);
 
 #endif

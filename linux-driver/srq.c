@@ -3,6 +3,7 @@
 
 #include <linux/uaccess.h>
 
+#include "note.h"
 #include "srq.h"
 
 static int rxf_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
@@ -26,15 +27,18 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_SRQ, udata);
 	int err;
 
-	if (init->srq_type != IB_SRQT_BASIC)
+	if (init->srq_type != IB_SRQT_BASIC ||
+	    rxf_exceeds(dev, RXF_LIMIT_SRQ, 1, dev->attr.max_srq))
 		return -EOPNOTSUPP;
-	if (!attr->max_wr || attr->max_wr > dev->attr.max_srq_wr ||
-	    attr->max_sge > dev->attr.max_srq_sge)
+	if (!attr->max_wr ||
+	    rxf_exceeds(dev, RXF_LIMIT_SRQ_WR, attr->max_wr, dev->attr.max_srq_wr) ||
+	    rxf_exceeds(dev, RXF_LIMIT_SRQ_SGE, attr->max_sge, dev->attr.max_srq_sge))
 		return -EINVAL;
 
 	err = rxf_wq_init(dev, &srq->wq, attr->max_wr,
 			  sizeof(struct rxf_recv_wqe),
-			  attr->max_sge * sizeof(struct rxf_sge), udata,
+			  attr->max_sge * sizeof(struct rxf_sge),
+			  dev->attr.max_srq_wr, dev->attr.max_srq_sge, udata,
 			  &resp.mi);
 	if (err)
 		return err;
@@ -51,6 +55,9 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	      rxf_respond(udata, &resp, sizeof(resp));
 	if (err)
 		rxf_destroy_srq(ibsrq, udata);
+	else if (udata)
+		rxf_note(dev, RXF_ABOUT_SRQ, srq->handle, RXF_NOTE_DEPTH,
+			 srq->wq.max_wr);
 	return err;
 }
 
@@ -78,7 +85,8 @@ static int rxf_resize_srq(struct rxf_dev *dev, struct rxf_srq *srq, u32 max_wr,
 	struct rxf_ring *ring;
 	int err;
 
-	if (!max_wr || max_wr > dev->attr.max_srq_wr)
+	if (!max_wr ||
+	    rxf_exceeds(dev, RXF_LIMIT_SRQ_WR, max_wr, dev->attr.max_srq_wr))
 		return -EINVAL;
 
 	err = rxf_ring_create(dev, &ring, max_wr,
@@ -88,12 +96,15 @@ static int rxf_resize_srq(struct rxf_dev *dev, struct rxf_srq *srq, u32 max_wr,
 	if (err)
 		return err;
 
-	max_wr = rxf_queue_capacity(&ring->q);
+	max_wr = rxf_grant(dev, max_wr, rxf_queue_capacity(&ring->q),
+			   dev->attr.max_srq_wr, udata);
 	cmd.srq.log_slots = ring->q.log_slots;
 	err = rxf_srq_tell_provider(udata, &info) ?:
 	      rxf_ring_replace(&srq->wq.ring, &srq->wq.lock, &ring, &cmd);
 	if (!err)
 		srq->wq.max_wr = max_wr;
+	if (!err && udata)
+		rxf_note(dev, RXF_ABOUT_SRQ, srq->handle, RXF_NOTE_DEPTH, max_wr);
 	rxf_ring_destroy(ring);
 	return err;
 }

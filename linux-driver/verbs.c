@@ -9,9 +9,7 @@
 /* 4.096 us << 15, or 134 ms: the host may not be running us */
 #define RXF_ACK_DELAY	15
 #define RXF_DEVICE_CAPS	(IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID | \
-			 IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_SRQ_RESIZE | \
-			 IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW | \
-			 IB_DEVICE_MEM_WINDOW_TYPE_2B)
+			 IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_MEM_MGT_EXTENSIONS)
 
 /* Gives the provider, if there is one, all of a response */
 int rxf_respond(struct ib_udata *udata, void *resp, size_t size)
@@ -21,6 +19,20 @@ int rxf_respond(struct ib_udata *udata, void *resp, size_t size)
 	if (udata->outlen < size)
 		return -EINVAL;
 	return ib_copy_to_udata(udata, resp, size);
+}
+
+/* The device is told, so that its log says why the program was refused */
+bool rxf_exceeds(struct rxf_dev *dev, enum rxf_limit name, u64 asked, u64 limit)
+{
+	struct rxf_command cmd;
+
+	if (asked <= limit)
+		return false;
+
+	cmd = rxf_command(RXF_CMD_REFUSE, name);
+	cmd.asked = cpu_to_le64(asked);
+	rxf_exec(&dev->admin, &cmd);
+	return true;
 }
 
 static void rxf_set_limits(struct ib_device_attr *attr,
@@ -37,13 +49,18 @@ static void rxf_set_limits(struct ib_device_attr *attr,
 	attr->max_pkeys = 1;
 	attr->max_cqe = le32_to_cpu(hw->max_cqe);
 	attr->max_qp_wr = le32_to_cpu(hw->max_wr);
-	attr->max_srq_wr = attr->max_qp_wr;
 	attr->max_send_sge = le32_to_cpu(hw->max_sge);
-	attr->max_recv_sge = attr->max_send_sge;
-	attr->max_srq_sge = attr->max_send_sge;
-	attr->max_sge_rd = attr->max_send_sge;
+	attr->max_recv_sge = le32_to_cpu(hw->max_recv_sge) ?: attr->max_send_sge;
+	attr->max_sge_rd = min_not_zero(le32_to_cpu(hw->max_read_sge),
+					le32_to_cpu(hw->max_sge));
+	if (attr->max_srq) {
+		attr->max_srq_wr = le32_to_cpu(hw->max_srq_wr) ?: attr->max_qp_wr;
+		attr->max_srq_sge = le32_to_cpu(hw->max_srq_sge) ?:
+				    attr->max_send_sge;
+	}
 	attr->max_qp_rd_atom = le32_to_cpu(hw->max_rd_atomic);
-	attr->max_qp_init_rd_atom = attr->max_qp_rd_atom;
+	attr->max_qp_init_rd_atom = le32_to_cpu(hw->max_init_rd_atomic) ?:
+				    attr->max_qp_rd_atom;
 	attr->max_res_rd_atom = attr->max_qp_rd_atom * attr->max_qp;
 	attr->max_fast_reg_page_list_len = le32_to_cpu(hw->max_fast_reg_pages);
 	attr->max_mcast_grp = le32_to_cpu(hw->max_mcast_groups);
@@ -64,15 +81,22 @@ int rxf_read_attr(struct rxf_dev *dev)
 	rxf_set_limits(attr, &cmd.device);
 	dev->max_inline = le32_to_cpu(cmd.device.max_inline);
 	dev->max_message = le32_to_cpu(cmd.device.max_message);
+	dev->takes_notes = cmd.device.caps & cpu_to_le32(RXF_CAP_NOTES);
 
 	attr->device_cap_flags = RXF_DEVICE_CAPS;
+	if (attr->max_srq)
+		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
+	if (attr->max_mw)
+		attr->device_cap_flags |= IB_DEVICE_MEM_WINDOW |
+					  IB_DEVICE_MEM_WINDOW_TYPE_2B;
 	if (cmd.device.caps & cpu_to_le32(RXF_CAP_FLUSH))
 		attr->device_cap_flags |= IB_DEVICE_FLUSH_GLOBAL |
 					  IB_DEVICE_FLUSH_PERSISTENT;
 	if (cmd.device.caps & cpu_to_le32(RXF_CAP_ATOMIC_WRITE))
 		attr->device_cap_flags |= IB_DEVICE_ATOMIC_WRITE;
 	attr->page_size_cap = GENMASK_ULL(RXF_MAX_PAGE_SHIFT, RXF_PAGE_SHIFT);
-	attr->atomic_cap = IB_ATOMIC_HCA;
+	attr->atomic_cap = cmd.device.caps & cpu_to_le32(RXF_CAP_NO_ATOMICS) ?
+			   IB_ATOMIC_NONE : IB_ATOMIC_HCA;
 	attr->local_ca_ack_delay = RXF_ACK_DELAY;
 	attr->fw_ver = (u64)RXF_ABI_VERSION << 32;
 	attr->vendor_id = dev->hw.pdev->vendor;

@@ -25,7 +25,10 @@ struct rxf_dev {
 	struct ib_device_attr attr;
 	u32 max_inline;
 	u32 max_message;
+	bool takes_notes;
 	struct ida pds;
+
+	atomic_t suspects;		/* mapping.c */
 
 	/* port.c */
 	struct mutex gid_lock;		/* gids, here and in the device */
@@ -95,6 +98,7 @@ void rxf_##kind##_event(struct rxf_dev *dev, u32 handle, enum ib_event_type type
 
 extern const struct ib_device_ops rxf_verbs_ops;
 
+bool rxf_exceeds(struct rxf_dev *dev, enum rxf_limit name, u64 asked, u64 limit);
 int rxf_read_attr(struct rxf_dev *dev);
 int rxf_respond(struct ib_udata *udata, void *resp, size_t size);
 

@@ -8,9 +8,11 @@
 #include "qapi/visitor.h"
 #include "qobject/qdict.h"
 #include "qobject/qlist.h"
+#include "qobject/qnum.h"
 
 #include "hw/rdma/rxe-flush-monitor.h"
 #include "hw/rdma/rxe-flush-net.h"
+#include "hw/rdma/sanitize/sanitizer.h"
 
 bool rxf_check_realized(Object *obj, Error **errp)
 {
@@ -92,6 +94,52 @@ static void rxf_get_qps(Object *obj, Visitor *v, const char *name, void *opaque,
     rxf_visit_result(v, name, QOBJECT(list), errp);
 }
 
+static QDict *rxf_describe_finding(const SanFinding *finding)
+{
+    const SanRuleInfo *rule = &san_rules[finding->rule];
+    const SanSubject *subject = &finding->subject;
+    QDict *dict = qdict_new();
+
+    qdict_put_str(dict, "rule", rule->name);
+    qdict_put_str(dict, "severity", rule->is_note ? "note" : "error");
+    qdict_put_str(dict, "message", finding->text);
+    qdict_put_str(dict, "fix", rule->fix);
+    qdict_put_int(dict, "count", finding->count);
+    if (*subject->process.name) {
+        qdict_put_str(dict, "process", subject->process.name);
+    }
+    if (subject->process.pid) {
+        qdict_put_int(dict, "pid", subject->process.pid);
+    }
+    if (subject->qpn) {
+        qdict_put_int(dict, "qp", subject->qpn);
+    }
+    if (subject->opcode) {
+        qdict_put_str(dict, "opcode", subject->opcode);
+        qdict_put(dict, "wr_id", qnum_from_uint(subject->wr_id));
+    }
+    if (subject->addr) {
+        qdict_put(dict, "address", qnum_from_uint(subject->addr));
+    }
+    if (subject->stack) {
+        qdict_put_str(dict, "stack", subject->stack);
+    }
+    return dict;
+}
+
+static void rxf_get_findings(Object *obj, Visitor *v, const char *name,
+                             void *opaque, Error **errp)
+{
+    RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
+    const GPtrArray *all = nic ? san_findings(&nic->transport.verbs) : NULL;
+    QList *list = qlist_new();
+
+    for (unsigned i = 0; all && i < all->len; i++) {
+        qlist_append(list, rxf_describe_finding(all->pdata[i]));
+    }
+    rxf_visit_result(v, name, QOBJECT(list), errp);
+}
+
 static void rxf_get_fault(Object *obj, Visitor *v, const char *name,
                           void *opaque, Error **errp)
 {
@@ -159,6 +207,8 @@ void rxf_monitor_class_init(ObjectClass *klass)
                    "Packets, errors, flushes and objects");
     rxf_add_result(klass, "qps", rxf_get_qps,
                    "Each QP, with its state, PSNs and last error");
+    rxf_add_result(klass, "findings", rxf_get_findings,
+                   "What the sanitizer has found");
 
     for (const RxfFaultSetting *it = rxf_fault_settings; it->name; it++) {
         g_autofree char *name = g_strconcat("fault-", it->name, NULL);

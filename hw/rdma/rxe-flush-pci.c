@@ -7,6 +7,7 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
 #include "qapi/error.h"
+#include "qemu/cutils.h"
 #include "qemu/defer-call.h"
 #include "qemu/log.h"
 #include "qemu/module.h"
@@ -135,6 +136,24 @@ static bool rxf_parse_platform(RxfState *s, Error **errp)
     return false;
 }
 
+static bool rxf_parse_strictness(RxfState *s, Error **errp)
+{
+    RxfError err;
+
+    if (!roce_limits_parse(&s->config.limits, s->limits ?: "", &err)) {
+        error_setg(errp, "limits: %s", err.text);
+        return false;
+    }
+    s->config.shuffle = s->shuffle;
+    if (s->shuffle &&
+        parse_uint_full(s->shuffle, 0, &s->config.shuffle_seed)) {
+        error_setg(errp, "shuffle is '%s', and must be a seed: a whole number "
+                   "below 2^64", s->shuffle);
+        return false;
+    }
+    return true;
+}
+
 static bool rxf_check_properties(RxfState *s, Error **errp)
 {
     if (s->conf.macaddr.a[0] & 1) {
@@ -150,7 +169,7 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
                    MAX_MIN_TIMEOUT_MS);
         return false;
     }
-    if (!rxf_parse_platform(s, errp)) {
+    if (!rxf_parse_platform(s, errp) || !rxf_parse_strictness(s, errp)) {
         return false;
     }
     if (s->domain->listeners &&
@@ -236,6 +255,9 @@ static const Property rxf_properties[] = {
     DEFINE_PROP_STRING("platform", RxfState, platform_name),
     DEFINE_PROP_BOOL("mirror-loopback", RxfState, config.mirror_loopback,
                      false),
+    DEFINE_PROP_BOOL("sanitize", RxfState, config.sanitize, false),
+    DEFINE_PROP_STRING("limits", RxfState, limits),
+    DEFINE_PROP_STRING("shuffle", RxfState, shuffle),
 };
 
 static void rxf_describe_properties(ObjectClass *klass)
@@ -248,6 +270,12 @@ static void rxf_describe_properties(ObjectClass *klass)
         "What makes a write durable: strict (the default), ddio-off or eadr");
     object_class_property_set_description(klass, "mirror-loopback",
         "Copy looped-back frames to the netdev, for a capture");
+    object_class_property_set_description(klass, "sanitize",
+        "Look for misuse of verbs, and list it in findings");
+    object_class_property_set_description(klass, "limits",
+        "Lower limits, such as 'max_sge=6 max_srq=0'");
+    object_class_property_set_description(klass, "shuffle",
+        "A seed: do what hardware may do and seldom does");
 }
 
 static void rxf_class_init(ObjectClass *klass, RxfClassData *data)

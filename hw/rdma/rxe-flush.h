@@ -27,6 +27,8 @@ struct RxfState {
     RxfConfig config;
     uint32_t min_timeout_ms;
     char *platform_name;
+    char *limits;
+    char *shuffle;
     RxfFaults faults;
     bool fault_link_down;
 

@@ -27,7 +27,8 @@ def build(output: Path) -> Path:
     built = [artifacts.build(Config(nics=(nic,))) for nic in NICS]
     first, name = built[0], f"{NAME}.tar.xz"
     image = first.image
-    guest = [initramfs.init(image), module.build(image),
+    guest = [initramfs.init(image), initramfs.witness(image),
+             module.build(image),
              module.build(image, module.SHARE_APPEND),
              *(it.initramfs for it in built), *demo.programs(image),
              image.disk, image.kernel]

@@ -10,6 +10,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from . import limits
 from .errors import UsageError
 from .vm import config
 from .vm.config import Config, DeviceOption, Mount
@@ -129,6 +130,16 @@ def platform(text: str) -> list[DeviceOption]:
     return [DeviceOption("platform", name, given_by="--platform")]
 
 
+def nic_limits(text: str) -> list[DeviceOption]:
+    index, name = re.findall(rf"(?s)\A{_ON_NODE}(.*)", text.strip())[0]
+    return [DeviceOption("limits", limits.as_property(limits.named(name)),
+                         int(index) if index else None, "--limits")]
+
+
+def shuffle(text: str) -> list[DeviceOption]:
+    return [DeviceOption("shuffle", str(seed(text)), given_by="--shuffle")]
+
+
 def device_option(text: str) -> DeviceOption:
     match = re.fullmatch(rf"{_ON_NODE}([\w.-]+)=(.*)", text.strip(), re.ASCII)
     if not match:
@@ -216,6 +227,25 @@ def add_guest_options(
         metavar="[nodeK:]NAME=VALUE[,...]",
         help="inject faults, such as drop=1%%,delay=2ms,seed=7; may be "
         "repeated")
+    add_strictness(parser)
+
+
+def add_strictness(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--sanitize", action="append_const", dest="device_option",
+        const=DeviceOption(config.SANITIZE, "on", given_by="--sanitize"),
+        help="report misuse of verbs; with a finding and no other failure, "
+        "the status is 66")
+    add("--suppress", type=path, action="append", default=[], metavar="FILE",
+        help="leave out the findings that its lines of RULE:PATTERN match")
+    add("--findings", type=path, metavar="FILE",
+        help="write the sanitizer's findings there too, as JSON")
+    add("--limits", type=nic_limits, action="extend", dest="device_option",
+        metavar="[nodeK:]NIC",
+        help=f"take the limits and features of {', '.join(limits.NICS)}, or "
+        "those in a file")
+    add("--shuffle", type=shuffle, action="extend", dest="device_option",
+        metavar="SEED", help="do what hardware may do and seldom does")
 
 
 def add_env(parser: argparse.ArgumentParser) -> None:
@@ -286,4 +316,5 @@ def guest_config(args: argparse.Namespace) -> Config:
         pmem=args.pmem, pmem_size=args.pmem_size, pcap=args.pcap,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,
+        suppressions=tuple(args.suppress), findings=args.findings,
         device_options=tuple(args.device_option)), args)

@@ -65,6 +65,9 @@ def cluster(request: pytest.FixtureRequest) -> Iterator[api.Cluster]:
     guests.in_use = reusable = False
     try:
         booted.end_jobs()
+        if found := [str(it) for node in booted
+                     for it in booted.findings.take(node) if it.fails]:
+            pytest.fail("\n".join(found), pytrace=False)
         if not guests.spoilt and all(node.alive for node in booted):
             for node in booted:
                 node.clear_faults()

@@ -143,6 +143,26 @@ static void describe_key(const Step *step, Command *c)
     }
 }
 
+static RoceKind describe_note(Rig *rig, const Step *step, Command *c)
+{
+    static const RoceKind kinds[] = {
+        [RXF_ABOUT_SQ ... RXF_ABOUT_RQ] = ROCE_KIND_QP,
+        [RXF_ABOUT_SRQ] = ROCE_KIND_SRQ,
+        [RXF_ABOUT_CQ] = ROCE_KIND_CQ,
+        [RXF_ABOUT_REGION] = ROCE_KIND_MR,
+    };
+
+    c->cmd.note = (struct rxf_note) {
+        .about = step->lkey % G_N_ELEMENTS(kinds),
+        .type = step->extra % (RXF_NOTE_WAKE + 1),
+        .value = htole64(step->offset),
+        .length = htole64(step->length),
+        .stack = htole64(rig->host->drv.page_list),
+        .stack_len = htole16(step->length),
+    };
+    return kinds[c->cmd.note.about];
+}
+
 /* Returns the kind of object that the command's handle names */
 static RoceKind describe(Rig *rig, const Step *step, Command *c)
 {
@@ -186,6 +206,8 @@ static RoceKind describe(Rig *rig, const Step *step, Command *c)
         memcpy(c->cmd.gid.gid, drv->gid, ROCE_GID_LEN);
         c->cmd.gid.mac[ROCE_MAC_LEN - 1] = step->extra;
         return ROCE_KIND_QP;
+    case RXF_CMD_NOTE:
+        return describe_note(rig, step, c);
     default:
         return ROCE_KIND_QP;
     }

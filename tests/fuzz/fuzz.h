@@ -52,6 +52,8 @@ enum {
     SETUP_PATIENT = 1 << 2,
     SETUP_PSN_WRAPS = 1 << 3,
     SETUP_MIRRORS = 1 << 4,
+    SETUP_SANITIZES = 1 << 5,
+    SETUP_SHUFFLES = 1 << 6,
 };
 
 typedef struct Patch {

@@ -23,6 +23,8 @@ Rig *rig_new(const Step *setup)
                         ? PMEM_DDIO_OFF : PMEM_STRICT,
         .nic.mirror_loopback = setup->flags & SETUP_MIRRORS,
         .nic.patience_ns = setup->flags & SETUP_PATIENT ? SECOND : 0,
+        .nic.sanitize = setup->flags & SETUP_SANITIZES,
+        .nic.shuffle = setup->flags & SETUP_SHUFFLES,
         .ram_size = RAM_SIZE,
         .pmem_size = RIG_PMEM_SIZE,
     });

@@ -17,11 +17,15 @@
 #define GO(qp, state, ...) \
     COMMAND(qp, MODIFY_QP, .extra = RXF_QPS_##state, __VA_ARGS__)
 #define JUST(what, ...) STEP(DO_##what, 0, __VA_ARGS__)
+#define NOTE(n, about, type, ...) \
+    COMMAND(n, NOTE, .lkey = RXF_ABOUT_##about, .extra = RXF_NOTE_##type, \
+            __VA_ARGS__)
 
-#define SEED(...) do { \
-    const Step steps[] = { { 0 }, __VA_ARGS__ }; \
+#define SEED_WITH(setup, ...) do { \
+    const Step steps[] = { { .flags = setup }, __VA_ARGS__ }; \
     emit(steps, sizeof(steps)); \
 } while (0)
+#define SEED(...) SEED_WITH(0, __VA_ARGS__)
 
 static void requests_from_peer(SeedFunc *emit, uint8_t qp)
 {
@@ -167,6 +171,21 @@ static void trespasses(SeedFunc *emit)
          COMMAND(0, RESIZE_CQ, .flags = STEP_ODD, .patches = { last_byte }));
 }
 
+static void watched(SeedFunc *emit, uint8_t setup, uint8_t qp)
+{
+    SEED_WITH(setup, NOTE(0, CQ, WITNESS), NOTE(qp, SQ, CALLER, .length = 9),
+              NOTE(qp, RQ, DEPTH, .offset = 1), RECV(qp), RECV(qp),
+              NOTE(qp, RQ, POSTED), NOTE(qp, RQ, FULL),
+              SEND(qp, READ, .length = 8), SEND(qp, WRITE, .length = 3 * MTU),
+              FRAME(qp, SEND, .flags = ROCE_ONLY, .length = 8),
+              FRAME(qp, WRITE, .flags = ROCE_ONLY, .length = 200),
+              NOTE(0, CQ, SLEEP, .offset = 1), NOTE(0, CQ, WAKE, .offset = 1),
+              NOTE(0, CQ, POLLED, .offset = 1),
+              NOTE(0, REGION, UNMAPPED, .length = 4096),
+              SEND(qp, SEND, .length = 8), NOTE(0, REGION, DEREGISTER),
+              COMMAND(qp, DESTROY_QP));
+}
+
 void seeds_of_steps(SeedFunc *emit)
 {
     for (uint8_t qp = QP_GSI; qp <= QP_UC_LOOP; qp++) {
@@ -174,6 +193,8 @@ void seeds_of_steps(SeedFunc *emit)
             datagrams(emit, qp);
         } else {
             requests_in_flight(emit, qp);
+            watched(emit, SETUP_SANITIZES, qp);
+            watched(emit, SETUP_SANITIZES | SETUP_SHUFFLES, qp);
         }
         if (qp >= QP_RC && qp <= QP_UC) {
             requests_from_peer(emit, qp);

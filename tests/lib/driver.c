@@ -209,3 +209,17 @@ bool drv_next_event(Drv *drv, enum rxf_port_ring eq, struct rxf_event *event)
     drv->bus->doorbell(drv->opaque, RXF_DB_PORT_RING, eq);
     return true;
 }
+
+void drv_note(Drv *drv, uint32_t handle, struct rxf_note note)
+{
+    struct rxf_command cmd = { .opcode = RXF_CMD_NOTE, .note = note };
+
+    cmd.handle = htole32(handle);
+    cmd.note.value = htole64(note.value);
+    cmd.note.length = htole64(note.length);
+    cmd.note.stack = htole64(note.stack);
+    cmd.note.stack_len = htole16(note.stack_len);
+    cmd.note.pid = htole32(note.pid);
+    cmd.note.tid = htole32(note.tid);
+    g_assert_cmpint(drv_command(drv, &cmd), ==, RXF_OK);
+}

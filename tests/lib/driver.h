@@ -151,6 +151,9 @@ struct rxf_device_attr drv_query_device(Drv *drv);
 uint64_t drv_counter(Drv *drv, enum rxf_counter counter);
 bool drv_next_event(Drv *drv, enum rxf_port_ring eq, struct rxf_event *event);
 
+/* Its numbers are in host order */
+void drv_note(Drv *drv, uint32_t handle, struct rxf_note note);
+
 /* verbs.c */
 DrvQueue *drv_create_cq(Drv *drv, unsigned log_slots);
 int drv_resize_cq(DrvQueue *cq, unsigned log_slots);

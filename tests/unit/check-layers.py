@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DEVICE = ROOT / "hw/rdma"
 LAYERS = [DEVICE / name for name in (
     "base", "roce/wire", "link", "fault", "pmem", "roce/verbs",
-    "roce/transport", "nic", "state", ".")]
+    "roce/transport", "sanitize", "nic", "state", ".")]
 ABI = "hw/rdma/rxe-flush-abi.h"
 
 

@@ -12,7 +12,7 @@ harness = declare_dependency(
 foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
   'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
-  'order', 'silence', 'port', 'link',
+  'order', 'silence', 'port', 'link', 'sanitize', 'shuffle', 'other-nics',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,
@@ -23,7 +23,8 @@ endforeach
 simulator = declare_dependency(
   link_with: static_library('simulator', 'sim/model.c', 'sim/network.c',
                             'sim/power.c', 'sim/run.c', 'sim/setup.c',
-                            'sim/workload.c', dependencies: harness),
+                            'sim/watched.c', 'sim/workload.c',
+                            dependencies: harness),
   dependencies: harness)
 executable('simulate', 'sim/main.c', dependencies: simulator)
 # The simulator names the seed when a sanitizer aborts

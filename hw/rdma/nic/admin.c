@@ -5,9 +5,12 @@
 
 #include "hw/rdma/nic/admin.h"
 #include "hw/rdma/roce/transport/control.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/verbs/ah.h"
+#include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/mcast.h"
 #include "hw/rdma/roce/verbs/mr.h"
+#include "hw/rdma/sanitize/sanitizer.h"
 
 enum {
     TAKES_PAGES = 1 << 0,
@@ -29,25 +32,41 @@ static RxfNic *nic_of(RoceVerbs *verbs)
     return RXF_CONTAINER_OF(verbs, RxfNic, transport.verbs);
 }
 
+static uint32_t capabilities(const RoceVerbs *verbs)
+{
+    const uint64_t *limits = verbs->limits;
+
+    return (verbs->flush && limits[RXF_LIMIT_FLUSH] ? RXF_CAP_FLUSH : 0) |
+           (limits[RXF_LIMIT_ATOMIC_WRITE] ? RXF_CAP_ATOMIC_WRITE : 0) |
+           (limits[RXF_LIMIT_ATOMICS] ? 0 : RXF_CAP_NO_ATOMICS) |
+           (verbs->observer ? RXF_CAP_NOTES : 0);
+}
+
 static RoceStatus query_device(RoceVerbs *verbs, struct rxf_command *cmd,
                                RxfError *err)
 {
+    const uint64_t *limits = verbs->limits;
+
     cmd->device = (struct rxf_device_attr) {
-        .max_mr_size = htole64(ROCE_MAX_MR_SIZE),
-        .caps = htole32(RXF_CAP_ATOMIC_WRITE |
-                        (verbs->flush ? RXF_CAP_FLUSH : 0)),
-        .max_qp = htole32(ROCE_MAX_QP),
-        .max_cq = htole32(ROCE_MAX_CQ),
-        .max_srq = htole32(ROCE_MAX_SRQ),
-        .max_mr = htole32(ROCE_MAX_MR),
-        .max_mw = htole32(ROCE_MAX_MW),
-        .max_ah = htole32(ROCE_MAX_AH),
-        .max_wr = htole32((1 << ROCE_MAX_LOG_WR) - 1),
-        .max_cqe = htole32((1 << ROCE_MAX_LOG_CQE) - 1),
-        .max_sge = htole32(ROCE_MAX_SGE),
-        .max_inline = htole32(ROCE_MAX_INLINE),
-        .max_rd_atomic = htole32(ROCE_MAX_RD_ATOMIC),
-        .max_message = htole32(ROCE_MAX_MESSAGE),
+        .max_mr_size = htole64(limits[RXF_LIMIT_MR_SIZE]),
+        .caps = htole32(capabilities(verbs)),
+        .max_qp = htole32(limits[RXF_LIMIT_QP]),
+        .max_cq = htole32(limits[RXF_LIMIT_CQ]),
+        .max_srq = htole32(limits[RXF_LIMIT_SRQ]),
+        .max_mr = htole32(limits[RXF_LIMIT_MR]),
+        .max_mw = htole32(limits[RXF_LIMIT_MW]),
+        .max_ah = htole32(limits[RXF_LIMIT_AH]),
+        .max_wr = htole32(limits[RXF_LIMIT_QP_WR]),
+        .max_srq_wr = htole32(limits[RXF_LIMIT_SRQ_WR]),
+        .max_cqe = htole32(limits[RXF_LIMIT_CQE]),
+        .max_sge = htole32(limits[RXF_LIMIT_SEND_SGE]),
+        .max_recv_sge = htole32(limits[RXF_LIMIT_RECV_SGE]),
+        .max_read_sge = htole32(limits[RXF_LIMIT_READ_SGE]),
+        .max_srq_sge = htole32(limits[RXF_LIMIT_SRQ_SGE]),
+        .max_inline = htole32(limits[RXF_LIMIT_INLINE]),
+        .max_rd_atomic = htole32(limits[RXF_LIMIT_RD_ATOM]),
+        .max_init_rd_atomic = htole32(limits[RXF_LIMIT_INIT_RD_ATOM]),
+        .max_message = htole32(limits[RXF_LIMIT_MESSAGE]),
         .max_fast_reg_pages = htole32(ROCE_MAX_FAST_PAGES),
         .max_mcast_groups = htole32(ROCE_MAX_GROUPS),
         .max_mcast_qps = htole32(ROCE_MAX_GROUP_QPS),
@@ -74,6 +93,20 @@ static RoceStatus set_gid(RoceVerbs *verbs, struct rxf_command *cmd,
     return roce_port_set_gid(&nic_of(verbs)->transport.port,
                              (RoceGid) { le32toh(cmd->handle), cmd->gid }, err)
            ? RXF_OK : RXF_ERR_INVALID;
+}
+
+/* The driver has refused a size, which so gets its line in the log */
+static RoceStatus refuse(RoceVerbs *verbs, struct rxf_command *cmd,
+                         RxfError *err)
+{
+    uint32_t limit = le32toh(cmd->handle);
+
+    if (limit >= RXF_NUM_LIMITS) {
+        return rxf_reject(err, RXF_ERR_NO_OBJECT, "limit %u does not exist",
+                          limit);
+    }
+    roce_limit_refuse(verbs, limit, le64toh(cmd->asked), err);
+    return RXF_ERR_INVALID;
 }
 
 #define ON_DEVICE(op, fn, how) \
@@ -108,6 +141,9 @@ static const Command commands[RXF_NUM_COMMANDS] = {
     ON_OBJECT(ATTACH_MCAST, QP, roce_mcast_attach, 0),
     ON_OBJECT(DETACH_MCAST, QP, roce_mcast_detach, WORKS_IF_FATAL),
     ON_DEVICE(SET_GID, set_gid, WORKS_IF_FATAL),
+    [RXF_CMD_REFUSE] = { .name = "a verb", .flags = WORKS_IF_FATAL,
+                         .on_device = refuse },
+    ON_DEVICE(NOTE, san_note, WORKS_IF_FATAL),
 };
 
 /* In a device that has failed, every QP is in ERR already */
@@ -125,14 +161,20 @@ static RoceStatus dispatch(RxfNic *nic, const Command *command,
 {
     RoceVerbs *verbs = &nic->transport.verbs;
     uint32_t handle = le32toh(cmd->handle);
+    RoceStatus status;
     RoceObject *obj;
 
     if (nic->fatal && !works_if_fatal(command, cmd)) {
         return rxf_reject(err, RXF_ERR_FATAL,
                           "the device has failed and needs a reset");
     }
-    if (command->on_device) {
-        return command->on_device(verbs, cmd, err);
+    status = roce_limits_check(verbs, cmd, err);
+    if (status != RXF_OK || command->on_device) {
+        return status ?: command->on_device(verbs, cmd, err);
+    }
+    /* What is put off may refer to the object */
+    if (nic->transport.shuffle) {
+        roce_shuffle_settle(&nic->transport);
     }
     obj = command->kind == ROCE_KIND_MR
           ? (RoceObject *)roce_key_find(verbs, handle)

@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/nic/device.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/transport.h"
 #include "hw/rdma/roce/verbs/event.h"
 
@@ -60,6 +61,10 @@ void rxf_leave(RxfNic *nic)
     if (--nic->depth || host->paused) {
         return;
     }
+    if (transport->shuffle &&
+        transport->verbs.events[RXF_RING_ASYNC_EQ].length) {
+        roce_shuffle_settle(transport);
+    }
     deliver_events(nic, RXF_RING_COMPLETION_EQ, RXF_VECTOR_COMPLETION);
     deliver_events(nic, RXF_RING_ASYNC_EQ, RXF_VECTOR_ASYNC);
     deadline = MIN(roce_port_deadline(&transport->port),
@@ -77,6 +82,9 @@ void rxf_leave(RxfNic *nic)
 void rxf_nic_set_paused(RxfNic *nic, bool paused)
 {
     rxf_enter(nic);
+    if (paused && nic->transport.shuffle) {
+        roce_shuffle_settle(&nic->transport);
+    }
     nic->host.paused = paused || pmem_client_has_halted(&nic->pmem);
     nic->timer = RXF_NEVER;
     rxf_leave(nic);

@@ -7,8 +7,10 @@
 #include "hw/rdma/nic/nic.h"
 #include "hw/rdma/pmem/commit.h"
 #include "hw/rdma/roce/transport/reply.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/transport.h"
 #include "hw/rdma/roce/verbs/event.h"
+#include "hw/rdma/sanitize/sanitizer.h"
 
 static RxfNic *nic_of(PmemListener *listener)
 {
@@ -63,6 +65,13 @@ RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
     transport->port.mirror_loopback = config->mirror_loopback;
     transport->port.patience_ns = config->patience_ns;
     roce_transport_init(transport, config->mac[ROCE_MAC_LEN - 1]);
+    roce_limits_apply(&transport->verbs, &config->limits);
+    if (config->sanitize) {
+        san_start(&transport->verbs, &transport->sched);
+    }
+    if (config->shuffle) {
+        roce_shuffle_start(transport, config->shuffle_seed);
+    }
     rxf_nic_reset(nic);
     return nic;
 }
@@ -72,6 +81,10 @@ void rxf_nic_free(RxfNic *nic)
     rxf_nic_reset(nic);
     pmem_commit_forget(nic->pmem.domain, &nic->pmem.listener);
     pmem_listen(nic->pmem.domain, &nic->pmem.listener, false);
+    if (nic->transport.verbs.observer) {
+        san_stop(&nic->transport.verbs);
+    }
+    roce_shuffle_stop(&nic->transport);
     roce_transport_cleanup(&nic->transport);
     pmem_unread_cleanup(&nic->pmem.unread);
     g_free(nic);

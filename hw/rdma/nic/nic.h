@@ -9,6 +9,7 @@
 #define HW_RDMA_NIC_NIC_H
 
 #include "hw/rdma/nic/regs.h"
+#include "hw/rdma/roce/verbs/limits.h"
 
 typedef struct RxfConfig {
     uint8_t mac[ROCE_MAC_LEN];
@@ -16,6 +17,10 @@ typedef struct RxfConfig {
     PmemPlatform platform;      /* eADR is for all NICs of a VM, or none */
     bool mirror_loopback;       /* frames to itself go on the wire as well */
     int64_t patience_ns;        /* for a peer that may not be running */
+    RoceLimits limits;
+    bool sanitize;
+    bool shuffle;
+    uint64_t shuffle_seed;
 } RxfConfig;
 
 /* Its link is down at first */

@@ -334,6 +334,8 @@ enum rxf_command_opcode {
     RXF_CMD_ATTACH_MCAST,       /* handle is the QP; mgid */
     RXF_CMD_DETACH_MCAST,       /* handle is the QP; mgid */
     RXF_CMD_SET_GID,            /* handle is an index; gid */
+    RXF_CMD_REFUSE,             /* handle is the limit; asked. Always fails. */
+    RXF_CMD_NOTE,               /* handle and note */
     RXF_NUM_COMMANDS,
 };
 
@@ -359,6 +361,8 @@ enum rxf_command_status {
 
 #define RXF_CAP_FLUSH           (1 << 0)
 #define RXF_CAP_ATOMIC_WRITE    (1 << 1)
+#define RXF_CAP_NO_ATOMICS      (1 << 3)
+#define RXF_CAP_NOTES           (1 << 4)
 
 struct rxf_device_attr {
     __le64 max_mr_size;
@@ -378,6 +382,40 @@ struct rxf_device_attr {
     __le32 max_fast_reg_pages;
     __le32 max_mcast_groups;
     __le32 max_mcast_qps;       /* in one group */
+    /* Lower limits for some uses of three above. Zero: there is none. */
+    __le32 max_srq_wr;
+    __le32 max_recv_sge;
+    __le32 max_read_sge;
+    __le32 max_srq_sge;
+    __le32 max_init_rd_atomic;
+};
+
+/* Those from RXF_LIMIT_ATOMICS on are features */
+enum rxf_limit {
+    RXF_LIMIT_QP,
+    RXF_LIMIT_CQ,
+    RXF_LIMIT_SRQ,
+    RXF_LIMIT_MR,
+    RXF_LIMIT_MW,
+    RXF_LIMIT_AH,
+    RXF_LIMIT_QP_WR,
+    RXF_LIMIT_SRQ_WR,
+    RXF_LIMIT_CQE,
+    RXF_LIMIT_SEND_SGE,
+    RXF_LIMIT_RECV_SGE,
+    RXF_LIMIT_READ_SGE,
+    RXF_LIMIT_SRQ_SGE,
+    RXF_LIMIT_INLINE,
+    RXF_LIMIT_RD_ATOM,
+    RXF_LIMIT_INIT_RD_ATOM,
+    RXF_LIMIT_MESSAGE,
+    RXF_LIMIT_MR_SIZE,
+    RXF_LIMIT_ATOMICS,
+    RXF_LIMIT_FLUSH,
+    RXF_LIMIT_ATOMIC_WRITE,
+    RXF_LIMIT_UC,
+    RXF_LIMIT_UD,
+    RXF_NUM_LIMITS,
 };
 
 #define RXF_MAX_STAGE_PAGES     4096
@@ -520,6 +558,45 @@ struct rxf_gid_attr {
     __le16 vlan;
 };
 
+/* What the sanitizer cannot see for itself */
+enum rxf_note_type {
+    RXF_NOTE_DEPTH,             /* a queue or CQ was granted value entries */
+    RXF_NOTE_POSTED,            /* a queue has new requests */
+    RXF_NOTE_UNMAPPED,          /* length bytes of a region, at offset value */
+    RXF_NOTE_DEREGISTER,        /* a living program is destroying a region */
+    /* The rest come from a library in the process */
+    RXF_NOTE_WITNESS,           /* every poll of a CQ will have a note */
+    RXF_NOTE_CALLER,            /* the stack of a send queue's next posts */
+    RXF_NOTE_FULL,              /* a queue had no room for wr_id value */
+    RXF_NOTE_POLLED,            /* a CQ; value: one more than it has consumed */
+    RXF_NOTE_SLEEP,             /* on a CQ; value: its channel has no other */
+    RXF_NOTE_WAKE,              /* value: the sleep timed out */
+};
+
+enum rxf_note_about {
+    RXF_ABOUT_SQ,
+    RXF_ABOUT_RQ,
+    RXF_ABOUT_SRQ,
+    RXF_ABOUT_CQ,
+    RXF_ABOUT_REGION,
+};
+
+#define RXF_NOTE_NAME_LEN       16
+#define RXF_NOTE_MAX_STACK      2048
+
+/* A stack is text, with a line "FILE+0xADDRESS" for each call */
+struct rxf_note {
+    __le64 value;
+    __le64 length;
+    __le64 stack;               /* bus address of stack_len bytes */
+    __le32 pid;
+    __le32 tid;
+    __le16 stack_len;
+    __u8 type;
+    __u8 about;
+    char name[RXF_NOTE_NAME_LEN];
+};
+
 /* The device writes the result over the command, then consumes the slot */
 struct rxf_command {
     __u8 opcode;
@@ -538,6 +615,8 @@ struct rxf_command {
         struct rxf_ah_attr ah;
         __u8 mgid[16];
         struct rxf_gid_attr gid;
+        __le64 asked;
+        struct rxf_note note;
         __u8 reserved[120];
     };
 };

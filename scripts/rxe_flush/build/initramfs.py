@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import cache, process
-from ..paths import GUEST_FILES, files_under
+from ..paths import GUEST_FILES, ROOT, files_under
 from ..step import Step
 from . import sysroot
 from .image import Image
 
 _BOOT_MODULES = ["virtio_pci", "virtio_console", "virtio_blk", "squashfs",
                  "overlay"]
+_LIBRARY = ["-shared", "-fPIC", "-fvisibility=hidden", "-static-libgcc", "-s"]
 _OVERLAY = GUEST_FILES / "overlay"
 
 
@@ -22,16 +23,22 @@ def init(image: Image) -> Path:
                            ["-static", "-s"])
 
 
+def witness(image: Image) -> Path:
+    return sysroot.program(
+        image, "witness.so",
+        files_under(GUEST_FILES / "witness", ROOT / "include"), _LIBRARY)
+
+
 def build(image: Image, kernel: Image, modules: Sequence[Path]) -> Path:
     """`image` compiles init, and `kernel` has the modules that it loads."""
-    program = init(image)
+    program, library = init(image), witness(image)
 
     def make(out: Path) -> None:
         tree = out / "tree"
         shutil.copytree(_OVERLAY, tree / "overlay")
         shutil.copy(program, tree / "init")
-        for module in modules:
-            shutil.copy(module, tree / "overlay/usr/lib/rxe-flush")
+        for file in (*modules, library):
+            shutil.copy(file, tree / "overlay/usr/lib/rxe-flush")
         (tree / "modules").mkdir()
         for order, path in enumerate(_boot_modules(kernel)):
             shutil.copy(path, tree / "modules" / f"{order:02}-{path.name}")
@@ -41,7 +48,7 @@ def build(image: Image, kernel: Image, modules: Sequence[Path]) -> Path:
                      "--owner=0:0 > ../initramfs", cwd=tree)
         shutil.rmtree(tree)
 
-    key = cache.digest(program.parent.name, [m.parent.name for m in modules],
+    key = cache.digest([it.parent.name for it in (program, library, *modules)],
                        _BOOT_MODULES, files=files_under(_OVERLAY))
     return cache.artifact("initramfs", key, make, keep=6) / "initramfs"
 

@@ -79,7 +79,11 @@ def main(args: argparse.Namespace) -> int:
         args.junit.write_bytes(b"")
     try:
         with rig.assemble(config, args.setup, args.timeout) as guests:
-            return search(guests, subject, args, suite)
+            try:
+                status = search(guests, subject, args, suite)
+            finally:
+                verdict = _conclude(guests, suite)
+            return status or verdict
     except (Error, OSError, KeyboardInterrupt) as error:
         stopped = isinstance(error, KeyboardInterrupt)
         suite.add("the test ran to its end", junit.ERROR,
@@ -107,6 +111,14 @@ def search(guests: rig.Rig, subject: Subject, args: argparse.Namespace,
     say(plan.coverage(survey, points[:tried]))
     print(f"crash points: {tried - violations} passed, {violations} failed")
     return 1 if violations else 0
+
+
+def _conclude(guests: rig.Rig, suite: junit.Suite) -> int:
+    findings = guests.cluster.findings
+    for finding in findings.all():
+        if finding.fails:
+            suite.add(finding.title, junit.FAILURE, str(finding))
+    return findings.conclude()
 
 
 def subject_of(args: argparse.Namespace, config: Config) -> Subject:

@@ -7,7 +7,7 @@ from .. import arguments
 from ..errors import Error
 from ..progress import say
 from ..session import address
-from ..session.client import Client
+from ..session.client import Client, conclude
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,9 @@ def main(args: argparse.Namespace) -> int:
         return 0
     client = Client(name)
     try:
-        client.ask("down")
+        reply = client.ask("down")
     except Error:
         client.wait_for_end()
         raise
     client.wait_for_end()
-    return 0
+    return conclude(reply)

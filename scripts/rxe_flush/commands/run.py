@@ -59,10 +59,14 @@ def main(args: argparse.Namespace) -> int:
                 status = _run(cluster, [cluster[k] for k in indices], command,
                               args.tty, args.keep)
             except Error as error:
+                cluster.findings.conclude()
                 if not args.keep:
                     raise
                 say(str(error))
                 status = error.status
+            else:
+                verdict = cluster.findings.conclude()
+                status = status or verdict
             if status and server and background:
                 say(f"the guests are still up; {server.how_to_join()}")
                 background.stay(server, status)
@@ -102,7 +106,8 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
                 if len(nodes) == 1
                 else [_start(node, command, joined) for node in nodes])
         statuses = [job.status for job in jobs]
-        cluster.wait(statuses, until_failure=True)
+        cluster.wait(statuses, until_failure=True,
+                     meanwhile=cluster.findings.show_new)
         futures.wait(statuses, _GRACE_SECONDS)
     cluster.check()
     failures = []

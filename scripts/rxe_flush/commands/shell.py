@@ -57,4 +57,5 @@ def _boot(config: Config, index: int) -> int:
         with streams.input_to(job, interactive):
             cluster.wait([job.status])
         cluster.check()
-    return job.status.result()
+        verdict = cluster.findings.conclude()
+    return job.status.result() or verdict

@@ -40,4 +40,6 @@ def _format(report: dict[str, Any]) -> str:
             lines.append(indent([
                 *(f"runs {job}" for job in node["jobs"]),
                 *standing.device_lines(node["qps"], node["counters"])]))
+    lines += [f"  sanitizer: {it['rule']} on {it['node']}: {it['message']}"
+              for it in report["findings"] if not it["suppressed"]]
     return "\n".join(lines)

@@ -71,6 +71,7 @@ class Rig:
     def _trial(self, subject: Subject) -> Iterator[Trial]:
         try:
             yield Trial(self.cluster, self._snapshots, subject, self._scratch)
+            self.cluster.findings.show_new()
         except QmpError:
             self.cluster.check()  # which says why, if QEMU has ended
             raise

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import streams
 from ..errors import Error, UsageError
+from ..progress import say
 from ..vm.agent import Job, Message, messages, pack
 from . import address
 
@@ -50,7 +51,7 @@ class Client:
                 job.deliver(kind, payload)
                 if kind == Message.EXIT:
                     break
-        return int(self._reply())
+        return conclude(self._reply())
 
     def _write(self, data: bytes) -> None:
         # Reading is what reports a lost connection.
@@ -67,3 +68,10 @@ class Client:
             error.status = reply["status"]
             raise error
         return reply["return"]
+
+
+def conclude(reply: Mapping[str, Any]) -> int:
+    """Show what `exec` or `down` has to say, and return its status."""
+    for message in reply["messages"]:
+        say(message)
+    return int(reply["status"])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import Error, UsageError
+from ..sanitize import findings
 from ..vm import standing
 from ..vm.agent import Message
 from ..vm.cluster import Cluster
@@ -65,7 +66,7 @@ class _Request:
     def answer(self) -> None:
         verbs: dict[str, Callable[..., object]] = {
             "exec": self._exec, "fault": self._fault, "status": self._status,
-            "down": self._check}
+            "down": self._down}
         verb, arguments = json.loads(self._stream.readline())
         try:
             self._reply({"return": verbs[verb](**arguments)})
@@ -83,12 +84,19 @@ class _Request:
         check_range("the node", index, 0, self._cluster.config.nodes - 1)
         return self._cluster[index]
 
-    def _check(self) -> None:
+    def _down(self) -> dict[str, object]:
         if self._server.checks_kernels:
             self._cluster.check()
+        if not self._cluster.config.sanitized:
+            return {"status": 0, "messages": []}
+        found = self._cluster.findings
+        rest = [str(it) for node in self._cluster for it in found.take(node)]
+        everything = found.all()
+        return {"status": findings.status(everything),
+                "messages": [*rest, findings.summary(everything)]}
 
     def _exec(self, node: int, command: list[str], cwd: str,
-              env: dict[str, str], terminal: list[int]) -> int:
+              env: dict[str, str], terminal: list[int]) -> dict[str, object]:
         guest, relay = self._node(node), Relay(self._connection, self._stream)
         config = self._cluster.config
         inside = config.workdir and Path(cwd).is_relative_to(config.workdir)
@@ -102,7 +110,9 @@ class _Request:
         status = job.status.result()
         if self._server.checks_kernels:
             guest.check()
-        return status
+        found = self._cluster.findings.take(guest)
+        return {"status": status or findings.status(found),
+                "messages": list(map(str, found))}
 
     def _fault(self, settings: list[tuple[int | None, str, str]]) -> None:
         ours = [node for node in self._cluster
@@ -121,7 +131,8 @@ class _Request:
     def _status(self) -> dict[str, object]:
         return {"name": self._server.name, "pid": os.getpid(),
                 "logs": str(self._cluster.folder),
-                "nodes": [_describe(node) for node in self._cluster]}
+                "nodes": [_describe(node) for node in self._cluster],
+                "findings": findings.as_json(self._cluster.findings.all())}
 
 
 def _describe(node: Node) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from .. import cache
 from ..build import artifacts, sysroot
 from ..errors import GuestError, Timeout
 from ..progress import say
+from ..sanitize.findings import Findings
 from . import accel, folders, properties, standing, warm
 from .cmdline import Machine
 from .config import Config
@@ -42,10 +43,11 @@ class Cluster:
         if warning := folders.provider_warning(config):
             say(warning)
         self.config = config
+        self.nodes: list[Node] = []
+        self.findings = Findings(config, self.nodes)
         self.artifacts = artifacts.build(config)
         properties.check(self.artifacts.emulator, config.device_options)
         self.accel = accel.choose(config.accel, self.artifacts)
-        self.nodes: list[Node] = []
         self._timeout = timeout
         self._resources = contextlib.ExitStack()
 
@@ -122,7 +124,8 @@ class Cluster:
 
     def wait(self, pending: Sequence["futures.Future[Any]"],
              boot_deadline: float | None = None,
-             until_failure: bool = False) -> None:
+             until_failure: bool = False,
+             meanwhile: Callable[[], None] = lambda: None) -> None:
         """Wait for jobs' statuses, watching the guests and the clock."""
         while True:
             done, waiting = futures.wait(pending, 0.25,
@@ -130,6 +133,7 @@ class Cluster:
             statuses = [future.result() for future in done]
             if not waiting or (until_failure and any(statuses)):
                 return
+            meanwhile()
             now = time.monotonic()
             if self._timeout and now > self._started + self._timeout:
                 raise Timeout(f"timed out after {self._timeout:g} s\n"

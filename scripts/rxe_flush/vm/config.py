@@ -14,6 +14,7 @@ NICS = (RXE_FLUSH, SOFT_ROCE)
 EADR = "eadr"
 PLATFORMS = ("strict", "ddio-off", EADR)
 FAULT_PREFIX = "fault-"
+SANITIZE = "sanitize"
 ACCELERATORS = ("auto", "kvm", "tcg")
 STABLE = "stable"
 BACKPORTS = "backports"
@@ -70,6 +71,8 @@ class Config:
     qemu_src: Path | None = None
     kernel: str = STABLE
     device_options: tuple[DeviceOption, ...] = ()
+    suppressions: tuple[Path, ...] = ()
+    findings: Path | None = None  # the sanitizer's report
     qemu_args: tuple[str, ...] = ()
     log_refusals: bool = False  # takes over QEMU's log, traces included
     power_can_fail: bool = False  # on Soft-RoCE nodes too
@@ -91,6 +94,13 @@ class Config:
         return {option.name: option.value for scope in (None, node)
                 for option in self.device_options if option.node == scope}
 
+    @property
+    def sanitized(self) -> list[int]:
+        """Return the nodes whose sanitizer is on, in any of QEMU's words."""
+        return [node for node, nic in enumerate(self.nics) if nic == RXE_FLUSH
+                and self.properties(node).get(SANITIZE) in ("on", "yes",
+                                                            "true", "y")]
+
     def validate(self) -> None:
         """Refuse what cannot work, before anything is built or started."""
         check_range("--nodes", self.nodes, 1, MAX_NODES)
@@ -110,6 +120,8 @@ class Config:
                                  "for a Debian package")
         for option in self.device_options:
             self._validate_device_option(option)
+        if (self.suppressions or self.findings) and not self.sanitized:
+            raise UsageError("--suppress and --findings need --sanitize")
         self._validate_shares()
         self._validate_paths()
 
@@ -156,10 +168,12 @@ class Config:
                                  f"replaces; install it in {self.root}")
         if self.pmem and self.pmem.exists():
             check_folder("--pmem", self.pmem)
-        if self.pcap:
-            check_folder("--pcap", self.pcap.parent)
-            if self.pcap.is_dir():
-                raise UsageError(f"--pcap: {self.pcap} is a folder")
+        outputs = {"--pcap": self.pcap, "--findings": self.findings}
+        for option, file in outputs.items():
+            if file:
+                check_folder(option, file.parent)
+                if file.is_dir():
+                    raise UsageError(f"{option}: {file} is a folder")
         if self.qemu_src:
             check_folder("--qemu-src", self.qemu_src)
             if not (self.qemu_src / "qemu-options.hx").exists():

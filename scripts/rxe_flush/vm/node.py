@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import process
 from ..errors import Error, GuestError, Timeout, UsageError
-from ..progress import indent, tail
+from ..progress import indent, say, tail
 from . import faults, folders, network, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
 from .cmdline import DEVICE_ID, Machine
@@ -64,6 +64,7 @@ class Node:
         self._folder = folder
         self._boots = 0
         self._refusals: Refusals | None = None
+        self._findings: dict[int, list[dict[str, Any]]] = {}  # of each boot
 
     @property
     def device(self) -> str:
@@ -128,6 +129,10 @@ class Node:
         for line in set_up.stdout.splitlines():
             name, _, value = line.partition("=")
             self.env[name] = value
+        if (self.index in self.machine.config.sanitized
+                and "RXF_WITNESS" not in self.env):
+            say(f"{self.name}'s root cannot load the sanitizer's library, "
+                "which needs glibc 2.35, so fewer mistakes will be found")
         if self.machine.pmem and self.machine.nic == RXE_FLUSH:
             # Linux keeps `struct page`s before the data, and never flushes.
             self.set("power-fail-spare", self.machine.pmem.data_offset)
@@ -142,6 +147,7 @@ class Node:
         """End QEMU at once. The pmem file and the network stay."""
         if self.stage == "off":
             return
+        self.findings()
         capturing = self.machine.config.pcap and self.alive
         if capturing and number == signal.SIGKILL:
             # Not in the middle of a write
@@ -237,6 +243,14 @@ class Node:
         text = self.run(_SOFT_ROCE_COUNTERS, system=True, timeout=10).stdout
         return {name: int(value)
                 for name, value in re.findall(r"(\w+):(\d{1,20})", text)}
+
+    def findings(self) -> list[dict[str, Any]]:
+        """Return the sanitizer's, also those of QEMUs that have ended."""
+        if self.alive and self.index in self.machine.config.sanitized:
+            # Others report a QEMU that has died.
+            with contextlib.suppress(Error):
+                self._findings[self._boots] = self.get("findings")
+        return [it for boot in list(self._findings.values()) for it in boot]
 
     def fault(self, **settings: object) -> None:
         """Change faults, as in `fault(drop="1%", link_down=False)`."""

@@ -38,7 +38,9 @@ class Refusals:
     def _read(self, source: int) -> None:
         with open(source, errors="replace") as log:
             while line := log.readline(_MAX_LINE):
-                if line.startswith(self._prefix):
+                # Findings have a report of their own, and may be suppressed.
+                if (line.startswith(self._prefix) and
+                        not line.startswith(f"{self._prefix}sanitizer: ")):
                     self._count += 1
                     kept = self._first if self._count <= _KEPT else self._last
                     kept.append(line.removeprefix(self._prefix).rstrip())

@@ -30,6 +30,8 @@ def command(machine: Machine) -> list[str]:
         steps.append(f"share={tag}={target}")
     if pmem:
         steps += ["pmem"] if pmem.formatted else ["format_pmem", "pmem"]
+    if machine.index in config.sanitized:
+        steps.append("witness")
     return [_PROGRAM, *steps]
 
 

@@ -17,7 +17,7 @@ from ..errors import GuestError
 from ..progress import say
 from . import setup, state_file
 from .cmdline import Machine
-from .config import FAULT_PREFIX, GIB, KERNELS, DeviceOption
+from .config import FAULT_PREFIX, GIB, KERNELS, SANITIZE, DeviceOption
 from .monitor import QmpError
 from .node import Node
 from .options import ram_file
@@ -28,6 +28,8 @@ _BOOT_SECONDS = 120
 _RAM = "pc.ram"
 # It has not moved, so it tells no switch.
 _INCOMING = ["-incoming", "defer", "-global", "migration.announce-rounds=0"]
+# Properties that only a NIC with a driver shows.
+_NOT_SAVED = (FAULT_PREFIX, SANITIZE, "limits", "shuffle")
 _HOST_PATH = re.compile(r",(mem-)?path=(,,|[^,])*")
 
 
@@ -42,7 +44,7 @@ def saved_boot(machine: Machine) -> Path | None:
         return None
     options = tuple(DeviceOption(name, value) for name, value
                     in config.properties(machine.index).items()
-                    if not name.startswith(FAULT_PREFIX))
+                    if not name.startswith(_NOT_SAVED))
     template = dataclasses.replace(
         machine, index=0, config=dataclasses.replace(
             config, nics=(machine.nic,), device_options=options, pcap=None,

@@ -14,7 +14,7 @@ from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
 from ..bench import (chart, features, host, network, persistence, results,
-                     scaling, starting, versus, workloads)
+                     sanitizer, scaling, starting, versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -52,6 +52,8 @@ def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
             for name in alone:
                 say(f"measuring {name}")
                 yield from scaling.MEASURES[name](ours, repeats)
+    if watched := [name for name in sanitizer.MEASURES if name in names]:
+        yield from sanitizer.rows(watched, base, repeats)
     for name, measure in (network.MEASURES | persistence.MEASURES).items():
         if name in names:
             say(f"measuring {name}")
@@ -75,7 +77,8 @@ def _limits(repeats: int) -> list[Series]:
 def _choose(filters: Sequence[str]) -> list[str]:
     compared = [*versus.MEASURES, *features.MEASURES, *features.SEVERAL_CPUS]
     names = [*(it.names[0] for it in compared), *scaling.MEASURES,
-             *network.MEASURES, *persistence.MEASURES, *starting.MEASURES]
+             *sanitizer.MEASURES, *network.MEASURES, *persistence.MEASURES,
+             *starting.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "

@@ -22,6 +22,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "guest": [tiers.guest],
     "install": [partial(pyunit.run, tier="install", package="install")],
     "nested": [partial(pyunit.run, tier="nested", package="nested")],
+    "sanitized": [partial(pyunit.run, tier="sanitized", package="sanitized")],
     "proofs": [partial(pyunit.run, tier="proofs", package="proofs")],
     "tree": [partial(pyunit.run, tier="tree", package="own_kernel")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
@@ -55,6 +56,7 @@ def run_slow(report: Report) -> None:
     runs: list[tuple[str, list[str], Callable[[], Subject]]] = [
         ("install", ["install"], choose),
         ("crash", ["proofs"], choose),
+        ("stock", ["sanitized"], choose),
         ("asan", ["qtest"], partial(choose, sanitize=True)),
         ("backports-qemu", ["lint-device", "qtest"],
          partial(choose, backports_qemu=True)),

@@ -289,8 +289,10 @@ const char *host_load(Host *host, const uint8_t *data, size_t len)
 
 void host_migrate(Host *host)
 {
-    g_autoptr(GByteArray) state = host_save(host);
+    g_autoptr(GByteArray) state = NULL;
 
+    rxf_nic_set_paused(host->nic, true);
+    state = host_save(host);
     rxf_nic_free(host->nic);
     host_pmem_replace(host);
     new_nic(host);

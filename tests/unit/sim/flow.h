@@ -31,6 +31,7 @@ typedef struct Node {
     /* A word of pmem that every flow adds one to */
     DrvMr counter;
     unsigned additions;
+    bool has_dared;             /* to post a request that lacks its fence */
     bool seen[MAX_FLOWS * MAX_OPS];
 } Node;
 
@@ -136,6 +137,18 @@ void model_check_overtaker(const Flow *flow, uint32_t offset, size_t len);
 void model_check_end(Flow *flow);
 void model_check_cut(Flow *flow);
 void model_check_counter(Node *node);
+
+/* watched.c */
+void watched_post(Flow *flow, const Op *op);
+void watched_post_receive(Flow *flow);
+void watched_poll(Node *node, DrvQueue *cq);
+void watched_check(Node *node, SimTally *tally);
+
+static inline bool ops_overlap(const Op *a, const Op *b)
+{
+    return a->offset < b->offset + b->length &&
+           b->offset < a->offset + a->length;
+}
 
 static inline bool flow_is_reliable(const Flow *flow)
 {

@@ -301,6 +301,7 @@ static bool next_completion(Flow *flow, DrvQueue *cq, const char *what,
     if (!drv_poll(cq, cqe)) {
         return false;
     }
+    watched_poll(cq == flow->qp->send_cq ? flow->from : flow->to, cq);
     check_error_fields(cqe);
     sim_note(cqe->wr_id << 8 | cqe->status);
     sim_trace("flow %u completes %s %u with status %u", flow->number, what,
@@ -316,6 +317,7 @@ static uint32_t ring_used(const DrvRing *ring)
 void model_poll(Flow *flow, SimTally *tally)
 {
     struct rxf_cqe cqe;
+    int late;
 
     while (next_completion(flow, flow->qp->send_cq, "request", &cqe)) {
         sent(flow, &cqe, tally);
@@ -323,7 +325,9 @@ void model_poll(Flow *flow, SimTally *tally)
     while (next_completion(flow, flow->peer->recv_cq, "receive", &cqe)) {
         received(flow, &cqe);
     }
-    sim_check(ring_used(&flow->qp->sq) == flow->posted - flow->completed,
+    late = flow->posted - flow->completed - ring_used(&flow->qp->sq);
+    tally->late_completions += late > 0;
+    sim_check(!late || (late > 0 && flow->from->host->config.nic.shuffle),
               "flow %u: its slots are not freed by completions, and by nothing "
               "else", flow->number);
 }

@@ -161,6 +161,7 @@ static void disturb(Network *net)
         net->tally->full_wires++;
     } else if (what == 2) {
         sim_trace("host %u migrates", number + 1);
+        watched_check(node, net->tally);
         host_migrate(node->host);
         node->paused_until = node->sync_ends = 0;
         net->tally->migrations++;
@@ -334,6 +335,7 @@ static void finish_node(Node *node, SimTally *tally)
     Host *host = node->host;
 
     model_check_counter(node);
+    watched_check(node, tally);
     tally->lost_bytes += host_cut_power(host, 0);
     tally->power_cuts++;
     tally->frames += rxf_nic_counter(host->nic, RXF_CNT_TX_PACKETS);

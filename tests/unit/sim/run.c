@@ -19,6 +19,11 @@ static struct {
     char epitaph[100];
 } run;
 
+uint64_t sim_seed(void)
+{
+    return run.seed;
+}
+
 uint64_t sim_random(void)
 {
     return rxf_random(run.seed, run.draws++);

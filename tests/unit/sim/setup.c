@@ -14,7 +14,9 @@
 static void node_init(Node *node, World *world, size_t pmem_size)
 {
     Host *host = host_new(world, (HostConfig) {
-        .nic = { .flush = true, .patience_ns = PATIENCE },
+        .nic = { .flush = true, .patience_ns = PATIENCE,
+                 .sanitize = sim_seed() % 2, .shuffle = sim_seed() % 3 == 2,
+                 .shuffle_seed = sim_seed() },
         .ram_size = NODE_RAM,
         .pmem_size = pmem_size + -pmem_size % PMEM_LINE,
         .pmem_in_file = sim_one_in(3),

@@ -16,7 +16,8 @@
     X(duplicates) X(rnr_naks) X(icrc_errors) X(psn_wraps) X(flushes) \
     X(failed_requests) X(pauses) X(full_wires) X(migrations) X(drains) \
     X(resizes) X(power_cuts) X(lost_bytes) X(states_between) X(torn_lines) \
-    X(overtaken_flushes) X(overtaken_reads)
+    X(overtaken_flushes) X(overtaken_reads) X(late_completions) \
+    X(missing_fences)
 
 #define SIM_ENOUGH_SEEDS 3000
 
@@ -35,6 +36,7 @@ void sim_check_tally(const SimTally *tally, uint64_t seeds);
 void sim_print_tally(const SimTally *tally);
 
 /* For the simulator's own parts. It runs one seed at a time. */
+uint64_t sim_seed(void);
 uint64_t sim_random(void);
 void sim_fill(uint8_t *bytes, size_t len);
 /* Adds to the seed's history */

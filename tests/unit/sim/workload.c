@@ -156,12 +156,6 @@ static void describe(Flow *flow, Op *op, DrvWr *wr)
     }
 }
 
-static bool overlap(const Op *a, const Op *b)
-{
-    return a->offset < b->offset + b->length &&
-           b->offset < a->offset + a->length;
-}
-
 /*
  * A READ may be overtaken, or executed again, so what would change its result
  * must wait. Some WRITEs do not, and then either result is right.
@@ -174,7 +168,7 @@ static bool needs_fence(Flow *flow, const Op *op)
         if (read->opcode != RXF_WR_READ) {
             continue;
         }
-        if (op_modifies(op) && overlap(op, read)) {
+        if (op_modifies(op) && ops_overlap(op, read)) {
             if (!dares) {
                 return true;
             }
@@ -248,6 +242,7 @@ void flow_post_receive(Flow *flow)
     wr.num_sge = op->receive.count;
     sim_check(drv_queue_recv(receive_ring(flow), &wr),
               "flow %u: a completed receive still has its slot", flow->number);
+    watched_post_receive(flow);
 }
 
 bool flow_can_post(const Flow *flow)
@@ -290,6 +285,7 @@ void flow_post(Flow *flow)
     }
     sim_check(drv_queue_send(flow->qp, &wr),
               "flow %u: a completed request still has its slot", flow->number);
+    watched_post(flow, op);
     /* A doorbell that is not needed must do no harm */
     if (!drv_ring_is_busy(&flow->qp->sq) || flow->posted % 4 == 0) {
         drv_ring_qp(flow->qp);

@@ -14,6 +14,9 @@
 /* Packets that one task sends before the next has its turn */
 #define ROCE_TURN 32
 
+typedef struct RoceShuffle RoceShuffle;
+typedef struct RoceShuffled RoceShuffled;
+
 typedef struct RoceTransport {
     RoceVerbs verbs;
     RocePort port;
@@ -23,6 +26,7 @@ typedef struct RoceTransport {
     RoceTask probe_task;
     size_t held_bytes;          /* responder.c: requests behind a response */
     uint64_t tickets;           /* reply.c: how many there have been */
+    RoceShuffle *shuffle;       /* or NULL */
 } RoceTransport;
 
 /* oldest_psn <= psn <= end_psn. All sends are started, but perhaps the last. */
@@ -106,6 +110,7 @@ typedef struct RoceConn {
     RoceExecute execute;
     RoceResponder responder;
     int64_t purge_interval;     /* zero until the queues were first empty */
+    RoceShuffled *shuffled;     /* if the transport shuffles */
 } RoceConn;
 
 /* How the responder's attempt at one request ended */

@@ -10,6 +10,7 @@
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/requester.h"
 #include "hw/rdma/roce/transport/responder.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/window.h"
 #include "hw/rdma/roce/verbs/modify.h"
 #include "hw/rdma/roce/verbs/rq.h"
@@ -39,6 +40,9 @@ RoceStatus roce_conn_create(RoceVerbs *verbs, struct rxf_command *cmd,
         roce_task_init(&conn->response_task, roce_responder_step, conn);
         roce_task_init(&conn->purge_task, roce_purge_step, conn);
         roce_timer_init(&conn->timer, expire, conn);
+        if (transport->shuffle) {
+            roce_shuffle_attach(conn);
+        }
     }
     return status;
 }
@@ -61,6 +65,9 @@ static void stop(RoceConn *conn)
 void roce_conn_destroy(RoceObject *obj)
 {
     stop((RoceConn *)obj);
+    if (((RoceConn *)obj)->shuffled) {
+        roce_shuffle_detach((RoceConn *)obj);
+    }
     roce_qp_destroy((RoceQp *)obj);
 }
 
@@ -81,6 +88,9 @@ void roce_conn_failed(RoceObject *obj)
 {
     RoceConn *conn = (RoceConn *)obj;
 
+    if (conn->shuffled) {
+        roce_shuffle_place_data(conn);
+    }
     roce_sq_set_busy(&conn->qp, false);
     roce_completer_stop(conn);
     if (conn->qp.state == RXF_QPS_ERR) {

@@ -5,6 +5,8 @@
 
 #include "hw/rdma/roce/transport/execute.h"
 #include "hw/rdma/roce/transport/reply.h"
+#include "hw/rdma/roce/transport/shuffle.h"
+#include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/rq.h"
 
@@ -153,7 +155,9 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
         return verdict;
     }
     span.length = pkt->payload_len;
-    return roce_span_write(qp->obj.verbs, &span, pkt->payload, origin, err)
+    return (conn->shuffled
+            ? roce_shuffle_write(conn, pkt, span, origin, err)
+            : roce_span_write(qp->obj.verbs, &span, pkt->payload, origin, err))
            ? continue_message(conn, pkt) : ROCE_OPERATION_FAILED;
 }
 
@@ -370,7 +374,13 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
 
 RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
 {
-    if (!check_framing(conn, pkt, err)) {
+    /* Even a NAK of this would acknowledge a WRITE that has just failed */
+    if (conn->shuffled && pkt->flags & ROCE_FIRST &&
+        !roce_shuffle_place_data(conn)) {
+        return ROCE_DONE;
+    }
+    if (!check_framing(conn, pkt, err) ||
+        !roce_limit_allows_op(conn->qp.obj.verbs, pkt->op, err)) {
         return ROCE_INVALID_REQUEST;
     }
     switch (pkt->op) {

@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/roce/transport/probe.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 
 /* A question and an answer for each QP. Past this, a peer stays patient. */
 #define MAX_WAITING (4 * ROCE_MAX_QP)
@@ -25,6 +26,9 @@ static RoceProbeKind judge(RoceTransport *transport, const RoceProbe *probe)
 
     if (rxf_injector_holds_frames(injector, limit)) {
         return ROCE_PROBE_UNSURE;
+    }
+    if (conn && conn->shuffled && roce_shuffle_is_napping(conn)) {
+        return ROCE_PROBE_BUSY;
     }
     if (conn && conn->reply.ticket) {
         return injector->faults.persist_delay_ns >= limit ? ROCE_PROBE_SILENT

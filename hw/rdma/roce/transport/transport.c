@@ -10,6 +10,7 @@
 #include "hw/rdma/roce/transport/probe.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/responder.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/transport.h"
 #include "hw/rdma/roce/verbs/event.h"
 #include "hw/rdma/roce/verbs/mcast.h"
@@ -90,6 +91,9 @@ static void for_all(RoceTransport *transport, RoceKind kind,
 
 void roce_transport_reset(RoceTransport *transport)
 {
+    if (transport->shuffle) {
+        roce_shuffle_drop(transport);
+    }
     roce_events_drop(&transport->verbs);
     roce_groups_clear(&transport->verbs);
     for_all(transport, ROCE_KIND_QP, roce_conn_destroy);

@@ -63,6 +63,11 @@ static void keep_promised_fields(struct rxf_cqe *cqe)
     cqe->qpn = whole.qpn;
 }
 
+bool roce_cq_notifies(const RoceCq *cq, bool urgent)
+{
+    return cq->arm == ROCE_ARM_ALL || (cq->arm == ROCE_ARM_SOLICITED && urgent);
+}
+
 bool roce_cq_add(RoceCq *cq, struct rxf_cqe *cqe, bool solicited, RxfError *err)
 {
     if (cqe->status) {
@@ -77,8 +82,7 @@ bool roce_cq_add(RoceCq *cq, struct rxf_cqe *cqe, bool solicited, RxfError *err)
                         "be reached", cq->obj.handle,
                         roce_ring_mask(&cq->ring));
     }
-    if (cq->arm == ROCE_ARM_ALL ||
-        (cq->arm == ROCE_ARM_SOLICITED && (solicited || cqe->status))) {
+    if (roce_cq_notifies(cq, solicited || cqe->status)) {
         cq->arm = ROCE_ARM_NONE;
         roce_event_raise(&cq->obj, RXF_EVENT_COMPLETION);
     }

@@ -29,6 +29,8 @@ RoceStatus roce_cq_resize(RoceObject *obj, struct rxf_command *cmd,
                           RxfError *err);
 void roce_cq_destroy(RoceObject *obj);
 void roce_cq_arm(RoceCq *cq, RoceArm arm);
+/* One that is solicited, or is an error, is @urgent */
+bool roce_cq_notifies(const RoceCq *cq, bool urgent);
 /* Fails if the CQ overflows, and from then on */
 bool roce_cq_add(RoceCq *cq, struct rxf_cqe *cqe, bool solicited,
                  RxfError *err);

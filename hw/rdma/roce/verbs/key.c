@@ -79,8 +79,12 @@ bool roce_access_remote(RoceQp *qp, uint32_t rkey, uint64_t addr, uint64_t len,
         return true;
     }
     key = roce_key_lookup(qp, qp->pd, rkey, err);
-    return key && roce_key_allows(key, rights, err) &&
-           roce_key_span(key, addr, len, span, err);
+    if (!key || !roce_key_allows(key, rights, err) ||
+        !roce_key_span(key, addr, len, span, err)) {
+        return false;
+    }
+    ROCE_OBSERVE(qp->obj.verbs, reach, qp, key, span, rights);
+    return true;
 }
 
 static bool access_local(RoceQp *qp, uint32_t pd, const struct rxf_sge *sge,
@@ -109,6 +113,7 @@ static bool transfer(RoceVerbs *verbs, const RoceSpan *span, uint8_t *buf,
                              span->length - done, &addr);
         if (origin) {
             origin->last = last && done + run == span->length;
+            ROCE_OBSERVE(verbs, write, verbs, addr, run);
         }
         if (origin
             ? !pmem_client_write(verbs->pmem, addr, buf + done, run, origin)
@@ -225,6 +230,9 @@ bool roce_sgl_write(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
 {
     RoceSpan span = { 0 };
 
+    if (!offset) {
+        ROCE_OBSERVE(qp->obj.verbs, fill, qp, sgl->sge == qp->rq.sge);
+    }
     for (size_t done = 0; done < len; done += span.length) {
         const struct rxf_sge *sge = sgl_piece(qp, sgl, offset + done,
                                               len - done,

@@ -9,16 +9,16 @@
 #define FIRST_HANDLE    0x10
 #define LAST_HANDLE     (ROCE_MULTICAST_QPN - 1)
 
-static const struct {
-    const char *name;
-    uint32_t limit;
-} kinds[ROCE_NUM_KINDS] = {
-    [ROCE_KIND_QP] = { "QPs", ROCE_MAX_QP },
-    [ROCE_KIND_CQ] = { "CQs", ROCE_MAX_CQ },
-    [ROCE_KIND_SRQ] = { "SRQs", ROCE_MAX_SRQ },
-    [ROCE_KIND_MR] = { "memory regions", ROCE_MAX_MR },
-    [ROCE_KIND_MW] = { "memory windows", ROCE_MAX_MW },
-    [ROCE_KIND_AH] = { "address handles", ROCE_MAX_AH },
+/* Each kind's limit has the kind's number */
+G_STATIC_ASSERT((int)ROCE_KIND_AH == RXF_LIMIT_AH);
+
+static const char *const kinds[ROCE_NUM_KINDS] = {
+    [ROCE_KIND_QP] = "QPs (max_qp)",
+    [ROCE_KIND_CQ] = "CQs (max_cq)",
+    [ROCE_KIND_SRQ] = "SRQs (max_srq)",
+    [ROCE_KIND_MR] = "memory regions (max_mr)",
+    [ROCE_KIND_MW] = "memory windows (max_mw)",
+    [ROCE_KIND_AH] = "address handles (max_ah)",
 };
 
 /* Regions and windows share one space of keys */
@@ -65,9 +65,9 @@ bool roce_object_fits(RoceVerbs *verbs, RoceKind kind,
 {
     bool privileged = cmd->flags & RXF_CMD_PRIVILEGED;
 
-    return verbs->tables[kind].count[privileged] < kinds[kind].limit ||
-           rxf_fail(err, "the limit of %u %s is reached", kinds[kind].limit,
-                    kinds[kind].name);
+    return verbs->tables[kind].count[privileged] < verbs->limits[kind] ||
+           rxf_fail(err, "the limit of %" PRIu64 " %s is reached",
+                    verbs->limits[kind], kinds[kind]);
 }
 
 /* Cyclic, so that a late packet or event does not find a new owner */
@@ -109,6 +109,7 @@ void roce_object_free(RoceObject *obj)
     RoceTable *table = roce_handle_table(verbs, obj->kind);
 
     g_assert(!obj->users && !obj->held_events);
+    ROCE_OBSERVE(verbs, free, obj);
     g_hash_table_remove(table->objects, GUINT_TO_POINTER(obj->handle));
     table->recent[obj->handle & 1] = NULL;
     verbs->tables[obj->kind].count[obj->privileged]--;

@@ -8,9 +8,10 @@
 
 #include "hw/rdma/base/error.h"
 #include "hw/rdma/pmem/client.h"
+#include "hw/rdma/roce/verbs/observer.h"
 #include "hw/rdma/roce/wire/packet.h"
 
-/* Limits that the guest is told */
+/* The device's own limits, which limits.c can lower */
 #define ROCE_MAX_QP         16384
 #define ROCE_MAX_CQ         16384
 #define ROCE_MAX_SRQ        4096
@@ -52,6 +53,7 @@ typedef struct RoceObject {
     bool privileged;
     uint32_t users;             /* objects that point here */
     uint32_t held_events;       /* event.c: a bit for each type that waits */
+    void *observed;             /* the observer's */
 } RoceObject;
 
 typedef struct RoceTable {
@@ -68,6 +70,11 @@ struct RoceVerbs {
     bool flush;                 /* offer and execute FLUSH */
     /* Tells the transport that a QP has gone to SQE or ERR */
     void (*qp_failed)(RoceObject *qp);
+    /* Optional: takes a completion, for roce_qp_write_completion() */
+    bool (*keep_completion)(struct RoceQp *qp, struct RoceCq *cq,
+                            const struct rxf_cqe *cqe, bool solicited);
+    RoceObserver *observer;     /* or NULL */
+    uint64_t limits[RXF_NUM_LIMITS];    /* limits.c */
 
     RoceObject self;            /* the subject of port and device events */
     RoceTable tables[ROCE_NUM_KINDS];

@@ -119,6 +119,7 @@ void roce_qp_destroy(RoceQp *qp)
 void roce_qp_set_state(RoceQp *qp, enum rxf_qp_state state)
 {
     if (state != qp->state) {
+        ROCE_OBSERVE(qp->obj.verbs, change_state, qp, state);
         qp->draining = state == RXF_QPS_SQD;
     }
     if (state == RXF_QPS_RESET) {
@@ -173,11 +174,23 @@ void roce_qp_report(RoceQp *qp, const char *fmt, ...)
 void roce_qp_complete(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
                       bool solicited)
 {
+    RoceVerbs *verbs = qp->obj.verbs;
+
+    if (!verbs->keep_completion ||
+        !verbs->keep_completion(qp, cq, cqe, solicited)) {
+        roce_qp_write_completion(qp, cq, cqe, solicited);
+    }
+}
+
+void roce_qp_write_completion(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
+                              bool solicited)
+{
     RxfError err;
 
     if (pmem_client_has_halted(qp->obj.verbs->pmem)) {
         return;
     }
+    ROCE_OBSERVE(qp->obj.verbs, complete, qp, cq, solicited || cqe->status);
     cqe->qpn = htole32(qp->obj.handle);
     cqe->port = 1;
     if (!roce_cq_add(cq, cqe, solicited, &err)) {

@@ -75,9 +75,11 @@ void roce_qp_drained(RoceQp *qp);
 void roce_qp_fatal(RoceQp *qp, const char *why);
 /* Logs a line, and keeps it as the QP's last error */
 void roce_qp_report(RoceQp *qp, const char *fmt, ...) G_GNUC_PRINTF(2, 3);
-/* A CQ that overflows takes its QPs with it */
 void roce_qp_complete(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
                       bool solicited);
+/* Without delay. A CQ that overflows takes its QPs with it. */
+void roce_qp_write_completion(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
+                              bool solicited);
 const char *roce_qp_state_name(enum rxf_qp_state state);
 
 static inline RoceService roce_qp_service(const RoceQp *qp)

@@ -213,6 +213,14 @@ bool roce_ring_set_busy(RoceRing *ring, bool busy)
     return ok;
 }
 
+bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count)
+{
+    bool ok = load_guest_index(ring, CONSUMER);
+
+    *count = (ring->index - ring->guest_index) & roce_ring_mask(ring);
+    return ok;
+}
+
 RoceRingResult roce_ring_produce(RoceRing *ring, const void *entry)
 {
     uint32_t next = (ring->index + 1) & roce_ring_mask(ring);

@@ -47,6 +47,7 @@ bool roce_ring_discard(RoceRing *ring);
 bool roce_ring_set_busy(RoceRing *ring, bool busy);
 
 /* For rings that the device fills */
+bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count);
 RoceRingResult roce_ring_produce(RoceRing *ring, const void *entry);
 
 static inline uint32_t roce_ring_mask(const RoceRing *ring)

@@ -16,6 +16,9 @@ static RoceRingResult take_slot(RoceQp *qp, RoceRing *ring, RecvSlot *slot,
 {
     RoceRingResult result = roce_ring_peek(ring, 0, slot);
 
+    if (result == ROCE_RING_OK) {
+        ROCE_OBSERVE(qp->obj.verbs, fetch, qp, true);
+    }
     if (result == ROCE_RING_FAULT ||
         (result == ROCE_RING_OK && !roce_ring_consume(ring, 1))) {
         result = rxf_reject(err, ROCE_RING_FAULT,
@@ -73,6 +76,7 @@ RoceWcStatus roce_rq_place(RoceQp *qp, uint32_t offset, const void *buf,
 
 static void finish(RoceQp *qp, struct rxf_cqe *cqe, bool solicited)
 {
+    ROCE_OBSERVE(qp->obj.verbs, finish, qp, true, true);
     cqe->wr_id = htole64(qp->rq.wr_id);
     qp->rq.present = false;
     roce_qp_complete(qp, qp->recv_cq, cqe, solicited);

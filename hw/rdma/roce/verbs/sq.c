@@ -3,6 +3,7 @@
  * Send requests: from the ring, through validation, to a completion
  */
 
+#include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/sq.h"
 
 /* Beyond this many in the whole device, a QP fetches one at a time */
@@ -47,7 +48,7 @@ static const RoceSendKind unknown_kind = {
     "request", 0, ROCE_OP_RESERVED, 0, RXF_WC_SEND, ROCE_OP_ACK
 };
 
-RoceSend *roce_sq_add(RoceQp *qp, const void *slot)
+RoceSend *roce_send_new(const RoceQp *qp, const void *slot)
 {
     size_t size = roce_ring_slot_size(&qp->sq.ring);
     RoceSend *send = g_malloc(offsetof(RoceSend, wqe) + size);
@@ -58,6 +59,13 @@ RoceSend *roce_sq_add(RoceQp *qp, const void *slot)
     opcode = le32toh(send->wqe.opcode);
     send->kind = opcode < G_N_ELEMENTS(kinds) && kinds[opcode].name
                  ? &kinds[opcode] : &unknown_kind;
+    return send;
+}
+
+RoceSend *roce_sq_add(RoceQp *qp, const void *slot)
+{
+    RoceSend *send = roce_send_new(qp, slot);
+
     send->link.data = send;
     g_queue_push_tail_link(&qp->sq.sends, &send->link);
     qp->obj.verbs->fetched_sends++;
@@ -77,7 +85,11 @@ RoceSend *roce_sq_fetch(RoceQp *qp)
     if (result == ROCE_RING_FAULT) {
         roce_qp_fatal(qp, UNREACHABLE);
     }
-    return result == ROCE_RING_OK ? roce_sq_add(qp, slot) : NULL;
+    if (result != ROCE_RING_OK) {
+        return NULL;
+    }
+    ROCE_OBSERVE(qp->obj.verbs, fetch, qp, false);
+    return roce_sq_add(qp, slot);
 }
 
 static size_t data_room(const RoceQp *qp)
@@ -102,14 +114,17 @@ static RoceWcStatus decode_sgl(RoceQp *qp, RoceSend *send, uint64_t min,
                                RxfError *err)
 {
     uint32_t count = le32toh(send->wqe.num_sge);
+    uint64_t length;
 
     if (count > MIN(data_room(qp) / sizeof(struct rxf_sge), ROCE_MAX_SGE)) {
         return rxf_reject(err, RXF_WC_LOC_QP_OP_ERR,
                           "%u SGEs are more than the QP has", count);
     }
     send->sgl = (RoceSgl) { (const void *)send->data, count, qp->pd };
-    return check_length(send, roce_sgl_length(&send->sgl), min,
-                        ROCE_MAX_MESSAGE, err);
+    length = roce_sgl_length(&send->sgl);
+    return roce_limit_allows(qp->obj.verbs, RXF_LIMIT_MESSAGE, length, err)
+           ? check_length(send, length, min, ROCE_MAX_MESSAGE, err)
+           : RXF_WC_LOC_LEN_ERR;
 }
 
 /* ibv_wr_set_inline_data() sets no flag; it leaves a length and no SGE */
@@ -145,7 +160,10 @@ static bool check_opcode(RoceQp *qp, const RoceSend *send, RxfError *err)
     if (op == ROCE_OP_ATOMIC_WRITE && wqe->num_sge) {
         return rxf_fail(err, "it takes no SGE");
     }
-    return true;
+    return op == ROCE_OP_READ
+           ? roce_limit_allows(qp->obj.verbs, RXF_LIMIT_READ_SGE,
+                               le32toh(wqe->num_sge), err)
+           : roce_limit_allows_op(qp->obj.verbs, op, err);
 }
 
 RoceWcStatus roce_send_decode(RoceQp *qp, RoceSend *send, RxfError *err)
@@ -194,6 +212,7 @@ void roce_sq_finish(RoceQp *qp, RoceWcStatus status)
         .byte_len = htole32(atomic ? sizeof(uint64_t) : send->length),
     };
 
+    ROCE_OBSERVE(qp->obj.verbs, finish, qp, false, signaled);
     drop_oldest(qp);
     qp->sq.unreported++;
     if (!signaled) {

@@ -29,11 +29,14 @@ typedef struct RoceSend {
     uint32_t first_psn;
     uint32_t num_psns;
     bool soft_icrc;             /* what a FLUSH was last sent with */
+    bool planned;               /* shuffle.c has made its choices */
     /* The ring's whole slot */
     struct rxf_send_wqe wqe;
     uint8_t data[];
 } RoceSend;
 
+/* A copy of a slot, which the second also queues */
+RoceSend *roce_send_new(const RoceQp *qp, const void *slot);
 RoceSend *roce_sq_add(RoceQp *qp, const void *slot);
 RoceSend *roce_sq_fetch(RoceQp *qp);
 /* Checks the request's form. Its keys are checked when they are used. */

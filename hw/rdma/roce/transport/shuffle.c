@@ -1,0 +1,340 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Doing what hardware may do and seldom does
+ */
+
+#include "hw/rdma/base/random.h"
+#include "hw/rdma/roce/transport/reply.h"
+#include "hw/rdma/roce/transport/shuffle.h"
+#include "hw/rdma/roce/transport/window.h"
+
+/* From about one post of an emulated CPU's, doubling up to 2 ms */
+#define SHORTEST_NAP    (32 * RXF_US)
+#define NAP_LENGTHS     7
+#define MAX_BURST       64
+#define CACHE_LINE      64
+
+typedef enum Choice {
+    CHOOSE_START,
+    CHOOSE_RETRY,
+    CHOOSE_RESPONSE,
+    CHOOSE_PLACEMENT,
+    CHOOSE_COMPLETION,
+    CHOOSE_TURN,
+} Choice;
+
+typedef struct Completion {
+    RoceQp *qp;
+    RoceCq *cq;
+    struct rxf_cqe cqe;
+    bool solicited;
+} Completion;
+
+struct RoceShuffle {
+    uint64_t seed;
+    GQueue completions;
+    RoceTimer timer;
+    GQueue keepers;             /* QPs that have data to place */
+};
+
+/* Stands between a task and the scheduler */
+typedef struct Napper {
+    RoceConn *conn;
+    RoceTask *task;
+    RoceStep (*step)(void *opaque);
+    RoceTimer timer;
+} Napper;
+
+struct RoceShuffled {
+    Napper requester, responder;
+    uint32_t requests, writes, completions, steps;
+    bool retries;               /* when it has sent all that it can */
+    bool responding;
+
+    GList link;
+    GBytes *data;
+    uint64_t addr;
+    uint32_t rkey;
+};
+
+static uint64_t draw(const RoceConn *conn, Choice choice, uint32_t number)
+{
+    return rxf_random(rxf_random(conn->transport->shuffle->seed, choice),
+                      (uint64_t)conn->qp.obj.handle << 32 | number);
+}
+
+/* Zero, but one time in @odds. A peer is likely to have the same timeout. */
+static int64_t nap_length(const RoceConn *conn, uint64_t dice, unsigned odds)
+{
+    uint8_t timeout = conn->qp.attr.timeout;
+    int64_t length = SHORTEST_NAP << (dice >> 32) % NAP_LENGTHS;
+
+    return dice % odds ? 0 :
+           timeout ? MIN(length, roce_timeout_ns(timeout) / 4) : length;
+}
+
+static void set_timer(RoceConn *conn, RoceTimer *timer, int64_t length)
+{
+    roce_timer_set(&conn->transport->sched, timer,
+                   length ? roce_conn_host(conn)->now + length : RXF_NEVER);
+}
+
+static bool naps(const Napper *napper)
+{
+    return napper->timer.deadline != RXF_NEVER;
+}
+
+static void wake(void *opaque)
+{
+    Napper *napper = opaque;
+
+    roce_conn_wake(napper->conn, napper->task);
+}
+
+/* Other QPs get in between any two packets */
+static RoceStep take_step(Napper *napper)
+{
+    RoceConn *conn = napper->conn;
+    RoceStep result = napper->step(conn);
+
+    return result == ROCE_STEP_MORE &&
+           draw(conn, CHOOSE_TURN, conn->shuffled->steps++) % 4 == 0
+           ? ROCE_STEP_YIELD : result;
+}
+
+/* A nap behind other requests would mostly keep it from overtaking them */
+static void plan_request(RoceConn *conn)
+{
+    RoceShuffled *shuffled = conn->shuffled;
+    RoceSend *send = roce_window_current(conn);
+    uint32_t number;
+
+    if (!send || send->num_psns || send->planned) {
+        return;
+    }
+    send->planned = true;
+    number = shuffled->requests++;
+    shuffled->retries |= draw(conn, CHOOSE_RETRY, number) % 16 == 0;
+    set_timer(conn, &shuffled->requester.timer,
+              nap_length(conn, draw(conn, CHOOSE_START, number),
+                         send == roce_sq_oldest(&conn->qp) ? 2 : 16));
+}
+
+/* Soft-RoCE does not survive every duplicate */
+static bool may_retry(const RoceConn *conn)
+{
+    return roce_qp_can_send(&conn->qp) && roce_window_outstanding(conn) &&
+           conn->qp.attr.timeout && conn->qp.attr.retry_cnt &&
+           !conn->completer.rnr_wait && conn->peer_is_standard;
+}
+
+static RoceStep step_requester(void *opaque)
+{
+    RoceConn *conn = opaque;
+    RoceShuffled *shuffled = conn->shuffled;
+    RoceStep result;
+
+    if (!naps(&shuffled->requester) && roce_qp_can_send(&conn->qp)) {
+        plan_request(conn);
+    }
+    if (naps(&shuffled->requester)) {
+        return ROCE_STEP_IDLE;
+    }
+    result = take_step(&shuffled->requester);
+    if (result == ROCE_STEP_IDLE && shuffled->retries && may_retry(conn)) {
+        shuffled->retries = false;
+        roce_window_go_back(conn);
+        return ROCE_STEP_YIELD;
+    }
+    return result;
+}
+
+/* While it naps, WRITEs and SENDs overtake, and one ACK comes to cover many */
+static RoceStep step_responder(void *opaque)
+{
+    RoceConn *conn = opaque;
+    RoceShuffled *shuffled = conn->shuffled;
+    RoceStep result;
+
+    if (!shuffled->responding) {
+        shuffled->responding = true;
+        set_timer(conn, &shuffled->responder.timer,
+                  nap_length(conn, draw(conn, CHOOSE_RESPONSE,
+                                        conn->responder.msn), 2));
+    }
+    if (naps(&shuffled->responder)) {
+        return ROCE_STEP_IDLE;
+    }
+    if (!conn->execute.op) {
+        roce_shuffle_place_data(conn);
+    }
+    result = take_step(&shuffled->responder);
+    shuffled->responding = result != ROCE_STEP_IDLE;
+    return result;
+}
+
+bool roce_shuffle_is_napping(const RoceConn *conn)
+{
+    return naps(&conn->shuffled->responder);
+}
+
+static void interpose(Napper *napper, RoceConn *conn, RoceTask *task,
+                      RoceStep (*step)(void *))
+{
+    *napper = (Napper) { .conn = conn, .task = task, .step = task->step };
+    roce_timer_init(&napper->timer, wake, napper);
+    task->step = step;
+}
+
+void roce_shuffle_attach(RoceConn *conn)
+{
+    RoceShuffled *shuffled = conn->shuffled = g_new0(RoceShuffled, 1);
+
+    shuffled->link.data = conn;
+    interpose(&shuffled->requester, conn, &conn->request_task, step_requester);
+    interpose(&shuffled->responder, conn, &conn->response_task, step_responder);
+}
+
+void roce_shuffle_detach(RoceConn *conn)
+{
+    set_timer(conn, &conn->shuffled->requester.timer, 0);
+    set_timer(conn, &conn->shuffled->responder.timer, 0);
+    g_clear_pointer(&conn->shuffled, g_free);
+}
+
+/* The last cache line goes first, as it is what programs poll */
+static uint32_t keep_data(RoceConn *conn, const RocePacket *pkt)
+{
+    RoceShuffled *shuffled = conn->shuffled;
+    uint32_t len = pkt->payload_len;
+
+    if (pkt->flags & ROCE_LAST) {
+        len -= MIN(len, (pkt->addr + len - 1) % CACHE_LINE + 1);
+        /* An unreliable QP has no ACK to do that */
+        roce_conn_wake(conn, &conn->response_task);
+    }
+    if (!(pkt->flags & ROCE_FIRST) ||
+        draw(conn, CHOOSE_PLACEMENT, shuffled->writes++) % 2 || !len) {
+        return 0;
+    }
+    shuffled->data = g_bytes_new(pkt->payload, len);
+    shuffled->addr = pkt->addr;
+    shuffled->rkey = pkt->rkey;
+    g_queue_push_tail_link(&conn->transport->shuffle->keepers, &shuffled->link);
+    return len;
+}
+
+static GBytes *take_data(RoceConn *conn)
+{
+    if (conn->shuffled->data) {
+        g_queue_unlink(&conn->transport->shuffle->keepers,
+                       &conn->shuffled->link);
+    }
+    return g_steal_pointer(&conn->shuffled->data);
+}
+
+bool roce_shuffle_place_data(RoceConn *conn)
+{
+    g_autoptr(GBytes) data = take_data(conn);
+    RoceShuffled *shuffled = conn->shuffled;
+    RoceQp *qp = &conn->qp;
+    RoceSpan span;
+    RxfError err;
+
+    if (!data || pmem_client_has_halted(qp->obj.verbs->pmem) ||
+        (roce_access_remote(qp, shuffled->rkey, shuffled->addr,
+                            g_bytes_get_size(data), RXF_ACCESS_REMOTE_WRITE,
+                            &span, &err) &&
+         roce_span_write(qp->obj.verbs, &span, g_bytes_get_data(data, NULL),
+                         (RxfOrigin) { qp->obj.handle, shuffled->rkey, false },
+                         &err))) {
+        return true;
+    }
+    /* The WRITE has not been acknowledged, and now must not be */
+    roce_reply_cancel(conn, true);
+    roce_qp_fatal(qp, err.text);
+    return false;
+}
+
+bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,
+                        RxfOrigin origin, RxfError *err)
+{
+    uint32_t kept = keep_data(conn, pkt);
+
+    span.offset += kept;
+    span.length -= kept;
+    return roce_span_write(conn->qp.obj.verbs, &span, pkt->payload + kept,
+                           origin, err) &&
+           (!(pkt->flags & ROCE_IMM) || roce_shuffle_place_data(conn) ||
+            rxf_fail(err, "its start could not be placed"));
+}
+
+static void write_completions(void *opaque)
+{
+    RoceTransport *transport = opaque;
+    RoceShuffle *shuffle = transport->shuffle;
+
+    roce_timer_set(&transport->sched, &shuffle->timer, RXF_NEVER);
+    while (shuffle->completions.length) {
+        g_autofree Completion *it = g_queue_pop_head(&shuffle->completions);
+
+        roce_qp_write_completion(it->qp, it->cq, &it->cqe, it->solicited);
+    }
+}
+
+/* One that waits takes all later ones with it, which keeps their order */
+static bool keep_completion(RoceQp *qp, RoceCq *cq, const struct rxf_cqe *cqe,
+                            bool solicited)
+{
+    RoceConn *conn = (RoceConn *)qp;
+    RoceShuffle *shuffle = conn->transport->shuffle;
+    int64_t length = nap_length(conn, draw(conn, CHOOSE_COMPLETION,
+                                           conn->shuffled->completions++), 2);
+    Completion completion = { qp, cq, *cqe, solicited };
+
+    if (shuffle->completions.length == MAX_BURST) {
+        write_completions(conn->transport);
+    }
+    if (!shuffle->completions.length) {
+        if (!length || roce_conn_host(conn)->paused) {
+            return false;
+        }
+        set_timer(conn, &shuffle->timer, length);
+    }
+    g_queue_push_tail(&shuffle->completions,
+                      g_memdup2(&completion, sizeof(completion)));
+    return true;
+}
+
+void roce_shuffle_settle(RoceTransport *transport)
+{
+    while (transport->shuffle->keepers.length) {
+        roce_shuffle_place_data(transport->shuffle->keepers.head->data);
+    }
+    write_completions(transport);
+}
+
+void roce_shuffle_drop(RoceTransport *transport)
+{
+    RoceShuffle *shuffle = transport->shuffle;
+
+    while (shuffle->keepers.length) {
+        g_bytes_unref(take_data(shuffle->keepers.head->data));
+    }
+    g_queue_clear_full(&shuffle->completions, g_free);
+    roce_timer_set(&transport->sched, &shuffle->timer, RXF_NEVER);
+}
+
+void roce_shuffle_start(RoceTransport *transport, uint64_t seed)
+{
+    transport->shuffle = g_new0(RoceShuffle, 1);
+    transport->shuffle->seed = seed;
+    roce_timer_init(&transport->shuffle->timer, write_completions, transport);
+    transport->verbs.keep_completion = keep_completion;
+}
+
+void roce_shuffle_stop(RoceTransport *transport)
+{
+    transport->verbs.keep_completion = NULL;
+    g_clear_pointer(&transport->shuffle, g_free);
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Doing what hardware may do and seldom does
+ *
+ * Each choice comes from the seed, the QP, and the number of the request or the
+ * completion. So the same program meets the same ones, whatever its timing.
+ * Nothing here is saved: a NIC settles when it is paused.
+ */
+
+#ifndef HW_RDMA_ROCE_TRANSPORT_SHUFFLE_H
+#define HW_RDMA_ROCE_TRANSPORT_SHUFFLE_H
+
+#include "hw/rdma/roce/transport/conn.h"
+
+/* Both need a transport that has no QPs */
+void roce_shuffle_start(RoceTransport *transport, uint64_t seed);
+void roce_shuffle_stop(RoceTransport *transport);
+
+/* The rest are only for a transport that shuffles */
+void roce_shuffle_attach(RoceConn *conn);
+void roce_shuffle_detach(RoceConn *conn);
+/* Whether its responder has work, and is putting that off */
+bool roce_shuffle_is_napping(const RoceConn *conn);
+
+/* Places a WRITE's packet, but may keep its message's start until later */
+bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,
+                        RxfOrigin origin, RxfError *err);
+/* If it fails, so does the QP */
+bool roce_shuffle_place_data(RoceConn *conn);
+/* Places all data and writes all completions; or forgets them */
+void roce_shuffle_settle(RoceTransport *transport);
+void roce_shuffle_drop(RoceTransport *transport);
+
+#endif

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The sanitizer's books
+ */
+
+#include "hw/rdma/sanitize/ledger.h"
+
+#define MAX_REQUESTS 262144
+
+void san_move(SanLink *link, GQueue *list)
+{
+    if (link->list) {
+        g_queue_unlink(link->list, &link->link);
+    }
+    link->list = list;
+    if (list) {
+        g_queue_push_tail_link(list, &link->link);
+    }
+}
+
+static void open_queue(SanQueue *queue, RoceObject *owner, const RoceRing *ring,
+                       uint32_t pd, bool is_receive)
+{
+    GHashTable *domains = san_of(owner->verbs)->domains;
+    SanDomain *domain = g_hash_table_lookup(domains, GUINT_TO_POINTER(pd));
+
+    if (!domain) {
+        domain = g_new0(SanDomain, 1);
+        domain->pd = pd;
+        g_hash_table_insert(domains, GUINT_TO_POINTER(pd), domain);
+    }
+    domain->users++;
+    *queue = (SanQueue) { .owner = owner, .ring = ring, .domain = domain,
+                          .is_receive = is_receive, .credit = SAN_CREDIT };
+    if (owner->privileged) {
+        strcpy(queue->process.name, "kernel");
+    }
+}
+
+static void free_all(GQueue *list)
+{
+    while (list->length) {
+        san_request_free(san_first(list));
+    }
+}
+
+static void close_queue(SanQueue *queue)
+{
+    free_all(&queue->waiting);
+    if (!--queue->domain->users) {
+        g_hash_table_remove(san_of(queue->owner->verbs)->domains,
+                            GUINT_TO_POINTER(queue->domain->pd));
+    }
+}
+
+SanQp *san_qp(RoceQp *qp)
+{
+    SanQp *books = qp->obj.observed;
+
+    if (!books) {
+        books = qp->obj.observed = g_new0(SanQp, 1);
+        open_queue(&books->sq, &qp->obj, &qp->sq.ring, qp->pd, false);
+        open_queue(&books->rq, &qp->obj, &qp->rq.ring, qp->pd, true);
+    }
+    return books;
+}
+
+SanQueue *san_srq(RoceSrq *srq)
+{
+    if (!srq->obj.observed) {
+        srq->obj.observed = g_new(SanQueue, 1);
+        open_queue(srq->obj.observed, &srq->obj, &srq->ring, srq->pd, true);
+    }
+    return srq->obj.observed;
+}
+
+SanCq *san_cq(RoceCq *cq)
+{
+    SanCq *books = cq->obj.observed;
+
+    if (!books) {
+        books = cq->obj.observed = g_new0(SanCq, 1);
+        books->cq = cq;
+        books->polled = INT32_MIN;
+        roce_timer_init(&books->timer, NULL, books);
+    }
+    return books;
+}
+
+uint32_t san_cq_entries(const RoceCq *cq)
+{
+    RoceRing ring = cq->ring;
+    uint32_t count;
+
+    return roce_ring_unconsumed(&ring, &count) ? count : 0;
+}
+
+void san_forget_sends(RoceQp *qp)
+{
+    free_all(&san_qp(qp)->sq.waiting);
+    free_all(&san_qp(qp)->finished);
+}
+
+void san_forget_receives(RoceQp *qp)
+{
+    free_all(&san_qp(qp)->rq.waiting);
+    free_all(&san_qp(qp)->taken);
+}
+
+void san_forget_object(RoceObject *obj)
+{
+    void *books = obj->observed;
+
+    if (!books) {
+        return;
+    }
+    if (obj->kind == ROCE_KIND_QP) {
+        san_forget_sends((RoceQp *)obj);
+        san_forget_receives((RoceQp *)obj);
+        close_queue(&((SanQp *)books)->sq);
+        close_queue(&((SanQp *)books)->rq);
+    } else if (obj->kind == ROCE_KIND_SRQ) {
+        close_queue(books);
+    } else if (obj->kind == ROCE_KIND_CQ) {
+        roce_timer_set(san_of(obj->verbs)->sched, &((SanCq *)books)->timer,
+                       RXF_NEVER);
+    }
+    g_clear_pointer(&obj->observed, g_free);
+}
+
+/* Requests are matched by their places, so after a gap none can be */
+static void abandon(SanQueue *queue)
+{
+    RoceObject *owner = queue->owner;
+
+    rxf_log(owner->verbs->host, "the sanitizer follows %u requests at most, "
+            "and gives up on a queue of 0x%x", MAX_REQUESTS, owner->handle);
+    queue->abandoned = true;
+    free_all(&queue->waiting);
+}
+
+SanRequest *san_request_new(SanQueue *queue, const struct rxf_sge *sge,
+                            uint32_t count)
+{
+    Sanitizer *san = san_of(queue->owner->verbs);
+    SanRequest *request;
+
+    if (san->requests == MAX_REQUESTS) {
+        abandon(queue);
+        return NULL;
+    }
+    san->requests++;
+    queue->used++;
+    request = g_malloc0(sizeof(*request) + count * sizeof(*sge));
+    request->in_queue.link.data = request->in_cq.link.data = request;
+    request->in_domain.link.data = request->in_owned.link.data = request;
+    request->in_unfenced.link.data = request;
+    request->queue = queue;
+    request->qp = queue->owner->kind == ROCE_KIND_QP ? (RoceQp *)queue->owner
+                                                     : NULL;
+    request->stack = queue->stack;
+    request->time = ++san->clock;
+    request->buffer.sgl = (RoceSgl) { request->sge, count, queue->domain->pd };
+    memcpy(request->sge, sge, count * sizeof(*sge));
+    san_move(&request->in_queue, &queue->waiting);
+    san_move(&request->in_domain, queue->is_receive ? &queue->domain->receives
+                                                    : &queue->domain->sends);
+    return request;
+}
+
+void san_request_release(SanRequest *request)
+{
+    san_buffer_drop(&san_of(request->queue->owner->verbs)->buffers,
+                    &request->buffer);
+    san_move(&request->in_domain, NULL);
+    san_move(&request->in_owned, NULL);
+    san_move(&request->in_unfenced, NULL);
+}
+
+void san_request_free(SanRequest *request)
+{
+    san_request_release(request);
+    san_move(&request->in_queue, NULL);
+    san_move(&request->in_cq, NULL);
+    request->queue->used--;
+    san_of(request->queue->owner->verbs)->requests--;
+    g_free(request);
+}
+
+SanSubject san_subject(const SanRequest *request)
+{
+    return (SanSubject) {
+        .process = request->queue->process,
+        .qpn = request->qp ? request->qp->obj.handle : 0,
+        .opcode = request->kind ? request->kind->name : "receive",
+        .wr_id = request->wr_id,
+        .addr = request->buffer.sgl.count ? le64toh(request->sge[0].addr) : 0,
+        .stack = request->stack,
+    };
+}

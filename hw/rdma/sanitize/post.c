@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Requests as they are posted, and the rules that they can break at once
+ */
+
+#include "hw/rdma/sanitize/memory.h"
+#include "hw/rdma/sanitize/post.h"
+
+/* How many of the latest READs and atomics a new request is compared with */
+#define MAX_UNFENCED 256
+
+typedef union Slot {
+    struct rxf_send_wqe send;
+    struct rxf_recv_wqe receive;
+    uint8_t bytes[1 << RXF_MAX_LOG_SLOT_SIZE];
+} Slot;
+
+static Sanitizer *sanitizer(const SanQueue *queue)
+{
+    return san_of(queue->owner->verbs);
+}
+
+static bool is_fetch(const SanRequest *request)
+{
+    return request->kind->op >= ROCE_OP_READ &&
+           request->kind->op <= ROCE_OP_FETCH_ADD;
+}
+
+void san_check_buffer(SanRequest *request)
+{
+    Sanitizer *san = sanitizer(request->queue);
+    SanSubject subject;
+    SanChange change;
+
+    if (!san_buffer_changed(&san->buffers, &request->buffer, &change)) {
+        return;
+    }
+    subject = san_subject(request);
+    subject.addr = change.addr;
+    san_report(&san->findings, !request->kind || is_fetch(request)
+               ? SAN_RECEIVE_BUFFER : SAN_SEND_BUFFER, subject,
+               "byte %" PRIu64 " of its %" PRIu64 " changed from 0x%02x to "
+               "0x%02x between the post and the completion", change.offset,
+               roce_sgl_length(&request->buffer.sgl), change.was, change.is);
+}
+
+static uint32_t depth(const SanQueue *queue)
+{
+    return queue->depth ?: roce_ring_mask(queue->ring);
+}
+
+static void report_overflow(SanQueue *queue, SanSubject subject)
+{
+    san_report(&sanitizer(queue)->findings, SAN_QUEUE_OVERFLOW, subject,
+               "the %s holds %u requests, and that many were posted and not "
+               "known to have completed",
+               queue->owner->kind == ROCE_KIND_SRQ ? "SRQ" :
+               queue->is_receive ? "receive queue" : "send queue",
+               depth(queue));
+}
+
+/* Past the depth it has been reported, and short of it the cause is another */
+void san_post_refused(SanQueue *queue, uint64_t wr_id)
+{
+    if (queue->used == depth(queue)) {
+        report_overflow(queue, (SanSubject) {
+            .process = queue->process,
+            .qpn = queue->owner->kind == ROCE_KIND_QP ?
+                   queue->owner->handle : 0,
+            .opcode = queue->is_receive ? "receive" : "request",
+            .wr_id = wr_id,
+            .stack = queue->stack,
+        });
+    }
+}
+
+static bool overlap(uint64_t a, uint64_t a_len, uint64_t b, uint64_t b_len)
+{
+    return a_len && b_len && (a - b < b_len || b - a < a_len);
+}
+
+static bool share_memory(const SanRequest *a, const SanRequest *b)
+{
+    for (uint32_t i = 0; i < a->buffer.sgl.count; i++) {
+        for (uint32_t j = 0; j < b->buffer.sgl.count; j++) {
+            if (a->sge[i].lkey == b->sge[j].lkey &&
+                overlap(le64toh(a->sge[i].addr), le32toh(a->sge[i].length),
+                        le64toh(b->sge[j].addr), le32toh(b->sge[j].length))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/*
+ * IBTA table 79. A responder executes atomics in order, but may repeat a READ
+ * after whatever follows it. *@remote says on which side the two meet.
+ */
+static const char *conflict(const SanRequest *earlier, const SanRequest *later,
+                            bool *remote)
+{
+    RoceOp op = later->kind->op;
+    bool after_read = earlier->kind->op == ROCE_OP_READ;
+
+    *remote = false;
+    if (!is_fetch(later) && share_memory(earlier, later)) {
+        return "sends from the buffer of";
+    }
+    if (later->rkey != earlier->rkey || !earlier->length) {
+        return NULL;
+    }
+    if (later->kind->last_flags & ROCE_INV) {
+        return "invalidates the key of";
+    }
+    *remote = true;
+    return (op == ROCE_OP_WRITE ||
+            (after_read && op != ROCE_OP_READ && is_fetch(later))) &&
+           overlap(earlier->remote_addr, earlier->length, later->remote_addr,
+                   later->length) ? "changes the remote memory of" : NULL;
+}
+
+static void check_fence(SanRequest *request, GQueue *unfenced)
+{
+    for (GList *link = unfenced->tail; link; link = link->prev) {
+        const SanRequest *earlier = link->data;
+        bool remote;
+        const char *how = conflict(earlier, request, &remote);
+
+        if (how) {
+            SanSubject subject = san_subject(request);
+
+            subject.addr = remote ? request->remote_addr : subject.addr;
+            san_report(&sanitizer(request->queue)->findings, SAN_MISSING_FENCE,
+                       subject, "it has no fence, and %s a %s (wr_id %" PRIu64
+                       ") that is not known to have completed", how,
+                       earlier->kind->name, earlier->wr_id);
+            return;
+        }
+    }
+}
+
+static void order(SanRequest *request, bool fenced)
+{
+    GQueue *unfenced = &san_qp(request->qp)->unfenced;
+
+    while (unfenced->length > (fenced ? 0 : MAX_UNFENCED)) {
+        san_move(&san_first(unfenced)->in_unfenced, NULL);
+    }
+    if (request->kind->op != ROCE_OP_READ) {
+        check_fence(request, unfenced);
+    }
+    if (is_fetch(request)) {
+        san_move(&request->in_unfenced, unfenced);
+    }
+}
+
+static bool same_buffer(const SanRequest *a, const SanRequest *b)
+{
+    return a && a->buffer.sgl.count == b->buffer.sgl.count &&
+           !memcmp(a->sge, b->sge, a->buffer.sgl.count * sizeof(*a->sge));
+}
+
+static void admit(SanRequest *request)
+{
+    SanQueue *queue = request->queue;
+
+    if (queue->used > depth(queue)) {
+        report_overflow(queue, san_subject(request));
+    }
+    san_memory_check_local(request);
+}
+
+static void watch(SanRequest *request)
+{
+    san_buffer_watch(&sanitizer(request->queue)->buffers, &request->buffer,
+                     &request->queue->credit);
+}
+
+/* A question may be written where its answer is awaited, as perftest does */
+static void excuse_question(const SanRequest *send)
+{
+    SanRequest *answer = san_first(&san_receive_queue(send->qp)->waiting);
+
+    if (answer && answer->buffer.copy && !is_fetch(send) &&
+        share_memory(send, answer)) {
+        watch(answer);
+    }
+}
+
+static void describe_target(SanRequest *request, const RoceSend *send)
+{
+    const struct rxf_send_wqe *wqe = &send->wqe;
+    bool atomic = send->kind->response == ROCE_OP_ATOMIC_ACK;
+
+    request->remote_addr = le64toh(wqe->rdma.addr);
+    request->length = atomic ? sizeof(uint64_t) : send->length;
+    request->rkey = le32toh(atomic ? wqe->atomic.rkey :
+                            send->kind->last_flags & ROCE_INV
+                            ? wqe->invalidate_key : wqe->rdma.rkey);
+}
+
+/* One that is malformed still takes a slot, and the NIC will refuse it */
+static void enter_send(SanQueue *queue, const Slot *slot)
+{
+    RoceQp *qp = (RoceQp *)queue->owner;
+    g_autofree RoceSend *send = roce_send_new(qp, slot);
+    SanRequest *request, *previous = san_last(&san_qp(qp)->owned);
+    RxfError ignored;
+    bool valid = !roce_send_decode(qp, send, &ignored);
+
+    request = san_request_new(queue, (void *)send->data,
+                              valid ? send->sgl.count : 0);
+    if (!request) {
+        return;
+    }
+    request->kind = send->kind;
+    request->wr_id = le64toh(send->wqe.wr_id);
+    describe_target(request, send);
+    admit(request);
+    order(request, le32toh(send->wqe.flags) & RXF_SEND_FENCE);
+    /* Now, as it may never be signaled, or may get its old bytes back */
+    if (same_buffer(previous, request)) {
+        san_check_buffer(previous);
+    }
+    san_move(&request->in_owned, &san_qp(qp)->owned);
+    watch(request);
+    excuse_question(request);
+}
+
+static void enter_receive(SanQueue *queue, const Slot *slot)
+{
+    size_t room = roce_ring_slot_size(queue->ring) - sizeof(slot->receive);
+    uint32_t count = le32toh(slot->receive.num_sge);
+    SanRequest *request, *previous = san_last(&queue->waiting);
+
+    request = san_request_new(queue,
+                              (void *)(slot->bytes + sizeof(slot->receive)),
+                              count > MIN(room / sizeof(struct rxf_sge),
+                                          ROCE_MAX_SGE) ? 0 : count);
+    if (!request) {
+        return;
+    }
+    request->wr_id = le64toh(slot->receive.wr_id);
+    admit(request);
+    /* Who posts one buffer many times over does not care what it holds */
+    if (same_buffer(previous, request)) {
+        san_buffer_drop(&sanitizer(queue)->buffers, &previous->buffer);
+    } else {
+        watch(request);
+    }
+}
+
+static bool is_open(const SanQueue *queue)
+{
+    const RoceQp *qp = (RoceQp *)queue->owner;
+
+    if (queue->abandoned || !queue->ring->log_slots) {
+        return false;
+    }
+    return queue->owner->kind == ROCE_KIND_SRQ ||
+           (queue->is_receive ? qp->state != RXF_QPS_RESET &&
+                                qp->state != RXF_QPS_ERR
+                              : roce_qp_can_send(qp));
+}
+
+void san_post_scan(SanQueue *queue)
+{
+    /* A copy, so that the NIC reads the ring just as it would without us */
+    RoceRing ring = *queue->ring;
+    uint32_t done = queue->is_receive ? 0
+                                      : ((RoceQp *)queue->owner)->sq.unreported;
+    Slot slot;
+
+    while (is_open(queue) &&
+           roce_ring_peek(&ring, done + queue->waiting.length, &slot) ==
+           ROCE_RING_OK) {
+        (queue->is_receive ? enter_receive : enter_send)(queue, &slot);
+    }
+}

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The sanitizer's two sources: what the verbs do, and the guest's notes
+ */
+
+#include "hw/rdma/sanitize/memory.h"
+#include "hw/rdma/sanitize/post.h"
+#include "hw/rdma/sanitize/progress.h"
+#include "hw/rdma/sanitize/sanitizer.h"
+#include "hw/rdma/sanitize/wakeup.h"
+
+static void on_write(RoceVerbs *verbs, uint64_t addr, uint64_t len)
+{
+    san_buffers_log(&san_of(verbs)->buffers, addr, len);
+}
+
+static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
+                     uint32_t rights)
+{
+    uint64_t addr;
+
+    san_memory_check_remote(qp, key, span, rights);
+    if (rights & RXF_ACCESS_REMOTE_READ) {
+        return;
+    }
+    san_qp(qp)->was_written = true;
+    san_answered(qp);
+    /* An atomic's word does not go the way of other data */
+    if (span->length == sizeof(uint64_t)) {
+        roce_pages_run(span->pages, span->offset, 1, &addr);
+        on_write(qp->obj.verbs, addr, span->length);
+    }
+}
+
+/* Programs free a failed QP's buffers without polling, and come to no harm */
+static void on_change_state(RoceQp *qp, enum rxf_qp_state state)
+{
+    SanQp *books = qp->obj.observed;
+
+    if (!books || (state != RXF_QPS_RESET && state < RXF_QPS_SQE)) {
+        return;
+    }
+    san_forget_sends(qp);
+    if (state == RXF_QPS_SQE) {
+        return;
+    }
+    san_forget_receives(qp);
+    if (books->was_written) {
+        san_memory_check_flushed(qp);
+    }
+    books->was_written = books->sq.abandoned = books->rq.abandoned = false;
+}
+
+void san_start(RoceVerbs *verbs, RoceScheduler *sched)
+{
+    Sanitizer *san = g_new(Sanitizer, 1);
+
+    *san = (Sanitizer) {
+        .observer = {
+            .fetch = san_fetch,
+            .fill = san_fill,
+            .finish = san_finish,
+            .complete = san_complete,
+            .reach = on_reach,
+            .write = on_write,
+            .change_state = on_change_state,
+            .free = san_forget_object,
+        },
+        .verbs = verbs,
+        .sched = sched,
+        .domains = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    };
+    san_findings_init(&san->findings, verbs->host);
+    san_buffers_init(&san->buffers, verbs);
+    verbs->observer = &san->observer;
+}
+
+void san_stop(RoceVerbs *verbs)
+{
+    Sanitizer *san = san_of(verbs);
+
+    g_assert(!san->requests && !san->buffers.bytes);
+    san_findings_cleanup(&san->findings);
+    san_buffers_cleanup(&san->buffers);
+    g_hash_table_unref(san->domains);
+    g_free(san);
+    verbs->observer = NULL;
+}
+
+const GPtrArray *san_findings(const RoceVerbs *verbs)
+{
+    return verbs->observer ? san_of(verbs)->findings.list : NULL;
+}
+
+/* The name may have been cut in the middle of a character */
+static SanProcess process_of(const struct rxf_note *note)
+{
+    SanProcess process = { .pid = le32toh(note->pid) };
+    const char *end;
+
+    memcpy(process.name, note->name, sizeof(process.name) - 1);
+    while (!g_utf8_validate(process.name, -1, &end)) {
+        process.name[end - process.name] = '?';
+    }
+    return process;
+}
+
+static const char *stack_of(RoceVerbs *verbs, const struct rxf_note *note)
+{
+    size_t len = MIN(le16toh(note->stack_len), RXF_NOTE_MAX_STACK);
+    RxfHost *host = verbs->host;
+    char text[RXF_NOTE_MAX_STACK];
+
+    return len && host->ops->dma_read(host->opaque, le64toh(note->stack), text,
+                                      len)
+           ? san_keep_stack(&san_of(verbs)->findings, text, len) : NULL;
+}
+
+static bool note_queue(SanQueue *queue, const struct rxf_note *note)
+{
+    uint64_t value = le64toh(note->value);
+
+    queue->process = process_of(note);
+    if (queue->is_receive || note->type == RXF_NOTE_CALLER) {
+        queue->stack = stack_of(queue->owner->verbs, note);
+    }
+    if (note->type == RXF_NOTE_DEPTH) {
+        queue->depth = value;
+    } else if (note->type == RXF_NOTE_POSTED) {
+        san_post_scan(queue);
+    } else if (note->type == RXF_NOTE_FULL) {
+        san_post_refused(queue, value);
+    } else if (note->type != RXF_NOTE_CALLER) {
+        return false;
+    }
+    /* A message may take the next receive before we hear where it is from */
+    if (queue->is_receive) {
+        queue->stack = NULL;
+    }
+    return true;
+}
+
+static bool note_cq(RoceCq *cq, const struct rxf_note *note)
+{
+    uint64_t value = le64toh(note->value);
+
+    san_cq(cq)->process = process_of(note);
+    switch (note->type) {
+    case RXF_NOTE_DEPTH:
+        san_cq(cq)->depth = value;
+        return true;
+    case RXF_NOTE_WITNESS:
+        san_cq(cq)->witnessed = true;
+        return true;
+    case RXF_NOTE_POLLED:
+        san_polled(cq, le32toh(note->tid), value);
+        return true;
+    case RXF_NOTE_SLEEP:
+        san_wakeup_sleep(cq, le32toh(note->tid), value,
+                         stack_of(cq->obj.verbs, note));
+        return true;
+    case RXF_NOTE_WAKE:
+        san_wakeup_wake(cq, value);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool note_region(RoceKey *key, const struct rxf_note *note)
+{
+    if (key->type != RXF_KEY_REGION) {
+        return false;
+    }
+    switch (note->type) {
+    case RXF_NOTE_UNMAPPED:
+        san_memory_unmapped(key, le64toh(note->value), le64toh(note->length));
+        return true;
+    case RXF_NOTE_DEREGISTER:
+        san_memory_deregistering(key);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool take_note(RoceVerbs *verbs, uint32_t handle,
+                      const struct rxf_note *note)
+{
+    void *obj;
+
+    switch (note->about) {
+    case RXF_ABOUT_SQ:
+    case RXF_ABOUT_RQ:
+        obj = roce_object_find(verbs, ROCE_KIND_QP, handle);
+        return obj && note_queue(note->about == RXF_ABOUT_SQ
+                                 ? &san_qp(obj)->sq : &san_qp(obj)->rq, note);
+    case RXF_ABOUT_SRQ:
+        obj = roce_object_find(verbs, ROCE_KIND_SRQ, handle);
+        return obj && note_queue(san_srq(obj), note);
+    case RXF_ABOUT_CQ:
+        obj = roce_object_find(verbs, ROCE_KIND_CQ, handle);
+        return obj && note_cq(obj, note);
+    case RXF_ABOUT_REGION:
+        obj = roce_key_find(verbs, handle);
+        return obj && note_region(obj, note);
+    default:
+        return false;
+    }
+}
+
+/* A guest that has migrated here may not know that nobody listens */
+RoceStatus san_note(RoceVerbs *verbs, struct rxf_command *cmd, RxfError *err)
+{
+    uint32_t handle = le32toh(cmd->handle);
+
+    if (!verbs->observer || take_note(verbs, handle, &cmd->note)) {
+        return RXF_OK;
+    }
+    return rxf_reject(err, RXF_ERR_INVALID, "there is no object 0x%x of kind "
+                      "%u that takes note %u", handle, cmd->note.about,
+                      cmd->note.type);
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef RXF_NOTE_H
+#define RXF_NOTE_H
+
+#include "verbs.h"
+
+struct rxf_command rxf_note_command(enum rxf_note_about about, u32 handle,
+				    enum rxf_note_type type, u64 value);
+void rxf_note(struct rxf_dev *dev, enum rxf_note_about about, u32 handle,
+	      enum rxf_note_type type, u64 value);
+u32 rxf_grant(struct rxf_dev *dev, u32 asked, u32 room, u32 limit, bool user);
+
+#endif

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""From the addresses of a guest's call stack to functions and lines."""
+
+import contextlib
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Error
+from ..vm import folders
+from ..vm.node import Node
+
+_ADDR2LINE = ["addr2line", "--addresses", "--functions", "--inlines",
+              "--demangle", "--exe"]
+_SECONDS = 60
+_INLINE = ("ibv_post_send", "ibv_post_recv", "ibv_post_srq_recv",
+           "ibv_wr_complete")
+
+
+@dataclass(frozen=True)
+class Frame:
+    object: str
+    offset: int
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = (f"{self.file}:{self.line}" if self.line
+                 else f"{self.object}+{self.offset:#x}")
+        return f"{self.function} {place}" if self.function else place
+
+
+def frames(node: Node, stack: str) -> list[Frame]:
+    """An inlined call gets a frame of its own."""
+    calls = [Frame(name, int(offset, 16)) for name, offset
+             in re.findall(r"(?m)^(.+)\+0x([0-9a-f]{1,16})$", stack)]
+    known: dict[Frame, list[Frame]] = {}
+    for name in dict.fromkeys(call.object for call in calls):
+        offsets = [hex(call.offset) for call in calls if call.object == name]
+        known |= parse(name, _addr2line(node, name, offsets))
+    return trim([it for call in calls for it in known.get(call) or [call]])
+
+
+def trim(stack: list[Frame]) -> list[Frame]:
+    """Leave out verbs.h's inline functions, and what has called main."""
+    names = [frame.function for frame in stack]
+    end = names.index("main") + 1 if "main" in names else len(stack)
+    return [frame for frame in stack[:end] if frame.function not in _INLINE]
+
+
+def parse(name: str, output: str) -> dict[Frame, list[Frame]]:
+    found: dict[Frame, list[Frame]] = {}
+    _, *parts = re.split(r"(?m)^0x([0-9a-f]{1,16})\n", output)
+    for address, text in zip(parts[::2], parts[1::2]):
+        offset = int(address, 16)
+        found[Frame(name, offset)] = [
+            Frame(name, offset, None if function == "??" else function,
+                  *((file, int(line)) if line.strip("0?") else ()))
+            for function, file, line
+            in re.findall(r"(.+)\n(.*):(\d{1,9}|\?).*\n", text)]
+    return found
+
+
+def _on_host(node: Node, name: str) -> Path | None:
+    config, path = node.machine.config, Path(os.path.normpath(name))
+    trees = [*((mount.source, mount.target)
+               for mount in reversed(config.shares)),
+             (config.root or node.machine.artifacts.image.root, Path("/"))]
+    for source, target in trees:
+        if path.is_relative_to(target):
+            file = source / path.relative_to(target)
+            return file if os.path.isfile(file) else None
+    return None
+
+
+def _addr2line(node: Node, name: str, offsets: list[str]) -> str:
+    """The host is faster, but only the guest has what it has built itself."""
+    with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
+        if file := _on_host(node, name):
+            return subprocess.run(
+                [*_ADDR2LINE, str(file), *offsets], capture_output=True,
+                text=True, errors="replace", timeout=_SECONDS).stdout
+    with contextlib.suppress(Error):
+        if node.alive and node.qmp("query-status")["running"]:
+            root = folders.ROOT if node.machine.config.root else ""
+            return node.run([*_ADDR2LINE, root + name, *offsets], system=True,
+                            check=False, timeout=_SECONDS).stdout
+    return ""
