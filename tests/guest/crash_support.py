@@ -203,7 +203,8 @@ class SearchTest(unittest.TestCase):
     def assertPasses(self, points, *search):
         self.search(*search, "--points", str(points))
         self.assertEqual(self.printed,
-                         f"crash points: {points} passed, 0 failed\n")
+                         f"crash points: {points} passed, 0 failed\n",
+                         self.printed)
 
     def assertVerdicts(self, cases, points):
         """The default search must find each bug: no case says where."""
