@@ -105,9 +105,12 @@ class Log(_Correct):
 
 
 class Ext4(_Correct):
+    """With no checksums: pmem can tear a superblock, as no disk does."""
+
     setup = _INSTALL + """
         ndctl create-namespace --force --reconfig namespace0.0 --mode fsdax
-        mke2fs -q -t ext4 -b 4096 -E lazy_itable_init=0 /dev/pmem0
+        mke2fs -q -t ext4 -b 4096 -O ^metadata_csum -E lazy_itable_init=0 \
+            /dev/pmem0
         seq 1500 > /text
         mount -o dax /dev/pmem0 /mnt; grep 'pmem0.*dax=always' /proc/mounts
         cp /text /mnt/a; mv /mnt/a /mnt/b; sync /mnt/b; cmp /text /mnt/b
