@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """All that depends on the architecture, which host and guests share."""
 
+import re
 import struct
+from pathlib import Path
 
 NAME = "x86_64"  # to uname and QEMU
 DEBIAN_NAME = "amd64"
@@ -21,6 +23,17 @@ KERNEL_PRINTS_EARLY = "earlyprintk=ttyS0"
 # unless there is a boot console. This one's port does not exist.
 KERNEL_PRINTS_AT_ONCE = "earlyprintk=ttyS1 keep_bootcon"
 KERNEL_TRUSTS_CLOCK = "no_timer_check tsc=reliable"
+
+
+def kernel_clock_rate() -> list[str]:
+    """Return the argument that spares an emulated guest a calibration.
+
+    Its TSC is the host's, from which Linux has derived the BogoMIPS. On a busy
+    host the guest's own figure can be so wrong that it never boots.
+    """
+    found = re.search(r"(?s) constant_tsc .*?bogomips\s*: ([\d.]+)",
+                      Path("/proc/cpuinfo").read_text())
+    return [f"tsc_early_khz={round(float(found[1]) * 500)}"] if found else []
 
 
 def compressed_kernel(bzimage: bytes) -> bytes:
