@@ -34,29 +34,32 @@ static bool rxf_ends_turn(struct rxf_habit *habit, u32 turn)
 void rxf_turns_posted(struct rxf_turns *turns, struct rxf_habit *habit)
 {
 	long left;
+	bool ends;
 	u32 turn;
 
 	/* A task with the device to itself takes no lock */
 	if (READ_ONCE(turns->task) == current->pid && single_task_running())
 		return;
 
-	scoped_guard(spinlock_irq, &turns->wait.lock) {
-		if (turns->task != current->pid) {
-			WRITE_ONCE(turns->task, current->pid);
-			WRITE_ONCE(turns->number, turns->number + 1);
-			wake_up_all_locked(&turns->wait);
-		}
-		turn = turns->number;
-		if (!rxf_ends_turn(habit, turn) || single_task_running())
-			return;
+	spin_lock_irq(&turns->wait.lock);
+	if (turns->task != current->pid) {
+		WRITE_ONCE(turns->task, current->pid);
+		WRITE_ONCE(turns->number, turns->number + 1);
+		wake_up_all_locked(&turns->wait);
 	}
+	turn = turns->number;
+	ends = rxf_ends_turn(habit, turn);
+	spin_unlock_irq(&turns->wait.lock);
+	if (!ends || single_task_running())
+		return;
 
 	left = wait_event_interruptible_timeout(turns->wait,
 						READ_ONCE(turns->number) != turn,
 						1);
 
 	/* If nobody posted, the others may be waiting for this task instead */
-	guard(spinlock_irq)(&turns->wait.lock);
+	spin_lock_irq(&turns->wait.lock);
 	habit->distrust = left ? habit->distrust / 2 : habit->distrust * 2 + 1;
 	habit->turns_to_skip = left ? 0 : habit->distrust;
+	spin_unlock_irq(&turns->wait.lock);
 }

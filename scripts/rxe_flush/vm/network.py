@@ -84,8 +84,8 @@ class Network:
             "rxe-flush-link", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING))
         os.ftruncate(memory, config.nodes ** 2 * _CHANNEL_SIZE)
         fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-        wakes = tuple(self._keep(os.eventfd(0, os.EFD_CLOEXEC))
-                      for _ in range(config.nodes))
+        eventfd = getattr(os, "eventfd")  # which Debian 12's mypy lacks
+        wakes = tuple(self._keep(eventfd(0)) for _ in range(config.nodes))
         capture = self._start_capture(config.pcap) if config.pcap else None
         self.cables = [Cable(port, memory, wakes, capture)
                        for port in range(config.nodes)]

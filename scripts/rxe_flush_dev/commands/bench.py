@@ -58,10 +58,10 @@ def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
         if name in names:
             say(f"measuring {name}")
             yield from measure(repeats)
-    for name, measure in starting.MEASURES.items():
+    for name, start in starting.MEASURES.items():
         if name in names:
             say(f"measuring {name}")
-            yield measure(name, accel, repeats)
+            yield start(name, accel, repeats)
 
 
 def _limits(repeats: int) -> list[Series]:
