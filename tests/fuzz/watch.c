@@ -251,8 +251,9 @@ static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
         g_assert_true(contains(plain, (Range) { (uintptr_t)buf, len }));
         check_dma(rig, is_offered(rig, RXF_RING_NET_TX, dma), "a frame", dma);
     } else {
-        check_dma(rig, is_in_ring(rig, dma) || is_page_list(rig, dma),
-                  "a ring read", dma);
+        /* The sanitizer copies what is posted, which a DMA key puts anywhere */
+        check_dma(rig, rig->verbs->observer || is_in_ring(rig, dma) ||
+                  is_page_list(rig, dma), "a ring read", dma);
     }
     return len ? rig->host_ops->dma_read(host, addr, buf, len) : true;
 }
