@@ -45,7 +45,7 @@ class Rules(StockTest):
             {(it.process, it.rule) for it in found},
             {(name[:15], rule) for name, rule in TWINS.items() if rule})
         for it in found:
-            if it.opcode:
+            if it.opcode and it.fails:
                 self.assertRegex(str(it), rf"#\d {it.process}\w*_twin "
                                  r"\S*/(mistakes|reported)\.c:\d+")
         first = found[0]

@@ -108,27 +108,36 @@ class Commands(unittest.TestCase):
             "run", "--sanitize", "--root", "/", "--env",
             "ASAN_OPTIONS=detect_leaks=0", "--", "./count", cwd=folder)))
 
-    def test_open_mpi_is_clean(self):
+    def test_open_mpi(self):
         host.require(["ibverbs-providers", "libopenmpi-dev", "openmpi-bin"])
         (self.folder / "prog.c").write_text(_MPI)
         subprocess.run(["mpicc", "-o", "prog", "prog.c"], cwd=self.folder,
                        check=True)
+        # The bug of UCX 1.13 that the manual tells of
+        (known := self.folder / "known").write_text(
+            "receive-buffer-written:libuct_ib.so*")
         text = self.expect(0, launcher(
             "run", "--sanitize", "--root", "/", "--nodes", "2", "--on", "0",
+            "--suppress", known,
             "--", "mpirun", "-H", "node0,node1", "--mca", "pml", "ucx",
             "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any",
             "-x", "UCX_TLS=rc_v,ud_v,self", "./prog", cwd=self.folder))
         self.assertIn("rank 1 has 126", text)
-        self.assertIn("sanitizer: no findings", text)
+        self.assertRegex(text, r"sanitizer: (no findings|\d notes?)")
         self.assertNotIn("no RoCE frame", text)
 
 
 _ALL = (DeviceOption("shuffle", "5"), DeviceOption("limits", "max_sge=30"))
 
 
-class Migration(Clean, test_migration.Migration):
+class Traffic(Clean):
+    # It WRITEs over an atomic's target, and counts on this NIC's order.
+    broken_rules = ("missing-fence",)
+
+
+class Migration(Traffic, test_migration.Migration):
     config = watched(test_migration.Migration.config, *_ALL)
 
 
-class Snapshot(Clean, test_snapshot.Snapshot):
+class Snapshot(Traffic, test_snapshot.Snapshot):
     config = watched(test_snapshot.Snapshot.config, *_ALL)

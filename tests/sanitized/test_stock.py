@@ -17,6 +17,7 @@ def watched(config, *options):
 
 class Clean:
     config = watched(PAIR_WITH_PACKAGES)
+    broken_rules = ()
 
     def _check_guests(self):
         """After all other cleaning up, which closes connections."""
@@ -25,7 +26,8 @@ class Clean:
         super()._check_guests()
         for finding in found:
             print(finding)
-        self.assertEqual([str(it) for it in found if it.fails], [])
+        self.assertEqual([str(it) for it in found if it.fails
+                          and it.rule not in self.broken_rules], [])
 
 
 class Tools(Clean, test_stock_tools.TwoGuests):

@@ -114,7 +114,11 @@ static void orphan(Sanitizer *san, SanRequest *receive, uint32_t key)
                    "key 0x%x was deregistered before the completion of a "
                    "message to it was polled", key);
     } else if (receive->qp && roce_qp_can_receive(receive->qp)) {
-        san_report(&san->findings, SAN_ORPHANED_RECEIVE, san_subject(receive),
+        SanSubject subject = san_subject(receive);
+
+        /* One note for the program, wherever it posted them all */
+        subject.stack = NULL;
+        san_report(&san->findings, SAN_ORPHANED_RECEIVE, subject,
                    "key 0x%x was deregistered while this receive was posted; a "
                    "message would now break the QP", key);
     }
