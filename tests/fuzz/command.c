@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The step that gives an admin command, with the pages that it needs
+ * The steps that give admin commands, with the pages that they need
  *
  * extra is the type of a new QP or key, or the state to go to. length is a
  * region's, or the logarithm of a ring's slots. STEP_OTHER makes the object
@@ -137,6 +137,7 @@ static void describe_key(const Step *step, Command *c)
         .max_pages = htole32(step->length),
         .type = step->extra % (RXF_KEY_WINDOW_2 + 1),
         .page_shift = RXF_PAGE_SHIFT,
+        .on_demand = step->flags & 2,
     };
     if (c->cmd.key.type == RXF_KEY_REGION && step->length) {
         c->num_pages = (offset + step->length - 1) / DRV_PAGE_SIZE + 1;
@@ -161,6 +162,28 @@ static RoceKind describe_note(Rig *rig, const Step *step, Command *c)
         .stack_len = htole16(step->length),
     };
     return kinds[c->cmd.note.about];
+}
+
+/* The buffer's pages in turn, or pmem's. extra has a bit for each read-only. */
+static struct rxf_map_attr list_pages(Rig *rig, const Step *step,
+                                      uint64_t first, uint64_t count)
+{
+    uint64_t list[MAX_PAGES];
+
+    for (uint64_t i = 0; i < MAX_PAGES; i++) {
+        uint64_t offset = (first + i) * DRV_PAGE_SIZE;
+        uint64_t page = step->flags & 1
+                        ? HOST_PMEM + offset % RIG_PMEM_SIZE
+                        : rig->buffer + offset % RIG_BUFFER_SIZE;
+
+        list[i] = htole64(page | RXF_PAGE_READ |
+                          (step->extra >> i % 8 & 1 ? 0 : RXF_PAGE_WRITE));
+    }
+    rig_poke(rig, rig->host->drv.page_list, list, sizeof(list));
+    return (struct rxf_map_attr) {
+        htole64(first), htole64(MIN(count, MAX_PAGES)),
+        htole64(rig->host->drv.page_list),
+    };
 }
 
 /* Returns the kind of object that the command's handle names */
@@ -208,6 +231,13 @@ static RoceKind describe(Rig *rig, const Step *step, Command *c)
         return ROCE_KIND_QP;
     case RXF_CMD_NOTE:
         return describe_note(rig, step, c);
+    case RXF_CMD_MAP_PAGES ... RXF_CMD_UNMAP_PAGES:
+        c->cmd.map = list_pages(rig, step, step->offset, step->length);
+        return ROCE_KIND_MR;
+    case RXF_CMD_END_FAULT:
+        c->cmd.fault.cause = step->extra;
+        c->cmd.fault.failed = step->flags & 1;
+        return ROCE_KIND_QP;
     default:
         return ROCE_KIND_QP;
     }
@@ -230,4 +260,38 @@ void step_command(Rig *rig, const Step *step)
         step_patch(step, &c.cmd, sizeof(c.cmd));
     }
     submit(rig, &c.cmd);
+}
+
+/*
+ * Answers the QP's fault of cause opcode, in failure with STEP_OTHER. With
+ * STEP_ODD it unmaps length pages of rkey instead.
+ */
+void step_paging(Rig *rig, const Step *step)
+{
+    const RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
+    unsigned cause = step->opcode % RXF_NUM_FAULT_CAUSES;
+    struct rxf_command map = { .opcode = RXF_CMD_UNMAP_PAGES };
+    struct rxf_command cmd = { .opcode = RXF_CMD_TAKE_FAULT };
+    RoceFault fault;
+
+    if (!qp || step->flags & STEP_ODD) {
+        map.handle = htole32(rig_handle(rig, ROCE_KIND_MR, step->rkey));
+        map.map = list_pages(rig, step, step->offset, step->length);
+        submit(rig, &map);
+        return;
+    }
+    fault = qp->faults[cause];
+    cmd.handle = htole32(qp->obj.handle);
+    submit(rig, &cmd);
+    if (!(step->flags & STEP_OTHER)) {
+        map.opcode = RXF_CMD_MAP_PAGES;
+        map.handle = htole32(fault.key);
+        map.map = list_pages(rig, step, fault.first,
+                             fault.last - fault.first + 1);
+        submit(rig, &map);
+    }
+    cmd.opcode = RXF_CMD_END_FAULT;
+    cmd.fault.cause = cause;
+    cmd.fault.failed = step->flags & STEP_OTHER;
+    submit(rig, &cmd);
 }

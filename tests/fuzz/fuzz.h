@@ -34,6 +34,7 @@ typedef enum Action {
     DO_REGISTER,
     DO_ETHERNET,
     DO_PROBE,
+    DO_PAGING,
     NUM_ACTIONS,
 } Action;
 
@@ -100,6 +101,7 @@ enum {
     KEY_READ_ONLY,
     KEY_DMA,
     KEY_FAST,
+    KEY_ON_DEMAND,
     KEY_FOREIGN,                /* the bystander's */
     KEY_WINDOW_1,
     KEY_WINDOW_2,
@@ -125,6 +127,7 @@ typedef struct Rig {
     RxfHostOps ops;
     unsigned dmas, frames;      /* in this call into the engine */
     uint64_t gauges[NUM_GAUGES];
+    GArray *mapped;             /* what the guest has put in page tables */
     bool kernel_wrote;          /* with a key that can reach any memory */
     bool corrupts;
 } Rig;
@@ -169,6 +172,7 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
 void step_frame(Rig *rig, const Step *step);
 void step_probe(Rig *rig, const Step *step);
 void step_command(Rig *rig, const Step *step);
+void step_paging(Rig *rig, const Step *step);
 
 /* link.c */
 void run_link(const uint8_t *data, size_t len);

@@ -14,7 +14,7 @@
 #define ALL_ACTIONS (~0u)
 #define BACKGROUND  (BIT(FRAME) | BIT(SEND) | BIT(RECV) | BIT(POLL) | \
                      BIT(WAIT) | BIT(SYNC) | BIT(WIRE) | BIT(UNMAP) | \
-                     BIT(FAULTS) | BIT(MIGRATE) | BIT(PROBE))
+                     BIT(FAULTS) | BIT(MIGRATE) | BIT(PROBE) | BIT(PAGING))
 
 typedef struct Target {
     const char *name;

@@ -71,6 +71,8 @@ static void add_keys(Rig *rig)
                                          .access = htole32(rights) });
     add_key(rig, (struct rxf_key_attr) { .type = RXF_KEY_FAST_REG,
                                          .max_pages = htole32(4) });
+    drv_reg_on_demand(drv, 0, 2 * 1024 * 1024 - 100, UINT64_C(1) << 40,
+                      rights | flush);
     rig->bystander_mr = drv_reg_mr(drv, BYSTANDER_PD,
                                    host_alloc(rig->host, 64, DRV_PAGE_SIZE), 64,
                                    rights);
@@ -166,6 +168,7 @@ void rig_free(Rig *rig)
     host_cut_power(rig->host, 0);
     g_assert_cmpuint(pmem_unflushed(&rig->host->domain), ==, 0);
     world_free(rig->world);
+    g_clear_pointer(&rig->mapped, g_array_unref);
     g_free(rig);
 }
 

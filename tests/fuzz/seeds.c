@@ -87,6 +87,38 @@ static void datagrams(SeedFunc *emit, uint8_t qp)
          SEND(qp, READ), SEND(qp, SEND), GO(qp, RTS));
 }
 
+#define PAGE_IN(qp, cause, ...) \
+    STEP(DO_PAGING, qp, .opcode = RXF_FAULT_##cause, __VA_ARGS__)
+#define PAGE_OUT \
+    JUST(PAGING, .flags = STEP_ODD, .rkey = KEY_ON_DEMAND, .length = 9)
+#define PAGED_FRAME(qp, op, ...) \
+    FRAME(qp, op, .rkey = KEY_ON_DEMAND, __VA_ARGS__)
+
+static void page_faults(SeedFunc *emit, uint8_t qp)
+{
+    for (uint8_t how = 0; how <= STEP_OTHER; how += STEP_OTHER) {
+        SEED(STEP(DO_RECV, qp, .lkey = KEY_ON_DEMAND, .length = MTU),
+             FRAME(qp, SEND, .flags = ROCE_ONLY, .length = 200),
+             PAGE_IN(qp, REQUEST, .extra = 2),
+             PAGE_IN(qp, REQUEST, .flags = how),
+             FRAME(qp, SEND, .flags = ROCE_ONLY, .length = 200),
+             SEND(qp, SEND, .lkey = KEY_ON_DEMAND, .length = 5000, .delta = 1),
+             PAGE_IN(qp, SEND, .flags = how), PAGE_OUT, JUST(WAIT));
+        SEED(SEND(qp, READ, .lkey = KEY_ON_DEMAND, .length = 8),
+             PAGE_IN(qp, SEND), PAGE_OUT,
+             FRAME(qp, READ_RESPONSE, .flags = ROCE_ONLY, .length = 8),
+             PAGE_IN(qp, RESPONSE, .flags = how), JUST(MIGRATE));
+        SEED(PAGED_FRAME(qp, READ, .length = 8),
+             PAGE_IN(qp, REQUEST, .extra = 1),
+             PAGED_FRAME(qp, READ, .length = 3 * MTU),
+             PAGE_IN(qp, REPLY, .flags = how), PAGED_FRAME(qp, FETCH_ADD),
+             PAGED_FRAME(qp, WRITE, .flags = ROCE_ONLY, .length = 8),
+             PAGE_IN(qp, REQUEST, .flags = 1),
+             PAGED_FRAME(qp, FLUSH, .length = 8,
+                         .extra = RXF_FLUSH_PERSISTENT));
+    }
+}
+
 static void commands(SeedFunc *emit)
 {
     const uint8_t new_qp = QP_UC_LOOP + 1;
@@ -189,6 +221,7 @@ static void watched(SeedFunc *emit, uint8_t setup, uint8_t qp)
 void seeds_of_steps(SeedFunc *emit)
 {
     for (uint8_t qp = QP_GSI; qp <= QP_UC_LOOP; qp++) {
+        page_faults(emit, qp);
         if (qp == QP_GSI || qp == QP_UD) {
             datagrams(emit, qp);
         } else {

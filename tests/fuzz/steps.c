@@ -362,6 +362,7 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
         [DO_REGISTER] = step_register,
         [DO_ETHERNET] = step_ethernet,
         [DO_PROBE] = step_probe,
+        [DO_PAGING] = step_paging,
     };
 
     for (const Step *step = steps; step < steps + count; step++) {

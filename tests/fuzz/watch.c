@@ -7,6 +7,7 @@
  */
 
 #include "fuzz.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 /* In one call into the engine */
 #define MAX_DMAS    20000
@@ -19,6 +20,11 @@
 typedef struct Range {
     uint64_t addr, len;
 } Range;
+
+typedef struct Mapping {
+    uint32_t handle;
+    uint64_t page, entry;
+} Mapping;
 
 static GHashTableIter *iterate(GHashTableIter *iter, RxfNic *nic,
                                RoceKind kind)
@@ -134,7 +140,8 @@ static bool is_staged(Rig *rig, Range dma)
     GArray *staged = rig->verbs->staged;
 
     return staged && pages_cover(&(RocePages) { (void *)staged->data,
-                                                staged->len, RXF_PAGE_SHIFT },
+                                                staged->len, RXF_PAGE_SHIFT,
+                                                NULL },
                                  (Range) { 0, UINT64_MAX }, dma);
 }
 
@@ -153,6 +160,10 @@ static bool is_page_list(Rig *rig, Range dma)
             return true;
         }
     }
+    if (is_executing(rig, RXF_CMD_MAP_PAGES, &cmd)) {
+        return dma.addr == le64toh(cmd.map.page_list) &&
+               dma.len / 8 == le64toh(cmd.map.num_pages);
+    }
     return is_executing(rig, RXF_CMD_STAGE_PAGES, &cmd) &&
            dma.addr == le64toh(cmd.stage.page_list) &&
            dma.len / 8 == le32toh(cmd.stage.num_pages);
@@ -168,7 +179,27 @@ static bool extent_covers(const RoceKey *key, const RocePages *pages, Range dma)
     return pages_cover(pages, (Range) { key->offset, key->length }, dma);
 }
 
-static bool key_covers(const RoceKey *key, const RoceQp *qp, Range dma)
+static bool mappings_cover(Rig *rig, const RoceKey *key, uint64_t right,
+                           Range dma)
+{
+    for (unsigned i = 0; dma.len && i < rig->mapped->len;) {
+        const Mapping *m = &g_array_index(rig->mapped, Mapping, i++);
+        uint64_t skip = dma.addr - m->entry / DRV_PAGE_SIZE * DRV_PAGE_SIZE;
+        Range piece = { m->page * DRV_PAGE_SIZE + skip,
+                        MIN(dma.len, DRV_PAGE_SIZE - skip) };
+
+        if (m->handle == (key->region ?: key)->obj.handle && m->entry & right &&
+            skip < DRV_PAGE_SIZE &&
+            contains((Range) { key->offset, key->length }, piece)) {
+            dma = (Range) { dma.addr + piece.len, dma.len - piece.len };
+            i = 0;
+        }
+    }
+    return !dma.len;
+}
+
+static bool key_covers(Rig *rig, const RoceKey *key, const RoceQp *qp,
+                       uint64_t right, Range dma)
 {
     const RoceKey *region = key->region ?: key;
 
@@ -176,6 +207,9 @@ static bool key_covers(const RoceKey *key, const RoceQp *qp, Range dma)
         (key->pd != qp->pd && !(qp->srq && key->pd == qp->srq->pd)) ||
         (key->type == RXF_KEY_WINDOW_2 && key->qpn != qp->obj.handle)) {
         return false;
+    }
+    if (region->pages.table) {
+        return mappings_cover(rig, key, right, dma);
     }
     return key->type == RXF_KEY_DMA ||
            (extent_covers(key, &region->pages, dma) &&
@@ -190,7 +224,7 @@ static bool may_send(Rig *rig, GQueue *queue, Range dma)
     RoceKey *key;
 
     FOR_EACH(key, rig->nic, ROCE_KIND_MR) {
-        if (task && key_covers(key, &conn->qp, dma) &&
+        if (task && key_covers(rig, key, &conn->qp, RXF_PAGE_READ, dma) &&
             (task == &conn->request_task ? !roce_key_is_window(key)
              : key->access & RXF_ACCESS_REMOTE_READ)) {
             return true;
@@ -207,7 +241,8 @@ static bool may_write(Rig *rig, const RxfOrigin *origin, uint32_t any_of,
 
     rig->kernel_wrote |= key && is_kernel_key(key);
     return qp && key && roce_key_value(key) == origin->key &&
-           key->access & any_of && key_covers(key, qp, dma);
+           key->access & any_of &&
+           key_covers(rig, key, qp, RXF_PAGE_WRITE, dma);
 }
 
 static void check_dma(Rig *rig, bool allowed, const char *what, Range dma)
@@ -322,6 +357,30 @@ static void note_gauges(Rig *rig)
            sizeof(rig->gauges));
 }
 
+static void note_mappings(Rig *rig, const struct rxf_command *cmd)
+{
+    Range pages = { le64toh(cmd->map.first), le64toh(cmd->map.num_pages) };
+    Mapping new = { .handle = le32toh(cmd->handle) >> ROCE_KEY_TAG_BITS };
+
+    if (cmd->opcode == RXF_CMD_UNMAP_PAGES) {
+        for (unsigned i = rig->mapped->len; i--;) {
+            const Mapping *m = &g_array_index(rig->mapped, Mapping, i);
+
+            if (m->handle == new.handle && m->page - pages.addr < pages.len) {
+                g_array_remove_index_fast(rig->mapped, i);
+            }
+        }
+    }
+    for (uint64_t i = 0; cmd->opcode == RXF_CMD_MAP_PAGES && i < pages.len;
+         i++) {
+        memcpy(&new.entry, host_memory(rig->host, le64toh(cmd->map.page_list) +
+                                                  8 * i, 8), 8);
+        new.entry = le64toh(new.entry);
+        new.page = pages.addr + i;
+        g_array_append_val(rig->mapped, new);
+    }
+}
+
 /* A command that fails leaves nothing behind, and takes nothing away */
 static void command_done(void *host, const struct rxf_command *cmd)
 {
@@ -331,6 +390,8 @@ static void command_done(void *host, const struct rxf_command *cmd)
     if (cmd->status) {
         g_assert_cmpmem(&rig->nic->host.counters[RXF_CNT_QPS],
                         sizeof(rig->gauges), rig->gauges, sizeof(rig->gauges));
+    } else {
+        note_mappings(rig, cmd);
     }
     note_gauges(rig);
 }
@@ -348,6 +409,7 @@ void watch_start(Rig *rig)
     rig->ops.command_done = command_done;
     rig->nic->host.ops = &rig->ops;
     rig->world->opaque = rig;
+    rig->mapped = g_array_new(false, false, sizeof(Mapping));
     note_gauges(rig);
 }
 
@@ -375,6 +437,8 @@ static void audit_requester(const RoceConn *conn)
     /* Or a lost packet would leave it waiting for ever */
     g_assert_true(!outstanding || !qp->attr.timeout ||
                   conn->request_task.queue ||
+                  roce_paging_waits(qp, RXF_FAULT_RESPONSE) ||
+                  roce_paging_waits(qp, RXF_FAULT_SEND) ||
                   conn->timer.deadline != RXF_NEVER);
 }
 
@@ -416,6 +480,9 @@ void watch_audit_empty(Rig *rig)
     }
     g_assert_cmpuint(rig->verbs->fetched_sends, ==, 0);
     g_assert_cmpuint(nic->transport.held_bytes, ==, 0);
+    g_assert_cmpuint(nic->transport.backlog_bytes, ==, 0);
+    g_assert_cmpuint(rig->verbs->page_tables + rig->verbs->leaves.length, ==,
+                     0);
     g_assert_cmpuint(nic->transport.port.injector.delayed_bytes, ==, 0);
     g_assert_cmpuint(nic->transport.sched.local.length +
                      nic->transport.sched.wire[0].length, ==, 0);

@@ -183,6 +183,24 @@ DrvMr drv_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
 uint32_t drv_create_ah(Drv *drv, uint32_t pd, struct rxf_av av);
 int drv_mcast(DrvQp *qp, enum rxf_command_opcode opcode, const uint8_t *mgid);
 
+/* paging.c */
+typedef struct DrvFault {
+    uint32_t qpn, key;
+    uint64_t first, count;
+    enum rxf_fault_cause cause;
+    bool write;
+} DrvFault;
+
+DrvMr drv_reg_on_demand(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
+                        uint32_t access);
+int drv_map_pages(Drv *drv, uint32_t key, uint64_t first,
+                  const uint64_t *entries, uint32_t count);
+int drv_unmap_pages(Drv *drv, uint32_t key, uint64_t first, uint64_t count);
+bool drv_take_fault(Drv *drv, uint32_t qpn, DrvFault *fault);
+/* Takes the one that the next such event tells of. Other events are lost. */
+bool drv_next_fault(Drv *drv, DrvFault *fault);
+void drv_end_fault(Drv *drv, const DrvFault *fault, bool failed);
+
 /* post.c */
 /* Neither rings a doorbell. False: the ring is full. */
 bool drv_queue_send(DrvQp *qp, const DrvWr *wr);

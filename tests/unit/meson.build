@@ -13,6 +13,7 @@ foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
   'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
   'order', 'silence', 'port', 'link', 'sanitize', 'shuffle', 'other-nics',
+  'paging',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,
@@ -22,8 +23,8 @@ endforeach
 
 simulator = declare_dependency(
   link_with: static_library('simulator', 'sim/model.c', 'sim/network.c',
-                            'sim/power.c', 'sim/run.c', 'sim/setup.c',
-                            'sim/watched.c', 'sim/workload.c',
+                            'sim/pager.c', 'sim/power.c', 'sim/run.c',
+                            'sim/setup.c', 'sim/watched.c', 'sim/workload.c',
                             dependencies: harness),
   dependencies: harness)
 executable('simulate', 'sim/main.c', dependencies: simulator)

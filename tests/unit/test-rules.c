@@ -164,9 +164,9 @@ static void test_5_capabilities_are_true(void)
     off.nic.flush = false;
     p = pair_hosts(pair_config(), off);
     g_assert_cmphex(le32toh(drv_query_device(p->a.drv).caps), ==,
-                    RXF_CAP_FLUSH | RXF_CAP_ATOMIC_WRITE);
+                    RXF_CAP_FLUSH | RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING);
     g_assert_cmphex(le32toh(drv_query_device(p->b.drv).caps), ==,
-                    RXF_CAP_ATOMIC_WRITE);
+                    RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING);
     for (unsigned rights = 1; rights < 4; rights++) {
         g_assert_cmpint(drv_try_reg_mr(p->b.drv, 0, HOST_PMEM, 64,
                                        rights * RXF_ACCESS_FLUSH_GLOBAL, &mr),

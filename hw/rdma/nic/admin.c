@@ -5,11 +5,13 @@
 
 #include "hw/rdma/nic/admin.h"
 #include "hw/rdma/roce/transport/control.h"
+#include "hw/rdma/roce/transport/resume.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/verbs/ah.h"
 #include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/mcast.h"
 #include "hw/rdma/roce/verbs/mr.h"
+#include "hw/rdma/roce/verbs/paging.h"
 #include "hw/rdma/sanitize/sanitizer.h"
 
 enum {
@@ -39,6 +41,7 @@ static uint32_t capabilities(const RoceVerbs *verbs)
     return (verbs->flush && limits[RXF_LIMIT_FLUSH] ? RXF_CAP_FLUSH : 0) |
            (limits[RXF_LIMIT_ATOMIC_WRITE] ? RXF_CAP_ATOMIC_WRITE : 0) |
            (limits[RXF_LIMIT_ATOMICS] ? 0 : RXF_CAP_NO_ATOMICS) |
+           (limits[RXF_LIMIT_PAGING] ? RXF_CAP_PAGING : 0) |
            (verbs->observer ? RXF_CAP_NOTES : 0);
 }
 
@@ -144,6 +147,10 @@ static const Command commands[RXF_NUM_COMMANDS] = {
     [RXF_CMD_REFUSE] = { .name = "a verb", .flags = WORKS_IF_FATAL,
                          .on_device = refuse },
     ON_DEVICE(NOTE, san_note, WORKS_IF_FATAL),
+    ON_OBJECT(MAP_PAGES, MR, roce_paging_map, 0),
+    ON_OBJECT(UNMAP_PAGES, MR, roce_paging_unmap, WORKS_IF_FATAL),
+    ON_OBJECT(TAKE_FAULT, QP, roce_paging_take_fault, 0),
+    ON_OBJECT(END_FAULT, QP, roce_conn_end_fault, 0),
 };
 
 /* In a device that has failed, every QP is in ERR already */
@@ -197,7 +204,7 @@ static bool takes_pages(const Command *command, const struct rxf_command *cmd)
 {
     return command->flags & TAKES_PAGES &&
            (cmd->opcode != RXF_CMD_CREATE_KEY ||
-            cmd->key.type == RXF_KEY_REGION);
+            (cmd->key.type == RXF_KEY_REGION && !cmd->key.on_demand));
 }
 
 static RoceStatus execute(RxfNic *nic, struct rxf_command *cmd)

@@ -72,7 +72,8 @@ static bool locate(RoceVerbs *verbs, const RoceSgl *sgl, uint64_t offset,
     for (; offset >= le32toh(sge->length); sge++) {
         offset -= le32toh(sge->length);
     }
-    if (!san_sge_region(verbs, sgl->pd, sge, span)) {
+    /* The pages of an on-demand region come and go */
+    if (!san_sge_region(verbs, sgl->pd, sge, span) || span->pages->table) {
         return false;
     }
     span->offset += offset;

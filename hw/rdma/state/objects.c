@@ -115,6 +115,7 @@ static void describe_key(RoceObject *obj, struct rxf_command *cmd,
         cmd->key.length = htole64(key->length);
         cmd->key.offset = htole32(key->offset);
         cmd->key.page_shift = MAX(key->pages.shift, RXF_PAGE_SHIFT);
+        cmd->key.on_demand = key->pages.table != NULL;
         pages[0] = &key->pages;
     }
 }

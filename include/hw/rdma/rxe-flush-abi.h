@@ -121,6 +121,7 @@ enum rxf_event_type {
     RXF_EVENT_SRQ_ERR,
     RXF_EVENT_LINK_CHANGE,
     RXF_EVENT_DEVICE_FATAL,
+    RXF_EVENT_PAGE_FAULT,
     RXF_NUM_EVENT_TYPES,
 };
 
@@ -336,6 +337,10 @@ enum rxf_command_opcode {
     RXF_CMD_SET_GID,            /* handle is an index; gid */
     RXF_CMD_REFUSE,             /* handle is the limit; asked. Always fails. */
     RXF_CMD_NOTE,               /* handle and note */
+    RXF_CMD_MAP_PAGES,          /* handle is the key; map */
+    RXF_CMD_UNMAP_PAGES,        /* handle is the key; map, with no list */
+    RXF_CMD_TAKE_FAULT,         /* handle is the QP; returns fault */
+    RXF_CMD_END_FAULT,          /* handle, fault.cause and fault.failed */
     RXF_NUM_COMMANDS,
 };
 
@@ -361,6 +366,7 @@ enum rxf_command_status {
 
 #define RXF_CAP_FLUSH           (1 << 0)
 #define RXF_CAP_ATOMIC_WRITE    (1 << 1)
+#define RXF_CAP_PAGING          (1 << 2)
 #define RXF_CAP_NO_ATOMICS      (1 << 3)
 #define RXF_CAP_NOTES           (1 << 4)
 
@@ -415,6 +421,7 @@ enum rxf_limit {
     RXF_LIMIT_ATOMIC_WRITE,
     RXF_LIMIT_UC,
     RXF_LIMIT_UD,
+    RXF_LIMIT_PAGING,
     RXF_NUM_LIMITS,
 };
 
@@ -542,6 +549,39 @@ struct rxf_key_attr {
     __le32 max_pages;
     __u8 type;
     __u8 page_shift;
+    __u8 on_demand;             /* a region with no staged pages */
+};
+
+#define RXF_MAX_MAP_PAGES       512
+
+/* An entry is a page's bus address and these. Zero changes nothing. */
+#define RXF_PAGE_READ           (1 << 0)
+#define RXF_PAGE_WRITE          (1 << 1)
+
+/* Pages are counted from the one that holds the region's first byte */
+struct rxf_map_attr {
+    __le64 first;
+    __le64 num_pages;
+    __le64 page_list;           /* bus address of num_pages __le64 entries */
+};
+
+/* What needs the page. A QP has at most one fault of each. */
+enum rxf_fault_cause {
+    RXF_FAULT_SEND,             /* a request that it is to send */
+    RXF_FAULT_RESPONSE,         /* the response to one */
+    RXF_FAULT_REQUEST,          /* a request from its peer */
+    RXF_FAULT_REPLY,            /* its response to that */
+    RXF_NUM_FAULT_CAUSES,
+};
+
+/* The first page is needed now, and the rest may be soon */
+struct rxf_fault_attr {
+    __le64 first;
+    __le64 num_pages;           /* zero: there is no fault to take */
+    __le32 key;
+    __u8 cause;
+    __u8 write;
+    __u8 failed;                /* the first page cannot be had */
 };
 
 struct rxf_ah_attr {
@@ -617,6 +657,8 @@ struct rxf_command {
         struct rxf_gid_attr gid;
         __le64 asked;
         struct rxf_note note;
+        struct rxf_map_attr map;
+        struct rxf_fault_attr fault;
         __u8 reserved[120];
     };
 };
@@ -660,6 +702,9 @@ enum rxf_counter {
     RXF_CNT_DUPLICATE_RESPONSES,
     RXF_CNT_NET_TX_DROPPED,
     RXF_CNT_NET_RX_DROPPED,
+    RXF_CNT_PAGE_FAULTS,
+    RXF_CNT_FAILED_PAGE_FAULTS,
+    RXF_CNT_INVALIDATED_PAGES,
     RXF_NUM_COUNTERS,
 };
 
@@ -700,7 +745,10 @@ enum rxf_counter {
     X(OUT_OF_SEQUENCE, out_of_sequence) \
     X(DUPLICATE_RESPONSES, duplicate_responses) \
     X(NET_TX_DROPPED, net_tx_dropped) \
-    X(NET_RX_DROPPED, net_rx_dropped)
+    X(NET_RX_DROPPED, net_rx_dropped) \
+    X(PAGE_FAULTS, page_faults) \
+    X(FAILED_PAGE_FAULTS, failed_page_faults) \
+    X(INVALIDATED_PAGES, invalidated_pages)
 
 _Static_assert(sizeof(struct rxf_ring_header) == 384, "ring header");
 _Static_assert(sizeof(struct rxf_send_wqe) == 208, "send WQE");

@@ -21,8 +21,22 @@
 #define GUARD           0xa5
 #define NOBODY          0xff
 
+typedef struct PagedRegion {
+    DrvMr mr;
+    uint8_t rights[NODE_RAM / DRV_PAGE_SIZE];   /* that the device was given */
+} PagedRegion;
+
+typedef struct Pager {
+    bool enabled;
+    PagedRegion regions[MAX_FLOWS + 2];
+    unsigned num_regions;
+    DrvFault fault;
+    int64_t fault_ends;         /* zero while it has none */
+} Pager;
+
 typedef struct Node {
     Host *host;
+    Pager pager;
     DrvMr ram;
     uint64_t page_list;         /* of all its RAM */
     int64_t paused_until;       /* these three are zero when not in force */
@@ -122,6 +136,14 @@ typedef struct Cluster {
 
 void cluster_init(Cluster *cluster, bool verbose);
 void cluster_free(Cluster *cluster);
+
+/* pager.c */
+/* On demand, or not */
+DrvMr pager_register(Node *node, uint64_t addr, uint64_t length,
+                     uint32_t access);
+void pager_resolve(Node *node);
+void pager_invalidate(Node *node);
+void pager_check_write(Node *node, uint32_t key, uint64_t addr, size_t len);
 
 /* workload.c */
 bool flow_can_post(const Flow *flow);

@@ -149,7 +149,12 @@ static void disturb(Network *net)
     Node *node = &net->cluster.nodes[number];
     unsigned what = sim_below(5);
 
-    if (what == 0 && !net->cluster.lossless && !node->paused_until) {
+    /* Datagrams that wait for a page are lost in a migration */
+    if (node->pager.num_regions &&
+        (sim_one_in(2) || (net->cluster.lossless &&
+                           node->host->nic->transport.backlog_bytes))) {
+        pager_invalidate(node);
+    } else if (what == 0 && !net->cluster.lossless && !node->paused_until) {
         sim_trace("host %u pauses", number + 1);
         node->paused_until = hold_up(net);
         rxf_nic_set_paused(node->host->nic, true);
@@ -180,7 +185,13 @@ static bool step_node(Network *net, Node *node)
     if (host_is_syncing(host) && !node->sync_ends) {
         node->sync_ends = hold_up(net);
     }
-    if (ends(net, &node->paused_until)) {
+    if (node->pager.enabled && !node->pager.fault_ends &&
+        drv_next_fault(&host->drv, &node->pager.fault)) {
+        node->pager.fault_ends = net->calm ? now(net) : hold_up(net);
+    }
+    if (ends(net, &node->pager.fault_ends)) {
+        pager_resolve(node);
+    } else if (ends(net, &node->paused_until)) {
         rxf_nic_set_paused(host->nic, false);
     } else if (ends(net, &node->wire_full_until)) {
         host_set_wire_full(host, false);
@@ -318,6 +329,8 @@ static void on_write(Host *host, uint64_t addr, size_t len,
 {
     Network *net = host->world->opaque;
 
+    pager_check_write(&net->cluster.nodes[host->drv.mac[5] - 1], origin->key,
+                      addr, len);
     for (unsigned i = 0; i < net->cluster.num_flows; i++) {
         const Flow *flow = net->cluster.flows[i];
 
@@ -346,6 +359,9 @@ static void finish_node(Node *node, SimTally *tally)
     tally->duplicates += rxf_nic_counter(host->nic, RXF_CNT_DUPLICATE_REQUESTS);
     tally->rnr_naks += rxf_nic_counter(host->nic, RXF_CNT_TX_NAK_RNR);
     tally->icrc_errors += rxf_nic_counter(host->nic, RXF_CNT_ICRC_ERRORS);
+    tally->page_faults += rxf_nic_counter(host->nic, RXF_CNT_PAGE_FAULTS);
+    tally->invalidated_pages += rxf_nic_counter(host->nic,
+                                                RXF_CNT_INVALIDATED_PAGES);
 }
 
 void sim_network(bool verbose, SimTally *tally)

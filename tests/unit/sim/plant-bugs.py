@@ -156,6 +156,14 @@ BUGS = [
         "line->dirty = line->version = 0;", "line->dirty = 0;"),
     Bug("a READ persists only a page's latest lines", "pmem/unread.c",
         "(lines | page->lines)", "page->lines"),
+    Bug("an invalidation leaves its last page", "roce/verbs/page-table.c",
+        "page <= last; page++", "page < last; page++"),
+    Bug("a read-only page takes writes", "roce/verbs/paging.c",
+        "need->write ? RXF_PAGE_WRITE", "false ? RXF_PAGE_WRITE"),
+    Bug("a FLUSH looks only for its first page", EXECUTE,
+        "span.length, flush_writes(key)", "!!span.length, flush_writes(key)"),
+    Bug("a UC packet that met a page fault is passed over", RESPONDER,
+        "        resp->psn = pkt->psn;", ""),
 ]
 
 

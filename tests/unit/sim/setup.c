@@ -24,9 +24,10 @@ static void node_init(Node *node, World *world, size_t pmem_size)
     uint64_t pages[NODE_RAM / DRV_PAGE_SIZE];
 
     node->host = host;
-    node->ram = drv_reg_mr(&host->drv, 0, HOST_RAM, NODE_RAM,
-                           DRV_ACCESS_RW | RXF_ACCESS_MW_BIND);
-    node->counter = drv_reg_mr(&host->drv, 0, HOST_PMEM, 8, DRV_ACCESS_RW);
+    node->pager.enabled = sim_one_in(4);
+    node->ram = pager_register(node, HOST_RAM, NODE_RAM,
+                               DRV_ACCESS_RW | RXF_ACCESS_MW_BIND);
+    node->counter = pager_register(node, HOST_PMEM, 8, DRV_ACCESS_RW);
     for (size_t i = 0; i < G_N_ELEMENTS(pages); i++) {
         pages[i] = htole64(HOST_RAM + i * DRV_PAGE_SIZE);
     }
@@ -107,8 +108,8 @@ static void flow_init(Flow *flow)
     uint64_t offset = flow->target.addr - HOST_PMEM;
     size_t size = flow->target.length;
 
-    flow->target = drv_reg_mr(&host->drv, 0, flow->target.addr, size,
-                              TARGET_RIGHTS | RXF_ACCESS_MW_BIND);
+    flow->target = pager_register(flow->to, flow->target.addr, size,
+                                  TARGET_RIGHTS | RXF_ACCESS_MW_BIND);
     flow->shadow = g_malloc(size);
     flow->writer = memset(g_malloc(size), NOBODY, size);
     sim_fill(flow->shadow, size);

@@ -7,6 +7,7 @@
 #include "hw/rdma/roce/transport/peer.h"
 #include "hw/rdma/roce/transport/probe.h"
 #include "hw/rdma/roce/transport/window.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 #define RNR_RETRY_FOREVER 7
 
@@ -110,7 +111,8 @@ static RoceWcStatus handle_rnr(RoceConn *conn, unsigned code, RxfError *err)
     }
     if (limit != RNR_RETRY_FOREVER && c->rnr_retries++ >= limit) {
         return rxf_reject(err, RXF_WC_RNR_RETRY_EXC_ERR, "the peer has posted "
-                          "no receive, and rnr_retry is %u", limit);
+                          "no receive or had a page fault, and rnr_retry is %u",
+                          limit);
     }
     c->retries = 0;
     c->recovering = false;
@@ -138,6 +140,26 @@ static RoceWcStatus handle_nak(RoceConn *conn, uint8_t syndrome, RxfError *err)
                       conn->qp.attr.dest_qpn, syndrome);
 }
 
+/* The response is dropped, as are those behind it. That costs no retry. */
+static RoceWcStatus await_page(RoceConn *conn)
+{
+    conn->completer.rnr_wait = true;
+    roce_conn_set_timer(conn, RXF_NEVER);
+    return RXF_WC_SUCCESS;
+}
+
+void roce_completer_paged_in(RoceConn *conn)
+{
+    RoceCompleter *c = &conn->completer;
+
+    if (roce_qp_can_send(&conn->qp) && roce_window_outstanding(conn)) {
+        c->rnr_wait = false;
+        c->recovering = true;
+        roce_window_go_back(conn);
+        heard_from_peer(conn);
+    }
+}
+
 /*
  * A retry restarts a response from FIRST while the old one may still arrive,
  * so the PSN and the length say where a packet belongs, not its opcode.
@@ -153,6 +175,8 @@ static RoceWcStatus handle_response(RoceConn *conn, const RocePacket *pkt,
                    ? MIN(send->length - offset, mtu) : 0;
     uint64_t original = htole64(pkt->original);
     const void *data = pkt->payload;
+    RoceNeed need = { .cause = RXF_FAULT_RESPONSE, .write = true };
+    RocePresence presence;
 
     if (pkt->op != send->kind->response || pkt->payload_len != len) {
         return rxf_reject(err, RXF_WC_BAD_RESP_ERR, "the answer is a %s of %u "
@@ -165,7 +189,14 @@ static RoceWcStatus handle_response(RoceConn *conn, const RocePacket *pkt,
         data = &original;
         len = sizeof(original);
     }
-    if (!roce_sgl_write(qp, &send->sgl, offset, data, len,
+    need.length = len;
+    presence = roce_sgl_page_in(qp, &send->sgl, &(uint64_t) { offset }, need,
+                                err);
+    if (presence == ROCE_ABSENT) {
+        return await_page(conn);
+    }
+    if (presence == ROCE_UNMAPPED ||
+        !roce_sgl_write(qp, &send->sgl, offset, data, len,
                         roce_window_psns_left(conn) == 1, err)) {
         return RXF_WC_LOC_PROT_ERR;
     }
@@ -261,6 +292,9 @@ void roce_completer_expire(RoceConn *conn)
     if (c->rnr_wait) {
         c->rnr_wait = false;
         roce_window_go_back(conn);
+    } else if (!window->due && roce_paging_waits(&conn->qp, RXF_FAULT_SEND)) {
+        /* The packet that will ask for an answer waits for its page */
+        heard_from_peer(conn);
     } else if (window->psn == window->oldest_psn ||
                (conn->request_task.queue && !window->due && !window->lost)) {
         /* It waits for the wire, and has yet to ask for an answer */

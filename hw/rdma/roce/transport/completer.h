@@ -13,6 +13,7 @@ void roce_completer_sent(RoceConn *conn, uint32_t psns, bool asks,
 void roce_completer_receive(RoceConn *conn, const RocePacket *pkt);
 void roce_completer_probed(RoceConn *conn, uint32_t serial,
                            RoceProbeKind answer);
+void roce_completer_paged_in(RoceConn *conn);
 void roce_completer_expire(RoceConn *conn);
 void roce_completer_stop(RoceConn *conn);
 

@@ -25,6 +25,7 @@ typedef struct RoceTransport {
     GQueue probes;              /* of RoceProbe, which wait for the wire */
     RoceTask probe_task;
     size_t held_bytes;          /* responder.c: requests behind a response */
+    size_t backlog_bytes;       /* backlog.c */
     uint64_t tickets;           /* reply.c: how many there have been */
     RoceShuffle *shuffle;       /* or NULL */
 } RoceTransport;
@@ -44,7 +45,7 @@ typedef struct RoceWindow {
 typedef struct RoceCompleter {
     uint8_t retries;            /* used since the last progress */
     uint8_t rnr_retries;
-    bool rnr_wait;
+    bool rnr_wait;              /* or, with no timer, it waits for a page */
     bool recovering;            /* went back, and there is no progress yet */
     int64_t heard_at;           /* silence is measured from here */
     int64_t timed_from;         /* and this try from here */
@@ -92,6 +93,7 @@ typedef struct RoceResponder {
     uint32_t msn;
     bool established;
     bool nak_sent;              /* for this PSN, so later ones go unanswered */
+    bool nak_owed;              /* for this PSN, once its page has come */
     GQueue held;                /* requests that wait behind the reply */
 } RoceResponder;
 
@@ -99,7 +101,7 @@ typedef struct RoceResponder {
 typedef struct RoceConn {
     RoceQp qp;
     RoceTransport *transport;
-    RoceTask request_task, response_task, purge_task;
+    RoceTask request_task, response_task, purge_task, backlog_task;
     RoceTimer timer;            /* retry, RNR or purge: never two at once */
     bool peer_is_standard;      /* transport.c: it is known not to be rxe */
 
@@ -109,6 +111,7 @@ typedef struct RoceConn {
     RoceAck ack;
     RoceExecute execute;
     RoceResponder responder;
+    GQueue backlog;
     int64_t purge_interval;     /* zero until the queues were first empty */
     RoceShuffled *shuffled;     /* if the transport shuffles */
 } RoceConn;
@@ -116,6 +119,7 @@ typedef struct RoceConn {
 /* How the responder's attempt at one request ended */
 typedef enum RoceVerdict {
     ROCE_DONE,
+    ROCE_PAGE_FAULT,
     ROCE_NO_RECEIVE,
     ROCE_INVALID_REQUEST,
     ROCE_ACCESS_VIOLATION,

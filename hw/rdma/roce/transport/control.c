@@ -3,6 +3,7 @@
  * A QP's life: creation, changes of state, doorbells and destruction
  */
 
+#include "hw/rdma/roce/transport/backlog.h"
 #include "hw/rdma/roce/transport/completer.h"
 #include "hw/rdma/roce/transport/control.h"
 #include "hw/rdma/roce/transport/execute.h"
@@ -39,6 +40,7 @@ RoceStatus roce_conn_create(RoceVerbs *verbs, struct rxf_command *cmd,
         roce_task_init(&conn->request_task, roce_requester_step, conn);
         roce_task_init(&conn->response_task, roce_responder_step, conn);
         roce_task_init(&conn->purge_task, roce_purge_step, conn);
+        roce_task_init(&conn->backlog_task, roce_backlog_step, conn);
         roce_timer_init(&conn->timer, expire, conn);
         if (transport->shuffle) {
             roce_shuffle_attach(conn);
@@ -60,6 +62,8 @@ static void stop(RoceConn *conn)
     roce_task_cancel(&conn->request_task);
     roce_task_cancel(&conn->response_task);
     roce_task_cancel(&conn->purge_task);
+    roce_task_cancel(&conn->backlog_task);
+    roce_paging_forget(&conn->qp);
 }
 
 void roce_conn_destroy(RoceObject *obj)

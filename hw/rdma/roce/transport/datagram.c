@@ -3,6 +3,7 @@
  * Receiving unreliable datagrams
  */
 
+#include "hw/rdma/roce/transport/backlog.h"
 #include "hw/rdma/roce/transport/datagram.h"
 #include "hw/rdma/roce/transport/execute.h"
 #include "hw/rdma/roce/transport/reply.h"
@@ -38,7 +39,9 @@ static RoceVerdict place(RoceConn *conn, const RoceRoute *route,
 
     memcpy(grh + sizeof(grh) - route->ip_header_len, route->ip,
            route->ip_header_len);
-    return roce_execute_place(conn, 0, grh, sizeof(grh), !pkt->payload_len,
+    return roce_execute_prepare(conn, 0, sizeof(grh) + pkt->payload_len, true,
+                                err) ?:
+           roce_execute_place(conn, 0, grh, sizeof(grh), !pkt->payload_len,
                               err) ?:
            roce_execute_place(conn, sizeof(grh), pkt->payload, pkt->payload_len,
                               true, err);
@@ -56,8 +59,8 @@ static uint8_t completion_sl(const RoceQp *qp, const RoceRoute *route)
     return route->ip_version == 4 ? PACKET_TYPE_IPV4 : PACKET_TYPE_IPV6;
 }
 
-void roce_datagram_receive(RoceConn *conn, const RoceRoute *route,
-                           const RocePacket *pkt)
+static bool deliver(RoceConn *conn, const RoceRoute *route,
+                    const RocePacket *pkt)
 {
     RoceQp *qp = &conn->qp;
     RxfError err;
@@ -73,12 +76,19 @@ void roce_datagram_receive(RoceConn *conn, const RoceRoute *route,
         .ip_version = route->ip_version,
     };
 
-    if (verdict != ROCE_DONE) {
+    if (verdict == ROCE_DONE) {
+        memcpy(cqe.smac, route->smac, ROCE_MAC_LEN);
+        roce_rq_complete(qp, pkt, &cqe);
+    } else if (verdict != ROCE_PAGE_FAULT) {
         roce_reply_drop(conn, pkt, verdict, err.text);
-        return;
     }
-    memcpy(cqe.smac, route->smac, ROCE_MAC_LEN);
-    roce_rq_complete(qp, pkt, &cqe);
+    return verdict != ROCE_PAGE_FAULT;
+}
+
+void roce_datagram_receive(RoceConn *conn, const RoceRoute *route,
+                           const RocePacket *pkt)
+{
+    roce_backlog_offer(conn, route, pkt, deliver);
 }
 
 bool roce_datagram_multicast(RoceTransport *transport, const RoceRoute *route,

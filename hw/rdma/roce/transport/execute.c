@@ -48,6 +48,20 @@ static bool check_framing(RoceConn *conn, const RocePacket *pkt,
     return true;
 }
 
+/* For the first @len bytes of a span that an rkey has given */
+static RoceVerdict page_in(RoceConn *conn, const RoceSpan *span, uint64_t len,
+                           bool write, RxfError *err)
+{
+    static const RoceVerdict verdicts[] = {
+        [ROCE_PRESENT] = ROCE_DONE,
+        [ROCE_ABSENT] = ROCE_PAGE_FAULT,
+        [ROCE_UNMAPPED] = ROCE_ACCESS_VIOLATION,
+    };
+    RoceNeed need = { RXF_FAULT_REQUEST, write, len, false };
+
+    return verdicts[roce_span_page_in(&conn->qp, span, need, err)];
+}
+
 static RoceVerdict take_receive(RoceConn *conn, RxfError *err)
 {
     static const RoceVerdict verdicts[] = {
@@ -63,16 +77,25 @@ static RoceVerdict take_receive(RoceConn *conn, RxfError *err)
     return verdicts[roce_rq_fetch(&conn->qp, err)];
 }
 
-RoceVerdict roce_execute_place(RoceConn *conn, uint32_t offset, const void *buf,
-                               size_t len, bool last, RxfError *err)
+RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
+                                 bool last, RxfError *err)
 {
     RoceVerdict verdict = take_receive(conn, err);
-    RoceWcStatus status;
+    RocePresence presence;
 
     if (verdict != ROCE_DONE) {
         return verdict;
     }
-    status = roce_rq_place(&conn->qp, offset, buf, len, last, err);
+    presence = roce_rq_page_in(&conn->qp, offset, len, last, err);
+    return presence == ROCE_ABSENT ? ROCE_PAGE_FAULT :
+           presence == ROCE_UNMAPPED ? ROCE_RECEIVE_BAD_KEY : ROCE_DONE;
+}
+
+RoceVerdict roce_execute_place(RoceConn *conn, uint32_t offset, const void *buf,
+                               size_t len, bool last, RxfError *err)
+{
+    RoceWcStatus status = roce_rq_place(&conn->qp, offset, buf, len, last, err);
+
     return status == RXF_WC_LOC_LEN_ERR ? ROCE_RECEIVE_TOO_SHORT :
            status ? ROCE_RECEIVE_BAD_KEY : ROCE_DONE;
 }
@@ -111,10 +134,12 @@ static RoceVerdict continue_message(RoceConn *conn, const RocePacket *pkt)
 static RoceVerdict execute_send(RoceConn *conn, const RocePacket *pkt,
                                 RxfError *err)
 {
-    RoceVerdict verdict = roce_execute_place(conn,
-                                             begin_message(conn, pkt)->received,
-                                             pkt->payload, pkt->payload_len,
-                                             pkt->flags & ROCE_LAST, err);
+    uint32_t offset = begin_message(conn, pkt)->received;
+    bool last = pkt->flags & ROCE_LAST;
+    RoceVerdict verdict =
+        roce_execute_prepare(conn, offset, pkt->payload_len, last, err) ?:
+        roce_execute_place(conn, offset, pkt->payload, pkt->payload_len, last,
+                           err);
 
     if (verdict != ROCE_DONE) {
         return verdict;
@@ -150,7 +175,8 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
                             RXF_ACCESS_REMOTE_WRITE, &span, err)) {
         return ROCE_ACCESS_VIOLATION;
     }
-    verdict = pkt->flags & ROCE_IMM ? take_receive(conn, err) : ROCE_DONE;
+    verdict = page_in(conn, &span, pkt->payload_len, true, err) ?:
+              pkt->flags & ROCE_IMM ? take_receive(conn, err) : ROCE_DONE;
     if (verdict != ROCE_DONE) {
         return verdict;
     }
@@ -197,6 +223,7 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
                                 RxfError *err)
 {
     PmemClient *pmem = conn->transport->verbs.pmem;
+    RoceVerdict verdict;
     RoceSpan span;
 
     if (!qp_allows(conn, RXF_ACCESS_REMOTE_READ, err) ||
@@ -206,6 +233,10 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
     if (!roce_access_remote(&conn->qp, pkt->rkey, pkt->addr, pkt->length,
                             RXF_ACCESS_REMOTE_READ, &span, err)) {
         return ROCE_ACCESS_VIOLATION;
+    }
+    verdict = page_in(conn, &span, 1, false, err);
+    if (verdict != ROCE_DONE) {
+        return verdict;
     }
     if (pmem->platform != PMEM_DDIO_OFF) {
         roce_reply_start(conn, read_reply(pkt));
@@ -225,6 +256,7 @@ static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
     RoceQp *qp = &conn->qp;
     RxfOrigin origin = { qp->obj.handle, pkt->rkey, true };
     uint64_t addr = pkt->addr;
+    RoceVerdict verdict;
     RoceSpan span;
 
     if (!qp_allows(conn, right, err)) {
@@ -234,6 +266,10 @@ static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
         if (!roce_access_remote(qp, pkt->rkey, addr, sizeof(uint64_t), right,
                                 &span, err)) {
             return ROCE_ACCESS_VIOLATION;
+        }
+        verdict = page_in(conn, &span, span.length, true, err);
+        if (verdict != ROCE_DONE) {
+            return verdict;
         }
         /* A window can put an aligned address on memory that is not */
         roce_pages_run(span.pages, span.offset, 1, &addr);
@@ -336,10 +372,17 @@ static bool check_flush(RoceConn *conn, const RocePacket *pkt, RxfError *err)
     return qp_allows(conn, flush_rights(pkt), err);
 }
 
+/* Read faults would bring the zero page for the holes of a file */
+static bool flush_writes(const RoceKey *key)
+{
+    return (key->region ?: key)->access & RXF_ACCESS_LOCAL_WRITE;
+}
+
 static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
                                  RxfError *err)
 {
     bool whole = pkt->level == RXF_FLUSH_WHOLE_MR;
+    RoceVerdict verdict;
     RoceSpan span;
     RoceKey *key;
 
@@ -358,6 +401,10 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
         roce_reply_start(conn, empty_reply(pkt));
         return ROCE_DONE;
     }
+    verdict = page_in(conn, &span, span.length, flush_writes(key), err);
+    if (verdict != ROCE_DONE) {
+        return verdict;
+    }
     roce_conn_count(conn, RXF_CNT_PERSISTENT_FLUSHES);
     if (roce_conn_fault_strikes(conn, RXF_OCCASION_PERSIST)) {
         return rxf_reject(err, ROCE_OPERATION_FAILED,
@@ -366,7 +413,7 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
     roce_sched_charge(&conn->transport->sched, span.length >> 20);
     if (!roce_span_visit(&conn->transport->verbs, &span, pmem_client_flush)) {
         return rxf_reject(err, ROCE_OPERATION_FAILED, "the memory of key 0x%x "
-                          "is no longer persistent", pkt->rkey);
+                          "is not persistent", pkt->rkey);
     }
     roce_reply_when_durable(conn, empty_reply(pkt));
     return ROCE_DONE;

@@ -14,7 +14,10 @@ void roce_execute_again(RoceConn *conn, const RocePacket *pkt);
 /* Forgets the message that was arriving */
 void roce_execute_abandon(RoceConn *conn);
 void roce_execute_clear(RoceConn *conn);
-/* Puts a part of a message into the current receive, or else the next */
+/* Makes sure of a receive, and of its pages for one packet */
+RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
+                                 bool last, RxfError *err);
+/* Then puts the packet, or a part of it, there */
 RoceVerdict roce_execute_place(RoceConn *conn, uint32_t offset, const void *buf,
                                size_t len, bool last, RxfError *err);
 

@@ -5,6 +5,7 @@
 
 #include "hw/rdma/roce/transport/probe.h"
 #include "hw/rdma/roce/transport/shuffle.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 /* A question and an answer for each QP. Past this, a peer stays patient. */
 #define MAX_WAITING (4 * ROCE_MAX_QP)
@@ -15,6 +16,12 @@ static void enqueue(RoceTransport *transport, const RoceProbe *probe)
         g_queue_push_tail(&transport->probes, g_memdup2(probe, sizeof(*probe)));
         roce_task_wake(&transport->sched, &transport->probe_task, true, true);
     }
+}
+
+static bool owes_answer(const RoceConn *conn)
+{
+    return conn->response_task.queue || conn->responder.nak_owed ||
+           (conn->reply.op && roce_paging_waits(&conn->qp, RXF_FAULT_REPLY));
 }
 
 /* An injected delay that is longer than the timeout is no excuse */
@@ -34,8 +41,7 @@ static RoceProbeKind judge(RoceTransport *transport, const RoceProbe *probe)
         return injector->faults.persist_delay_ns >= limit ? ROCE_PROBE_SILENT
                                                           : ROCE_PROBE_UNSURE;
     }
-    return conn && conn->response_task.queue ? ROCE_PROBE_BUSY
-                                             : ROCE_PROBE_SILENT;
+    return conn && owes_answer(conn) ? ROCE_PROBE_BUSY : ROCE_PROBE_SILENT;
 }
 
 RoceProbeKind roce_probe_peer(RoceConn *conn, uint32_t serial)

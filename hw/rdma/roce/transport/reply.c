@@ -139,13 +139,21 @@ static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
 {
     RoceTransport *transport = conn->transport;
     const RoceReply *reply = &conn->reply;
+    RoceNeed need = { RXF_FAULT_REPLY, false, pkt->payload_len, false };
+    RocePresence presence;
     RoceSpan span;
 
     if (!roce_access_remote(&conn->qp, reply->rkey, reply->addr + reply->sent,
-                            pkt->payload_len, RXF_ACCESS_REMOTE_READ, &span,
-                            err)) {
+                            reply->length - reply->sent, RXF_ACCESS_REMOTE_READ,
+                            &span, err)) {
         return ROCE_ACCESS_VIOLATION;
     }
+    presence = roce_span_page_in(&conn->qp, &span, need, err);
+    if (presence != ROCE_PRESENT) {
+        return presence == ROCE_ABSENT ? ROCE_PAGE_FAULT
+                                       : ROCE_ACCESS_VIOLATION;
+    }
+    span.length = pkt->payload_len;
     pkt->payload = roce_span_view(&transport->verbs, &span,
                                   transport->port.tx.payload, err);
     return pkt->payload ? ROCE_DONE : ROCE_OPERATION_FAILED;
@@ -181,6 +189,9 @@ static RoceStep send_reply(RoceConn *conn)
     RxfError err;
     RoceVerdict verdict = find_payload(conn, &pkt, &err);
 
+    if (verdict == ROCE_PAGE_FAULT) {
+        return ROCE_STEP_IDLE;
+    }
     if (verdict != ROCE_DONE) {
         abandon_read(conn, pkt.psn, verdict, err.text);
         return ROCE_STEP_MORE;
@@ -208,17 +219,20 @@ static bool ack_is_behind_reply(const RoceConn *conn)
 
 RoceStep roce_reply_step(RoceConn *conn)
 {
+    RoceStep result = ROCE_STEP_IDLE;
+
     /* Not sooner, so that what came with the request can overtake it */
     if (conn->reply.ticket) {
         pmem_commit_start(conn->transport->verbs.pmem->domain);
     }
     if (conn->reply.op && !conn->reply.ticket) {
-        return send_reply(conn);
+        result = send_reply(conn);
     }
-    if (conn->ack.pending && !ack_is_behind_reply(conn)) {
+    if (result == ROCE_STEP_IDLE && conn->ack.pending &&
+        !ack_is_behind_reply(conn)) {
         send_ack(conn);
     }
-    return ROCE_STEP_IDLE;
+    return result;
 }
 
 void roce_reply_cancel(RoceConn *conn, bool all)

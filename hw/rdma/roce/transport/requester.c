@@ -12,6 +12,7 @@
 #include "hw/rdma/roce/transport/window.h"
 #include "hw/rdma/roce/verbs/ah.h"
 #include "hw/rdma/roce/verbs/mr.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 /* Unacknowledged PSNs. A multiple of ROCE_TURN, so some ask for an ACK. */
 #define WINDOW (8 * ROCE_TURN)
@@ -32,6 +33,21 @@ static RoceStep fail_in_turn(RoceConn *conn, RoceSend *send,
         roce_window_fail(conn, status, err->text);
     }
     return ROCE_STEP_IDLE;
+}
+
+/* Returns whether @len bytes of its local memory, from *@offset, are there */
+static bool page_in(RoceConn *conn, RoceSend *send, uint64_t *offset,
+                    uint64_t len, RxfError *err)
+{
+    RoceNeed need = { RXF_FAULT_SEND, roce_send_needs_response(send), len,
+                      false };
+    RocePresence presence = roce_sgl_page_in(&conn->qp, &send->sgl, offset,
+                                             need, err);
+
+    if (presence == ROCE_UNMAPPED) {
+        fail_in_turn(conn, send, RXF_WC_LOC_PROT_ERR, err);
+    }
+    return presence == ROCE_PRESENT;
 }
 
 /*
@@ -85,7 +101,7 @@ static bool must_wait(RoceConn *conn, const RoceSend *send)
 }
 
 /* Nothing of a request is sent unless all of its local memory is usable */
-static RoceWcStatus start(RoceConn *conn, RoceSend *send, RxfError *err)
+static RoceWcStatus check_start(RoceConn *conn, RoceSend *send, RxfError *err)
 {
     uint32_t mtu = roce_conn_mtu(conn);
 
@@ -97,7 +113,6 @@ static RoceWcStatus start(RoceConn *conn, RoceSend *send, RxfError *err)
                         ? RXF_ACCESS_LOCAL_WRITE : 0, err)) {
         return RXF_WC_LOC_PROT_ERR;
     }
-    roce_window_start(conn, send, conn->window.psn);
     return RXF_WC_SUCCESS;
 }
 
@@ -208,6 +223,10 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     }
     if (!responds || send->is_inline) {
         pkt.payload_len = MIN(send->length - offset, mtu);
+        if (!page_in(conn, send, &(uint64_t) { offset }, pkt.payload_len,
+                     err)) {
+            return ROCE_STEP_IDLE;
+        }
         pkt.payload = find_payload(conn, send, offset, pkt.payload_len, err);
         if (!pkt.payload) {
             return fail_in_turn(conn, send, RXF_WC_LOC_PROT_ERR, err);
@@ -240,9 +259,16 @@ static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
     if (must_wait(conn, send)) {
         return ROCE_STEP_IDLE;
     }
-    status = start(conn, send, err);
-    return status == RXF_WC_SUCCESS ? send_packet(conn, send, err)
-                                    : fail_in_turn(conn, send, status, err);
+    status = check_start(conn, send, err);
+    if (status != RXF_WC_SUCCESS) {
+        return fail_in_turn(conn, send, status, err);
+    }
+    if (!page_in(conn, send, &send->paged_in, send->length - send->paged_in,
+                 err)) {
+        return ROCE_STEP_IDLE;
+    }
+    roce_window_start(conn, send, conn->window.psn);
+    return send_packet(conn, send, err);
 }
 
 static RoceStep send_next(RoceConn *conn)

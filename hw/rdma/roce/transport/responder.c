@@ -7,6 +7,7 @@
  * 79). Any other request is held, with all behind it. Answers keep their order.
  */
 
+#include "hw/rdma/roce/transport/backlog.h"
 #include "hw/rdma/roce/transport/execute.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/responder.h"
@@ -15,6 +16,9 @@
 /* Requests past these limits are dropped, and their sender retries */
 #define MAX_HELD        1024
 #define MAX_HELD_BYTES  (64 << 20)
+
+/* The RNR timer's code for 10 us */
+#define RNR_AT_ONCE     1
 
 typedef struct Held {
     RocePacket pkt;
@@ -41,11 +45,37 @@ static void accept_request(RoceConn *conn, const RocePacket *pkt)
                              ? roce_conn_packets(conn, pkt->length) : 1);
     resp->msn = roce_psn_add(resp->msn, !!(pkt->flags & ROCE_LAST));
     if (resp->nak_sent) {
-        resp->nak_sent = false;
+        resp->nak_sent = resp->nak_owed = false;
         roce_reply_withdraw_ack(conn);
     }
     if (pkt->ack_request && pkt->op <= ROCE_OP_WRITE) {
         roce_reply_ack(conn, pkt->psn, ROCE_ACK_NO_CREDITS);
+    }
+}
+
+/*
+ * A page fault costs an RNR NAK, as on hardware. An emulated CPU is slow to
+ * bring the page, so the NAK waits for that, unless the requester asks again.
+ */
+static void not_ready(RoceConn *conn, RoceVerdict verdict)
+{
+    RoceResponder *resp = &conn->responder;
+
+    resp->nak_sent = true;
+    resp->nak_owed = verdict == ROCE_PAGE_FAULT && !resp->nak_owed;
+    if (!resp->nak_owed) {
+        roce_reply_ack(conn, resp->psn,
+                       ROCE_AETH_RNR | conn->qp.attr.min_rnr_timer);
+    }
+}
+
+void roce_responder_paged_in(RoceConn *conn)
+{
+    RoceResponder *resp = &conn->responder;
+
+    if (resp->nak_owed) {
+        resp->nak_owed = false;
+        roce_reply_ack(conn, resp->psn, ROCE_AETH_RNR | RNR_AT_ONCE);
     }
 }
 
@@ -74,10 +104,8 @@ static RoceVerdict process_reliable(RoceConn *conn, const RocePacket *pkt,
     }
 
     verdict = verdict ?: roce_execute(conn, pkt, err);
-    if (verdict == ROCE_NO_RECEIVE) {
-        resp->nak_sent = true;
-        roce_reply_ack(conn, pkt->psn,
-                       ROCE_AETH_RNR | conn->qp.attr.min_rnr_timer);
+    if (verdict == ROCE_NO_RECEIVE || verdict == ROCE_PAGE_FAULT) {
+        not_ready(conn, verdict);
     } else if (verdict != ROCE_DONE && overtakes) {
         return verdict;
     } else if (verdict != ROCE_DONE) {
@@ -89,11 +117,12 @@ static RoceVerdict process_reliable(RoceConn *conn, const RocePacket *pkt,
 }
 
 /* After a gap, UC starts again with the next message and the same receive */
-static void process_unreliable(RoceConn *conn, const RocePacket *pkt,
-                               RxfError *err)
+static bool process_unreliable(RoceConn *conn, const RoceRoute *route,
+                               const RocePacket *pkt)
 {
     RoceResponder *resp = &conn->responder;
     RoceVerdict verdict;
+    RxfError err;
 
     if (pkt->flags & ROCE_FIRST || pkt->psn != resp->psn) {
         roce_execute_abandon(conn);
@@ -101,13 +130,16 @@ static void process_unreliable(RoceConn *conn, const RocePacket *pkt,
     resp->psn = roce_psn_add(pkt->psn, 1);
     if (!(pkt->flags & ROCE_FIRST) && !conn->execute.op) {
         roce_conn_count(conn, RXF_CNT_RX_DROPPED);
-        return;
+        return true;
     }
-    verdict = roce_execute(conn, pkt, err);
-    if (verdict != ROCE_DONE) {
+    verdict = roce_execute(conn, pkt, &err);
+    if (verdict == ROCE_PAGE_FAULT) {
+        resp->psn = pkt->psn;
+    } else if (verdict != ROCE_DONE) {
         roce_execute_abandon(conn);
-        roce_reply_drop(conn, pkt, verdict, err->text);
+        roce_reply_drop(conn, pkt, verdict, err.text);
     }
+    return verdict != ROCE_PAGE_FAULT;
 }
 
 /* A requester that grew impatient must not be given each answer twice */
@@ -211,7 +243,8 @@ static bool restarts_read(RoceConn *conn, const RocePacket *pkt)
            roce_psn_add(pkt->psn, roce_conn_packets(conn, pkt->length)) == end;
 }
 
-void roce_responder_receive(RoceConn *conn, const RocePacket *pkt)
+void roce_responder_receive(RoceConn *conn, const RoceRoute *route,
+                            const RocePacket *pkt)
 {
     RoceResponder *resp = &conn->responder;
     RoceVerdict verdict;
@@ -222,7 +255,7 @@ void roce_responder_receive(RoceConn *conn, const RocePacket *pkt)
         roce_event_raise(&conn->qp.obj, RXF_EVENT_COMM_EST);
     }
     if (conn->qp.type == RXF_QPT_UC) {
-        process_unreliable(conn, pkt, &err);
+        roce_backlog_offer(conn, route, pkt, process_unreliable);
     } else if (!restarts_read(conn, pkt) &&
                (resp->held.length || (conn->reply.op && !may_overtake(pkt)))) {
         hold(conn, pkt, check_resources(conn, pkt, &err), &err);
@@ -262,6 +295,8 @@ RoceStep roce_responder_step(void *opaque)
 
 void roce_responder_stop(RoceConn *conn)
 {
+    conn->responder.nak_owed = false;
+    roce_backlog_drop(conn);
     roce_reply_cancel(conn, false);
     rxf_count(roce_conn_host(conn), RXF_CNT_RX_DROPPED,
               conn->responder.held.length);

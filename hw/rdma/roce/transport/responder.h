@@ -10,7 +10,9 @@
 
 /* With nothing held */
 void roce_responder_open(RoceConn *conn, uint32_t psn);
-void roce_responder_receive(RoceConn *conn, const RocePacket *pkt);
+void roce_responder_receive(RoceConn *conn, const RoceRoute *route,
+                            const RocePacket *pkt);
+void roce_responder_paged_in(RoceConn *conn);
 RoceStep roce_responder_step(void *conn);
 void roce_responder_stop(RoceConn *conn);
 

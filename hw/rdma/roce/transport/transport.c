@@ -47,7 +47,7 @@ static bool take_packet(RocePort *port, const RoceRoute *route,
     } else if (pkt->service == ROCE_RC && roce_op_is_response(pkt->op)) {
         roce_completer_receive(conn, pkt);
     } else {
-        roce_responder_receive(conn, pkt);
+        roce_responder_receive(conn, route, pkt);
     }
     return true;
 }

@@ -184,14 +184,10 @@ bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, uint32_t rights,
     return true;
 }
 
-/*
- * The first contiguous piece of @len bytes at @offset, which the caller knows
- * to be inside the list. Returns its SGE, or NULL if that fails a check.
- */
-static const struct rxf_sge *sgl_piece(RoceQp *qp, const RoceSgl *sgl,
-                                       uint64_t offset, size_t len,
-                                       uint32_t rights, RoceSpan *span,
-                                       RxfError *err)
+const struct rxf_sge *roce_sgl_piece(RoceQp *qp, const RoceSgl *sgl,
+                                     uint64_t offset, size_t len,
+                                     uint32_t rights, RoceSpan *span,
+                                     RxfError *err)
 {
     const struct rxf_sge *sge = sgl->sge;
 
@@ -212,7 +208,8 @@ const void *roce_sgl_view(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
     RoceSpan span = { 0 };
 
     for (size_t done = 0; done < len; done += span.length) {
-        if (!sgl_piece(qp, sgl, offset + done, len - done, 0, &span, err)) {
+        if (!roce_sgl_piece(qp, sgl, offset + done, len - done, 0, &span,
+                            err)) {
             return NULL;
         }
         if (span.length == len) {
@@ -234,10 +231,10 @@ bool roce_sgl_write(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
         ROCE_OBSERVE(qp->obj.verbs, fill, qp, sgl->sge == qp->rq.sge);
     }
     for (size_t done = 0; done < len; done += span.length) {
-        const struct rxf_sge *sge = sgl_piece(qp, sgl, offset + done,
-                                              len - done,
-                                              RXF_ACCESS_LOCAL_WRITE, &span,
-                                              err);
+        const struct rxf_sge *sge = roce_sgl_piece(qp, sgl, offset + done,
+                                                   len - done,
+                                                   RXF_ACCESS_LOCAL_WRITE,
+                                                   &span, err);
         RxfOrigin origin = { .qpn = qp->obj.handle };
 
         if (!sge) {

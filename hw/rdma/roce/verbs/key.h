@@ -72,6 +72,14 @@ bool roce_span_visit(RoceVerbs *verbs, const RoceSpan *span,
 uint64_t roce_sgl_length(const RoceSgl *sgl);
 bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, uint32_t rights,
                     RxfError *err);
+/*
+ * The first contiguous piece of @len bytes at @offset, which the caller knows
+ * to be inside the list. Returns its SGE, or NULL if that fails a check.
+ */
+const struct rxf_sge *roce_sgl_piece(RoceQp *qp, const RoceSgl *sgl,
+                                     uint64_t offset, size_t len,
+                                     uint32_t rights, RoceSpan *span,
+                                     RxfError *err);
 /* As roce_span_view() */
 const void *roce_sgl_view(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
                           void *buf, size_t len, RxfError *err);

@@ -36,6 +36,7 @@ static const struct {
     [RXF_LIMIT_ATOMIC_WRITE] = { "atomic_write", 0, 1 },
     [RXF_LIMIT_UC] = { "uc", 0, 1 },
     [RXF_LIMIT_UD] = { "ud", 0, 1 },
+    [RXF_LIMIT_PAGING] = { "odp", 0, 1 },
 };
 
 static bool parse_one(RoceLimits *limits, char *name, RxfError *err)
@@ -122,6 +123,9 @@ RoceStatus roce_limits_check(RoceVerbs *verbs, const struct rxf_command *cmd,
     case RXF_CMD_CREATE_SRQ:
         return needs(verbs, RXF_LIMIT_SRQ, err);
     case RXF_CMD_CREATE_KEY:
+        if (cmd->key.on_demand && needs(verbs, RXF_LIMIT_PAGING, err)) {
+            return RXF_ERR_UNSUPPORTED;
+        }
         return cmd->key.type == RXF_KEY_WINDOW_1 ||
                cmd->key.type == RXF_KEY_WINDOW_2
                ? needs(verbs, RXF_LIMIT_MW, err) :

@@ -45,13 +45,13 @@ static bool count_pages(const Extent *e, uint32_t *count, RxfError *err)
     return true;
 }
 
-/* The pages are in place. What cannot be made durable is refused now. */
+/* What cannot be made durable is refused now, if its pages are known */
 static RoceStatus activate_region(RoceKey *key, const Extent *e,
                                   uint32_t access, RxfError *err)
 {
     RoceSpan all = { &key->pages, e->offset, e->length };
 
-    if (access & RXF_ACCESS_FLUSH_PERSISTENT &&
+    if (access & RXF_ACCESS_FLUSH_PERSISTENT && !key->pages.table &&
         !roce_span_visit(key->obj.verbs, &all, pmem_client_can_persist)) {
         return rxf_reject(err, RXF_ERR_NOT_PERSISTENT, "FLUSH_PERSISTENT needs "
                           "memory in an NVDIMM whose backend is a shared file");
@@ -64,6 +64,21 @@ static RoceStatus activate_region(RoceKey *key, const Extent *e,
     return RXF_OK;
 }
 
+/* It may be as large as an address space */
+static RoceStatus init_on_demand(RoceKey *key, const Extent *e, uint32_t access,
+                                 RxfError *err)
+{
+    if (e->page_shift != RXF_PAGE_SHIFT || e->offset >= ROCE_PAGE_SIZE ||
+        !e->length || e->length - 1 > UINT64_MAX - MAX(e->iova, e->offset)) {
+        return rxf_reject(err, RXF_ERR_INVALID, "an on-demand region cannot "
+                          "have 0x%" PRIx64 " bytes at 0x%" PRIx64 ", from "
+                          "offset 0x%x in pages of 2^%u", e->length, e->iova,
+                          e->offset, e->page_shift);
+    }
+    key->pages.table = roce_page_table_new(&key->obj);
+    return activate_region(key, e, access, err);
+}
+
 static RoceStatus init_region(RoceKey *key, const struct rxf_key_attr *attr,
                               RxfError *err)
 {
@@ -72,6 +87,9 @@ static RoceStatus init_region(RoceKey *key, const struct rxf_key_attr *attr,
                  le32toh(attr->offset), attr->page_shift };
     uint32_t count = 0;
 
+    if (attr->on_demand) {
+        return init_on_demand(key, &e, le32toh(attr->access), err);
+    }
     if (!count_pages(&e, &count, err) ||
         !roce_pages_staged(verbs, count, err)) {
         return RXF_ERR_INVALID;

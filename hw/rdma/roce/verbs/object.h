@@ -82,6 +82,8 @@ struct RoceVerbs {
     GQueue events[ROCE_NUM_EQS];    /* event.c */
     GTree *groups;              /* mcast.c */
     uint32_t fetched_sends;     /* sq.c */
+    uint32_t page_tables;       /* page-table.c: how many there are */
+    GQueue leaves;              /* and the leaves of all, oldest first */
 };
 
 /* Handles begin where @seed says */

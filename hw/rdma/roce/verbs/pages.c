@@ -8,8 +8,8 @@
 /* The largest region, when it begins in the middle of a page */
 #define MAX_STAGED ((ROCE_MAX_MR_SIZE >> RXF_PAGE_SHIFT) + 1)
 
-static bool fetch(RxfHost *host, uint64_t list, uint64_t *addr, uint32_t count,
-                  RxfError *err)
+bool roce_pages_fetch(RxfHost *host, uint64_t list, uint64_t *addr,
+                      uint32_t count, RxfError *err)
 {
     if (!host->ops->dma_read(host->opaque, list, addr, count * sizeof(*addr))) {
         return rxf_fail(err, "cannot read a page list at 0x%" PRIx64, list);
@@ -46,8 +46,9 @@ RoceStatus roce_pages_stage(RoceVerbs *verbs, struct rxf_command *cmd,
                           "with %u there", count, first, num_staged(verbs));
     }
     g_array_set_size(verbs->staged, first + count);
-    if (!fetch(verbs->host, le64toh(cmd->stage.page_list),
-               &g_array_index(verbs->staged, uint64_t, first), count, err)) {
+    if (!roce_pages_fetch(verbs->host, le64toh(cmd->stage.page_list),
+                          &g_array_index(verbs->staged, uint64_t, first), count,
+                          err)) {
         g_array_set_size(verbs->staged, first);
         return RXF_ERR_DMA;
     }
@@ -69,7 +70,7 @@ bool roce_pages_alloc(RxfHost *host, RocePages *pages, uint32_t count,
                         ROCE_MAX_PAGES);
     }
     rxf_count(host, RXF_CNT_PAGES, count);
-    *pages = (RocePages) { g_new0(uint64_t, count), count, shift };
+    *pages = (RocePages) { g_new0(uint64_t, count), count, shift, NULL };
     return true;
 }
 
@@ -77,7 +78,7 @@ bool roce_pages_refill(RxfHost *host, RocePages *pages, uint64_t list,
                        uint32_t count, unsigned shift, RxfError *err)
 {
     pages->shift = shift;
-    return fetch(host, list, pages->addr, count, err) &&
+    return roce_pages_fetch(host, list, pages->addr, count, err) &&
            roce_pages_aligned(pages->addr, count, shift, err);
 }
 
@@ -85,6 +86,7 @@ void roce_pages_free(RxfHost *host, RocePages *pages)
 {
     rxf_count(host, RXF_CNT_PAGES, -(int64_t)pages->count);
     g_free(pages->addr);
+    g_clear_pointer(&pages->table, roce_page_table_free);
     *pages = (RocePages) { 0 };
 }
 
@@ -126,6 +128,9 @@ uint64_t roce_pages_run(const RocePages *pages, uint64_t offset, uint64_t len,
     uint64_t i = offset >> pages->shift;
     uint64_t run = size - (offset & (size - 1));
 
+    if (pages->table) {
+        return roce_page_table_run(pages->table, offset, len, addr);
+    }
     if (!pages->addr) {
         *addr = offset;
         return len;

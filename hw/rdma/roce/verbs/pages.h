@@ -6,18 +6,21 @@
 #ifndef HW_RDMA_ROCE_VERBS_PAGES_H
 #define HW_RDMA_ROCE_VERBS_PAGES_H
 
-#include "hw/rdma/roce/verbs/object.h"
+#include "hw/rdma/roce/verbs/page-table.h"
 
 /* All lists together, which is 256 MiB of host memory */
 #define ROCE_MAX_PAGES  (1u << 25)
 
-/* With no addresses, an offset is itself the bus address */
+/* With neither addresses nor a table, an offset is itself the bus address */
 typedef struct RocePages {
     uint64_t *addr;
     uint32_t count;
     uint8_t shift;
+    RocePageTable *table;       /* of an on-demand region */
 } RocePages;
 
+bool roce_pages_fetch(RxfHost *host, uint64_t list, uint64_t *addr,
+                      uint32_t count, RxfError *err);
 RoceStatus roce_pages_stage(RoceVerbs *verbs, struct rxf_command *cmd,
                             RxfError *err);
 void roce_pages_unstage(RoceVerbs *verbs);

@@ -44,6 +44,19 @@ typedef struct RoceRecvQueue {
     struct rxf_sge sge[ROCE_MAX_SGE];
 } RoceRecvQueue;
 
+/* paging.c's */
+typedef struct RoceFault {
+    enum {
+        ROCE_FAULT_NONE,
+        ROCE_FAULT_RAISED,
+        ROCE_FAULT_TAKEN,       /* by the driver */
+        ROCE_FAULT_FAILED,
+    } state;
+    bool write;
+    uint32_t key;
+    uint64_t first, last;       /* pages */
+} RoceFault;
+
 /* obj.users counts the multicast groups that it has joined */
 typedef struct RoceQp {
     RoceObject obj;
@@ -60,6 +73,8 @@ typedef struct RoceQp {
     RoceQpAttr attr;
     RoceSendQueue sq;
     RoceRecvQueue rq;
+    RoceFault faults[RXF_NUM_FAULT_CAUSES];
+    uint8_t last_fault;         /* the cause that the driver took last */
 } RoceQp;
 
 /* The QP is the start of @size bytes, the rest of which are the transport's */

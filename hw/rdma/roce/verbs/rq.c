@@ -3,7 +3,6 @@
  * Receive requests, from a QP's own ring or from its SRQ
  */
 
-#include "hw/rdma/roce/verbs/key.h"
 #include "hw/rdma/roce/verbs/rq.h"
 
 typedef struct RecvSlot {
@@ -59,11 +58,26 @@ RoceRingResult roce_rq_fetch(RoceQp *qp, RxfError *err)
     return ROCE_RING_OK;
 }
 
+static RoceSgl current_sgl(const RoceQp *qp)
+{
+    return (RoceSgl) { qp->rq.sge, qp->rq.num_sge,
+                       qp->srq ? qp->srq->pd : qp->pd };
+}
+
+RocePresence roce_rq_page_in(RoceQp *qp, uint64_t offset, size_t len, bool last,
+                             RxfError *err)
+{
+    RoceNeed need = { RXF_FAULT_REQUEST, true, len, last };
+    RoceSgl sgl = current_sgl(qp);
+
+    return roce_sgl_page_in(qp, &sgl, &offset, need, err);
+}
+
 RoceWcStatus roce_rq_place(RoceQp *qp, uint32_t offset, const void *buf,
                            size_t len, bool last, RxfError *err)
 {
     RoceRecvQueue *rq = &qp->rq;
-    RoceSgl sgl = { rq->sge, rq->num_sge, qp->srq ? qp->srq->pd : qp->pd };
+    RoceSgl sgl = current_sgl(qp);
     uint64_t room = MIN(roce_sgl_length(&sgl), ROCE_MAX_MESSAGE);
 
     if ((uint64_t)offset + len > room) {

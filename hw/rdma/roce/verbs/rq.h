@@ -6,10 +6,12 @@
 #ifndef HW_RDMA_ROCE_VERBS_RQ_H
 #define HW_RDMA_ROCE_VERBS_RQ_H
 
-#include "hw/rdma/roce/verbs/qp.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 /* Makes sure of a current request. One that is malformed still becomes it. */
 RoceRingResult roce_rq_fetch(RoceQp *qp, RxfError *err);
+RocePresence roce_rq_page_in(RoceQp *qp, uint64_t offset, size_t len, bool last,
+                             RxfError *err);
 RoceWcStatus roce_rq_place(RoceQp *qp, uint32_t offset, const void *buf,
                            size_t len, bool last, RxfError *err);
 /* Adds to @cqe what @pkt, the message's last, tells */

@@ -28,6 +28,7 @@ typedef struct RoceSend {
     /* The transport's. Once it has PSNs it is started. */
     uint32_t first_psn;
     uint32_t num_psns;
+    uint64_t paged_in;          /* bytes, while it waits to be started */
     bool soft_icrc;             /* what a FLUSH was last sent with */
     bool planned;               /* shuffle.c has made its choices */
     /* The ring's whole slot */
