@@ -33,6 +33,12 @@
 #define RXF_CQ_ENTRIES		int
 #endif
 
+/* The core passes these on to programs, whether or not it knows them */
+#ifndef HAVE_ODP_FLUSH
+#define IB_ODP_SUPPORT_FLUSH		BIT(6)
+#define IB_ODP_SUPPORT_ATOMIC_WRITE	BIT(7)
+#endif
+
 #ifdef HAVE_DMAH
 #define RXF_DMAH_PARAM		struct ib_dmah *dmah,
 #else

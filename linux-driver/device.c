@@ -36,7 +36,7 @@ static const struct ib_device_ops rxf_device_ops = {
 static const struct ib_device_ops *const rxf_ops[] = {
 	&rxf_device_ops, &rxf_verbs_ops, &rxf_port_ops, &rxf_ring_ops,
 	&rxf_ah_ops, &rxf_mr_ops, &rxf_cq_ops, &rxf_srq_ops, &rxf_qp_ops,
-	&rxf_poll_ops, &rxf_post_ops,
+	&rxf_odp_ops, &rxf_poll_ops, &rxf_post_ops,
 };
 
 static int rxf_client_add(struct ib_device *ibdev)

@@ -36,6 +36,9 @@ static void rxf_dispatch(struct rxf_dev *dev, u32 type, u32 handle)
 	case RXF_EVENT_SRQ_ERR:
 		rxf_srq_event(dev, handle, rxf_event_types[type]);
 		break;
+	case RXF_EVENT_PAGE_FAULT:
+		rxf_qp_page_fault(dev, handle);
+		break;
 	case RXF_EVENT_LINK_CHANGE:
 		rxf_net_link_event(dev->netdev);
 		break;

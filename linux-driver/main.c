@@ -6,6 +6,7 @@
 #include "device.h"
 #include "event.h"
 #include "netdev.h"
+#include "odp.h"
 #include "port.h"
 
 struct rxf_nic {
@@ -139,7 +140,7 @@ static int rxf_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	err = rxf_hw_init(&nic->dev.hw, pdev) ?:
 	      rxf_admin_init(&nic->dev.admin, &nic->dev.hw, rxf_failed) ?:
 	      rxf_events_init(&nic->events, &nic->dev) ?:
-	      rxf_net_init(&nic->dev);
+	      rxf_odp_init(&nic->dev) ?: rxf_net_init(&nic->dev);
 	if (err)
 		return err;
 

@@ -93,6 +93,28 @@ static struct ib_mr *rxf_mr_create(struct ib_pd *pd, struct rxf_command *cmd,
 	return &mr->ibmr;
 }
 
+static struct ib_mr *rxf_mr_create_odp(struct ib_pd *pd, struct rxf_command *cmd,
+				       u64 start, int access)
+{
+	struct rxf_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	struct rxf_odp *odp;
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+
+	odp = rxf_odp_create(pd, cmd, start, access);
+	if (IS_ERR(odp)) {
+		kfree(mr);
+		return ERR_CAST(odp);
+	}
+
+	mr->odp = odp;
+	mr->ibmr.page_size = PAGE_SIZE;
+	mr->ibmr.lkey = le32_to_cpu(cmd->handle);
+	mr->ibmr.rkey = mr->ibmr.lkey;
+	return &mr->ibmr;
+}
+
 static struct ib_mr *rxf_get_dma_mr(struct ib_pd *pd, int access)
 {
 	struct rxf_command cmd = rxf_key_command(pd, RXF_KEY_DMA, access, NULL);
@@ -106,14 +128,19 @@ static struct ib_mr *rxf_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 {
 	struct rxf_command cmd = rxf_key_command(pd, RXF_KEY_REGION, access,
 						 udata);
+	bool implicit = access & IB_ACCESS_ON_DEMAND && length == U64_MAX;
 	struct ib_umem *umem;
 
-	if (!length || rxf_exceeds(to_rxf_dev(pd->device), RXF_LIMIT_MR_SIZE, length,
-				   pd->device->attrs.max_mr_size))
+	if (!length ||
+	    (!implicit && rxf_exceeds(to_rxf_dev(pd->device), RXF_LIMIT_MR_SIZE,
+				      length, pd->device->attrs.max_mr_size)))
 		return ERR_PTR(-EINVAL);
 
 	cmd.key.iova = cpu_to_le64(iova);
 	cmd.key.length = cpu_to_le64(length);
+	if (access & IB_ACCESS_ON_DEMAND)
+		return rxf_mr_create_odp(pd, &cmd, start, access);
+
 	umem = ib_umem_get_va(pd->device, start, length, access);
 	return IS_ERR(umem) ? ERR_CAST(umem) : rxf_mr_create(pd, &cmd, umem);
 }
@@ -172,19 +199,17 @@ static bool rxf_is_asked_for(struct ib_udata *udata)
 static int rxf_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct rxf_dev *dev = to_rxf_dev(ibmr->device);
-	struct rxf_command cmd = rxf_command(RXF_CMD_DESTROY_KEY, ibmr->lkey);
+	struct rxf_mr *mr = to_rxf_mr(ibmr);
 	int err;
 
 	if (rxf_is_asked_for(udata))
 		rxf_note(dev, RXF_ABOUT_REGION, ibmr->lkey, RXF_NOTE_DEREGISTER, 0);
 
-	err = rxf_exec(&dev->admin, &cmd);
-	/* Refused while a window is bound to the region */
-	if (err && err != -EIO)
-		return err;
-
-	rxf_mr_free(dev, to_rxf_mr(ibmr));
-	return 0;
+	err = mr->odp ? rxf_odp_destroy(mr->odp) :
+			rxf_destroy_key(dev, ibmr->lkey);
+	if (!err)
+		rxf_mr_free(dev, mr);
+	return err;
 }
 
 static int rxf_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)

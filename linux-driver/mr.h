@@ -2,12 +2,13 @@
 #ifndef RXF_MR_H
 #define RXF_MR_H
 
-#include "verbs.h"
+#include "odp.h"
 
 struct rxf_mr {
 	struct ib_mr ibmr;
 	struct ib_umem *umem;
 	struct rxf_mapping *mapping;
+	struct rxf_odp *odp;
 
 	/* Fast registration */
 	__le64 *pages;

@@ -3,6 +3,7 @@
 
 #include "ah.h"
 #include "note.h"
+#include "odp.h"
 #include "qp.h"
 #include "srq.h"
 
@@ -126,6 +127,26 @@ static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
 }
 
 /* Also undoes as much of a creation as was done */
+/* Each QP has a work item of its own, so that a slow fault holds up no other */
+static void rxf_qp_fault_work(struct work_struct *work)
+{
+	struct rxf_qp *qp = container_of(work, struct rxf_qp, fault_work);
+
+	rxf_odp_serve(to_rxf_dev(qp->ibqp.device), qp->ibqp.qp_num);
+}
+
+void rxf_qp_page_fault(struct rxf_dev *dev, u32 qpn)
+{
+	unsigned long flags;
+	struct rxf_qp *qp;
+
+	xa_lock_irqsave(&dev->qps, flags);
+	qp = xa_load(&dev->qps, qpn);
+	if (qp && dev->paging.workers)
+		queue_work(dev->paging.workers, &qp->fault_work);
+	xa_unlock_irqrestore(&dev->qps, flags);
+}
+
 static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
@@ -136,6 +157,7 @@ static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		rxf_cq_remove_source(ibqp->recv_cq, &qp->rq_source);
 	}
 	rxf_destroy(&dev->admin, RXF_CMD_DESTROY_QP, ibqp->qp_num);
+	cancel_work_sync(&qp->fault_work);
 	rxf_ring_destroy(qp->rq.ring);
 	rxf_ring_destroy(qp->sq.ring);
 	mutex_destroy(&qp->lock);
@@ -152,6 +174,7 @@ static int rxf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	qp->user = udata;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	mutex_init(&qp->lock);
+	INIT_WORK(&qp->fault_work, rxf_qp_fault_work);
 
 	err = rxf_qp_check_init(dev, init, qp->user) ?:
 	      rxf_qp_create_rings(dev, qp, &init->cap, udata) ?:

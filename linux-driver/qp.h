@@ -18,6 +18,7 @@ struct rxf_qp {
 	/* As last set. The device goes to SQE and ERR by itself. */
 	enum ib_qp_state state;
 	struct rdma_ah_attr ah_attr;
+	struct work_struct fault_work;
 };
 
 #define to_rxf_qp(ptr)	container_of(ptr, struct rxf_qp, ibqp)
@@ -26,6 +27,7 @@ extern const struct ib_device_ops rxf_qp_ops;
 
 int rxf_qp_query_device(struct rxf_qp *qp, struct rxf_qp_attr *attr);
 void rxf_qp_event(struct rxf_dev *dev, u32 qpn, enum ib_event_type type);
+void rxf_qp_page_fault(struct rxf_dev *dev, u32 qpn);
 void rxf_flush_user_qps(struct rxf_dev *dev);
 
 #endif

@@ -35,6 +35,36 @@ bool rxf_exceeds(struct rxf_dev *dev, enum rxf_limit name, u64 asked, u64 limit)
 	return true;
 }
 
+/* Refused while a window is bound to it */
+int rxf_destroy_key(struct rxf_dev *dev, u32 key)
+{
+	struct rxf_command cmd = rxf_command(RXF_CMD_DESTROY_KEY, key);
+	int err = rxf_exec(&dev->admin, &cmd);
+
+	return err == -EIO ? 0 : err;
+}
+
+static void rxf_set_odp_caps(struct ib_device_attr *attr)
+{
+	u32 ud = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV |
+		 IB_ODP_SUPPORT_SRQ_RECV;
+	u32 uc = ud | IB_ODP_SUPPORT_WRITE;
+	u32 rc = uc | IB_ODP_SUPPORT_READ;
+
+	if (attr->atomic_cap != IB_ATOMIC_NONE)
+		rc |= IB_ODP_SUPPORT_ATOMIC;
+	if (attr->device_cap_flags & IB_DEVICE_FLUSH_GLOBAL)
+		rc |= IB_ODP_SUPPORT_FLUSH;
+	if (attr->device_cap_flags & IB_DEVICE_ATOMIC_WRITE)
+		rc |= IB_ODP_SUPPORT_ATOMIC_WRITE;
+
+	attr->kernel_cap_flags |= IBK_ON_DEMAND_PAGING;
+	attr->odp_caps.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT;
+	attr->odp_caps.per_transport_caps.rc_odp_caps = rc;
+	attr->odp_caps.per_transport_caps.uc_odp_caps = uc;
+	attr->odp_caps.per_transport_caps.ud_odp_caps = ud;
+}
+
 static void rxf_set_limits(struct ib_device_attr *attr,
 			   const struct rxf_device_attr *hw)
 {
@@ -97,6 +127,9 @@ int rxf_read_attr(struct rxf_dev *dev)
 	attr->page_size_cap = GENMASK_ULL(RXF_MAX_PAGE_SHIFT, RXF_PAGE_SHIFT);
 	attr->atomic_cap = cmd.device.caps & cpu_to_le32(RXF_CAP_NO_ATOMICS) ?
 			   IB_ATOMIC_NONE : IB_ATOMIC_HCA;
+	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) &&
+	    cmd.device.caps & cpu_to_le32(RXF_CAP_PAGING))
+		rxf_set_odp_caps(attr);
 	attr->local_ca_ack_delay = RXF_ACK_DELAY;
 	attr->fw_ver = (u64)RXF_ABI_VERSION << 32;
 	attr->vendor_id = dev->hw.pdev->vendor;

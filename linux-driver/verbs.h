@@ -11,6 +11,14 @@
 
 #define RXF_PORT	1
 
+struct rxf_paging {
+	struct xarray regions;		/* by key */
+	struct workqueue_struct *workers;
+	struct mutex list_lock;		/* inside a mirror's lock */
+	__le64 *list;			/* for MAP_PAGES */
+	dma_addr_t list_dma;
+};
+
 /*
  * Lives as long as the driver is bound, while the RDMA device comes and goes.
  * Once it is set up, a field is changed only by the file that is named.
@@ -29,6 +37,7 @@ struct rxf_dev {
 	struct ida pds;
 
 	atomic_t suspects;		/* mapping.c */
+	struct rxf_paging paging;	/* odp.c; the list is mirror.c's */
 
 	/* port.c */
 	struct mutex gid_lock;		/* gids, here and in the device */
@@ -100,6 +109,7 @@ extern const struct ib_device_ops rxf_verbs_ops;
 
 bool rxf_exceeds(struct rxf_dev *dev, enum rxf_limit name, u64 asked, u64 limit);
 int rxf_read_attr(struct rxf_dev *dev);
+int rxf_destroy_key(struct rxf_dev *dev, u32 key);
 int rxf_respond(struct ib_udata *udata, void *resp, size_t size);
 
 #endif

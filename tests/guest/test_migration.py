@@ -59,7 +59,8 @@ class Migration(trouble.TroubleTest):
 
     def test_ten_times_during_verified_traffic(self):
         both_ways = [self.start_traffic(self.node, [self.peer], pmem=True),
-                     self.start_traffic(self.peer, [self.node], seed=2)]
+                     self.start_traffic(self.peer, [self.node], seed=2,
+                                        on_demand=True)]
 
         def move():
             """Return whether that caught requests in flight."""

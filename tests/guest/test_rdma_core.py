@@ -11,6 +11,9 @@ from pathlib import Path
 from .stock import StockTest
 
 HERE = Path(__file__).parent
+WITH_HUGE_PAGES = """
+    echo 8 > /proc/sys/vm/nr_hugepages
+    "$@" && echo 0 > /proc/sys/vm/nr_hugepages"""
 
 
 def read_list():
@@ -35,7 +38,8 @@ class RdmaCore(StockTest):
         if not RdmaCore.suite:
             runner = (HERE / "rdma-core-runner.py").read_text()
             RdmaCore.suite = self.server.start(
-                ["python3", "-c", runner, "--dev", self.server.device,
+                ["sh", "-c", WITH_HUGE_PAGES, "sh", "python3", "-c", runner,
+                 "--dev", self.server.device,
                  "--gid", str(self.server.gid_index)], cwd="/tmp")
         # The runner has a limit for each test.
         self.outcomes = json.loads(RdmaCore.suite.wait(3600).stdout)

@@ -75,6 +75,12 @@ class TwoGuests(Basics, StockTest):
     def test_ib_atomic_lat(self):
         self.perftest("ib_atomic_lat", 8, "-A CMP_AND_SWAP")
 
+    def test_perftest_on_demand(self):
+        for verb in ("write", "read", "send"):
+            before = self.server.counters()["page_faults"]
+            self.perftest(f"ib_{verb}_bw", 65536, "--odp")
+            self.assertGreater(self.server.counters()["page_faults"], before)
+
     def test_ib_write_lat(self):
         self.perftest("ib_write_lat", 64)
 

@@ -34,6 +34,10 @@ class Memory(verbs.Suite, source="memory.c"):
     config = ALONE
 
 
+class Paging(verbs.Suite, source="paging.c"):
+    config = ALONE
+
+
 class Connections(verbs.Suite, source="cm.c"):
     config = ALONE
 
@@ -82,6 +86,9 @@ class Alone(verbs.VerbsTest):
         self.run_with_fault("commit_with_a_failing_sync",
                             "fault-persist-fail", "100%", "0%")
 
+    def test_memory_pressure_under_traffic(self):
+        self.nodes[0].run(self.cases("memory_pressure_under_traffic"))
+
     def test_stock_programs_reach_their_own_address(self):
         node, = self.nodes
         pingpong = "ibv_rc_pingpong -g $RXF_GID -e -c -n 20"
@@ -129,7 +136,7 @@ class Alone(verbs.VerbsTest):
 class OtherDevices(verbs.VerbsTest):
     """Node 1 has flush=off, and the NVDIMMs are only the host's RAM."""
 
-    config = guests(RXE_FLUSH, RXE_FLUSH, pmem=None, packages=("e2fsprogs",),
+    config = guests(RXE_FLUSH, RXE_FLUSH, pmem=None,
                     device_options=(DeviceOption("flush", "off", 1),),
                     qemu_args=("-machine", "nvdimm=on",
                                "-m", "slots=1,maxmem=4G",
@@ -145,21 +152,14 @@ class OtherDevices(verbs.VerbsTest):
                            ready="ready", env={"PEER": "node1"})
 
     @staticmethod
-    def make_namespace(node, mode):
+    def make_namespace(node):
         node.run("modprobe --all device_dax dax_pmem nd_pmem nfit &&"
                  "until [ -e /dev/pmem0 ]; do sleep 0.02; done &&"
-                 f"ndctl create-namespace -f -e namespace0.0 -m {mode}")
+                 "ndctl create-namespace -f -e namespace0.0 -m devdax")
 
     def test_rule6_nvdimm_with_an_anonymous_backend_is_refused(self):
-        self.make_namespace(self.nodes[0], "devdax")
+        self.make_namespace(self.nodes[0])
         self.nodes[0].run(self.cases("volatile_nvdimm_is_refused"))
-
-    def test_file_on_fsdax_is_refused(self):
-        node = self.nodes[1]
-        self.make_namespace(node, "fsdax")
-        node.run("mkfs.ext4 -qb 4096 /dev/pmem0 && modprobe ext4 &&"
-                 "mount -o dax /dev/pmem0 /mnt && fallocate -l 2M /mnt/file")
-        node.run(self.cases("fsdax_is_refused"), env={"FILE": "/mnt/file"})
 
     def test_unbinding_raises_device_fatal(self):
         self.discard_guests()

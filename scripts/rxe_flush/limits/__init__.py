@@ -14,7 +14,7 @@ NUMBERS = """
     max_sge max_recv_sge max_sge_rd max_srq_sge max_inline_data max_qp_rd_atom
     max_qp_init_rd_atom max_msg_sz max_mr_size
 """.split()
-FEATURES = "atomic_cap flush atomic_write uc ud".split()
+FEATURES = "atomic_cap flush atomic_write uc ud odp".split()
 
 Limits = dict[str, int]
 

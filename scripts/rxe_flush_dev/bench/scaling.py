@@ -38,6 +38,16 @@ def loopback(pair: Cluster, repeats: int) -> Iterator[Row]:
                              pair[0]), "the host's memcpy", host.memcpy)
 
 
+def on_demand(pair: Cluster, repeats: int) -> Iterator[Row]:
+    """Only the first message meets page faults."""
+    for verb in ("write", "read", "send"):
+        pinned, paged = (Perftest(f"ib_{verb}_bw", 65536, _MESSAGES // 2, how)
+                         for how in ("", "--odp"))
+        yield compare(f"On-demand {verb.upper()} bandwidth", "MiB/s", repeats,
+                      _bandwidth(paged, pair[0], pair[1]),
+                      "pinned", _bandwidth(pinned, pair[0], pair[1]))
+
+
 def _acknowledged(node: Node) -> dict[int, int]:
     return {qp["qp"]: qp["unacked-psn"] for qp in node.get("qps")
             if qp["type"] == "RC"}
@@ -137,6 +147,7 @@ def idle(pair: Cluster, repeats: int) -> Iterator[Row]:
 MEASURES = {
     "Durable commit, disk": disk,
     "Loopback WRITE bandwidth": loopback,
+    "On-demand bandwidth": on_demand,
     "1,024 busy QPs": busy_qps,
     "Retransmissions with 4,000 QPs": retransmissions,
     "Registering memory": registration,

@@ -21,8 +21,8 @@ from rxe_flush.vm.agent import DEFAULT_TIMEOUT
 from ..harness import GuestTest
 
 FOLDER = Path(__file__).parent.relative_to(ROOT)
-SUITES = ("cm", "isolation", "limits", "memory", "queues", "rules", "states",
-          "transfers")
+SUITES = ("cm", "isolation", "limits", "memory", "paging", "queues", "rules",
+          "states", "transfers")
 OBJECTS = ("qps", "cqs", "srqs", "mrs", "mws", "ahs", "pages")
 
 _VERDICT = re.compile(r"(.*?)^== (\w+) (passed|failed) \S+\n", re.M | re.S)
@@ -130,15 +130,17 @@ class Traffic:
 
 class TrafficTest(VerbsTest):
     def start_traffic(self, server, clients, *options, host=None, seed=1,
-                      pmem=False, port=18600):
+                      pmem=False, port=18600, on_demand=False):
         """Start a server, and a client with these options on each node."""
         program = [self._build("traffic", "traffic-client", "traffic-server",
                                "lib"), f"--port={port}"]
+        env = {"ON_DEMAND": "1"} if on_demand else {}
         serving = self.serve(
             server, [*program, f"--clients={len(clients)}",
-                     *(["--pmem=/dev/dax0.0"] if pmem else [])], ready="ready")
+                     *(["--pmem=/dev/dax0.0"] if pmem else [])],
+            ready="ready", env=env)
         jobs = [node.start([*program, f"--seed={seed + number}", *options,
-                            host or server.name])
+                            host or server.name], env=env)
                 for number, node in enumerate(clients)]
         for job in jobs:
             job.wait_for_output("running")

@@ -145,9 +145,14 @@ uint8_t *map_file(const char *path, size_t offset, size_t length)
     return memory;
 }
 
+static unsigned paging(void)
+{
+    return getenv("ON_DEMAND") ? IBV_ACCESS_ON_DEMAND : 0;
+}
+
 struct ibv_mr *region(void *memory, size_t length, unsigned rights)
 {
-    return MADE(ibv_reg_mr(pd, memory, length, rights));
+    return MADE(ibv_reg_mr(pd, memory, length, rights | paging()));
 }
 
 struct ibv_cq *new_cq(int entries)
@@ -196,8 +201,8 @@ End *new_end(const Options *options)
     end->cap = init.cap;
     end->buf = map_memory(options->size);
     end->mr = MADE(ibv_reg_mr(options->pd, end->buf, options->size,
-                              MR_RIGHTS | (options->rights &
-                                           IBV_ACCESS_FLUSH_GLOBAL)));
+                              MR_RIGHTS | paging() |
+                              (options->rights & IBV_ACCESS_FLUSH_GLOBAL)));
     return end;
 }
 

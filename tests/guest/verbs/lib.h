@@ -93,6 +93,7 @@ uint8_t *noise(void);
 bool is_zero(const void *memory, size_t length);
 uint8_t *map_memory(size_t length);
 uint8_t *map_file(const char *path, size_t offset, size_t length);
+/* With ON_DEMAND in the environment, no region is pinned, nor an End's */
 struct ibv_mr *region(void *memory, size_t length, unsigned rights);
 
 /* QPs */

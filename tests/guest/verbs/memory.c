@@ -128,13 +128,9 @@ CASE(unmapped_or_read_only_memory_is_refused)
     region(memory, PAGE, IBV_ACCESS_REMOTE_READ);
 }
 
-CASE(optional_and_unsupported_access_flags)
+CASE(optional_access_flag_is_taken)
 {
-    uint8_t *memory = map_memory(PAGE);
-
-    region(memory, PAGE, MR_RIGHTS | IBV_ACCESS_RELAXED_ORDERING);
-    REFUSED(ibv_reg_mr(pd, memory, PAGE, MR_RIGHTS | IBV_ACCESS_ON_DEMAND),
-            EOPNOTSUPP);
+    region(map_memory(PAGE), PAGE, MR_RIGHTS | IBV_ACCESS_RELAXED_ORDERING);
 }
 
 static void check_pmem(uint8_t *memory, size_t length)
@@ -162,12 +158,6 @@ CASE(pmem_region_over_the_whole_device)
 
     EQUAL(fscanf(file, "%zu", &size), 1);
     check_pmem(map_file(DAX, 0, size), size);
-}
-
-PART(fsdax_is_refused)
-{
-    REFUSED(ibv_reg_mr(pd, map_file(MADE(getenv("FILE")), 0, PAGE), PAGE,
-                       MR_RIGHTS), EOPNOTSUPP);
 }
 
 static struct ibv_mw *new_window(enum ibv_mw_type type)
