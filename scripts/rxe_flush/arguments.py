@@ -195,7 +195,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
 
 def add_guest_options(
         parser: argparse.ArgumentParser, default_nodes: int = 1,
-        pmem_help: str = "give each node a /dev/dax0.0, kept in DIR/nodeK.pmem"
+        pmem_help: str = "give each node an NVDIMM, kept in DIR/nodeK.pmem"
 ) -> None:
     parser.set_defaults(default_nodes=default_nodes)
     add = parser.add_argument
@@ -210,6 +210,9 @@ def add_guest_options(
     add("--pmem", type=path, metavar="DIR", help=pmem_help)
     add("--pmem-size", type=size, metavar="SIZE",
         help="size of new pmem files (default: 256M)")
+    add("--pmem-mode", type=str.lower, choices=config.PMEM_MODES,
+        help="what new pmem files become: /dev/dax0.0 (the default), or a DAX "
+        "file system at /pmem")
     add("--pcap", type=path, metavar="FILE", help="capture the network")
     add("--accel", type=str.lower, choices=config.ACCELERATORS, default="auto",
         help="auto (default) is KVM if it works here, or else TCG")
@@ -312,8 +315,8 @@ def guest_config(args: argparse.Namespace) -> Config:
                          f"{nodes}; give one kind, or one for each node")
     return _with_folders(Config(
         nics=tuple(nics * (nodes // len(nics))),
-        env=tuple(getattr(args, "env", ())), warm=True,
-        pmem=args.pmem, pmem_size=args.pmem_size, pcap=args.pcap,
+        env=tuple(getattr(args, "env", ())), warm=True, pcap=args.pcap,
+        pmem=args.pmem, pmem_size=args.pmem_size, pmem_mode=args.pmem_mode,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,
         suppressions=tuple(args.suppress), findings=args.findings,

@@ -79,22 +79,31 @@ class _Correct:
 class Transactions(_Correct):
     """libpmemobj's B-tree: insert keys 1 to 40, and remove the first 20."""
 
-    setup = _INSTALL + """
-        pmempool create --layout map obj /dev/dax0.0
-        mapcli btree /dev/dax0.0 < /dev/null
+    prepare = """
+        mapcli btree /pool < /dev/null
         for key in $(seq 40); do echo "i $key"; echo "c $key"; done > /steps
         for key in $(seq 20); do echo "r $key"; echo "c $key"; done >> /steps
         grep -c . /steps"""
-    workload = "mapcli btree /dev/dax0.0 < /steps"
+    setup = _INSTALL + """
+        pmempool create --layout map obj /dev/dax0.0
+        ln -s /dev/dax0.0 /pool""" + prepare
+    workload = "mapcli btree /pool < /steps"
     check = """
         told=$(grep -c '[01]$' /trial/node0.out)
-        keys=$(echo p | mapcli btree /dev/dax0.0) || exit
+        keys=$(echo p | mapcli btree /pool) || exit
         for n in $told $((told + 1)); do
             [ "${keys% }" = "$(seq -s ' ' $((n > 40 ? n - 39 : 1)) \
                                           $((n > 40 ? 40 : n)))" ] && exit
         done
         echo "after $told steps the keys are $keys"; exit 1"""
     early = "fence=50"
+
+
+class TransactionsInAFile(Transactions):
+    guests = ("--nodes", "1", "--pmem-mode", "fsdax")
+    setup = _INSTALL + """
+        pmempool create --layout map --size 12M obj /pmem/pool
+        ln -s /pmem/pool /pool""" + Transactions.prepare
 
 
 class Log(_Correct):
@@ -130,11 +139,11 @@ class Ext4(_Correct):
     early = "fence=1"
 
 
-def _rpma(example, words=""):
+def _rpma(example, words="", path="/dev/dax0.0"):
     """Its clients wait 5 s before they try again, so this one waits first."""
     return f"""
         if [ $RXF_NODE = 0 ]; then
-            /rpma/{example}-server node0 7204 /dev/dax0.0 &
+            /rpma/{example}-server node0 7204 {path} &
             until read -r at < /proc/$!/wchan; [ "$at" = ucma_get_event ]
             do sleep 0.01; done
             : > /trial/up
@@ -156,6 +165,17 @@ class Appliance(_Correct):
         [ $((size % 4)) = 0 ] && dax-cat 16 $size | cmp -n $size - /words &&
             { [ $size = 500 ] || ! grep finished /trial/node1.out; }"""
     early = "write=1"
+
+
+class ApplianceInAFile(Appliance):
+    """librpma falls back to on-demand paging by itself."""
+
+    guests = ("--pmem-mode", "fsdax")
+    setup = Appliance.setup + "; fallocate --length 2M /pmem/log"
+    workload = _rpma("07", " ".join(map(str, range(100, 225))), "/pmem/log")
+    check = """
+        dax_cat() { tail -c +$(($1 + 1)) /pmem/log | head -c $2; }
+        """ + Appliance.check.replace("dax-cat", "dax_cat")
 
 
 class GeneralPurpose(_Correct):

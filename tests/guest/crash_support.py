@@ -42,6 +42,10 @@ _PROGRAMS = {
     "log-check": ("log-check", {}),
     "global-target": ("log-target", {
         "IBV_ACCESS_FLUSH_PERSISTENT": "IBV_ACCESS_FLUSH_GLOBAL"}),
+    "paged-target": ("log-target", {
+        "IBV_ACCESS_LOCAL_WRITE": "IBV_ACCESS_ON_DEMAND | "
+        "IBV_ACCESS_LOCAL_WRITE",
+        ".responder_resources": ".rnr_retry_count = 7, .responder_resources"}),
     "global-writer": ("log-writer", {
         "IBV_FLUSH_PERSISTENT": "IBV_FLUSH_GLOBAL"}),
     "short-writer": ("log-writer", {

@@ -4,6 +4,7 @@
 import contextlib
 import errno
 import os
+import struct
 from unittest import mock
 
 from rxe_flush.errors import Error
@@ -21,12 +22,13 @@ class Pmem(LauncherTest):
         super().setUp()
         self.path = self.folder / "node0.pmem"
 
-    def open(self, size=SIZE):
-        return self.enterContext(contextlib.closing(PmemFile(self.path, size)))
+    def open(self, size=SIZE, mode=None):
+        return self.enterContext(contextlib.closing(
+            PmemFile(self.path, size, mode)))
 
-    def assertKept(self, content, message, size=None):
+    def assertKept(self, content, message, size=None, mode=None):
         self.path.write_bytes(content)
-        self.assertRaisesRegex(Error, message, self.open, size)
+        self.assertRaisesRegex(Error, message, self.open, size, mode)
         self.assertTrue(self.path.read_bytes() == content)
 
     def test_new_file_has_its_space(self):
@@ -59,6 +61,24 @@ class Pmem(LauncherTest):
 
     def test_foreign_data(self):
         self.assertKept(bytes(SIZE - 1) + b"x", "holds data")
+
+    @staticmethod
+    def fsdax(last_byte):
+        info = b"NVDIMM_PFN_INFO\0".ljust(56, b"\0") + struct.pack("<Q", MIB)
+        return (bytes(4096) + info).ljust(SIZE - 1, b"\0") + last_byte
+
+    def test_mode_is_the_files_own(self):
+        self.path.write_bytes(self.fsdax(b"x"))
+        file = self.open()
+        self.assertEqual((file.mode, file.formatted), ("fsdax", True))
+
+    def test_other_mode_than_asked(self):
+        self.assertKept(self.fsdax(b"x"), "of mode fsdax", mode="devdax")
+        self.assertKept(self.make_sparse(), "of mode devdax", mode="fsdax")
+
+    def test_namespace_with_no_file_system_yet(self):
+        self.assertKept(self.fsdax(b"\0"), "no file system yet")
+        self.assertFalse(self.open(mode="fsdax").formatted)
 
     def test_odd_size(self):
         self.assertKept(b"notes", "has 5 bytes")

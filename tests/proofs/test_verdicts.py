@@ -15,6 +15,10 @@ class Transactions(correct.Transactions, _Long):
     pass
 
 
+class TransactionsInAFile(correct.TransactionsInAFile, _Long):
+    pass
+
+
 class Log(correct.Log, _Long):
     pass
 
@@ -24,6 +28,10 @@ class Ext4(correct.Ext4, _Long):
 
 
 class Appliance(correct.Appliance, _Long):
+    pass
+
+
+class ApplianceInAFile(correct.ApplianceInAFile, _Long):
     pass
 
 
@@ -41,6 +49,22 @@ class OurTarget(support.SearchTest):
 
     def test_replay(self):
         self.assertReplaysAlike(20)
+
+
+class FileTarget(support.SearchTest):
+    """The log example, with its log in a file that is paged on demand."""
+
+    guests = ("--pmem-mode", "fsdax")
+    setup = """
+        head -c 2M /dev/zero > /pmem/log; ln -s /pmem/log /dev/dax0.0
+        [ $RXF_NODE != 0 ] || cp paged-target log-target"""
+
+    def test_remote_workloads(self):
+        self.assertVerdicts({name: case for name, case
+                             in (support.REMOTE | support.OUR_NIC).items()
+                             if name not in ("global FLUSH",
+                                             "FLUSH 8 bytes short")},
+                            _DEFAULT_POINTS)
 
 
 class SoftRoceTarget(support.SearchTest):

@@ -143,7 +143,7 @@ def _validate(args: argparse.Namespace, config: Config) -> None:
         if not any(config.pmem.glob("node*.pmem")):
             raise UsageError(f"--pmem: {config.pmem} has no nodeK.pmem to "
                              "start from; leave it out to start from zeros")
-    # There is pmem even without --pmem, so --pmem-size may stand alone.
+    # There is pmem even without --pmem, so its size and mode may stand alone.
     dataclasses.replace(config, pmem=ROOT).validate()
     if args.junit:
         check_folder("--junit", args.junit.parent)
@@ -177,7 +177,7 @@ def _survey(guests: rig.Rig, subject: Subject, suite: junit.Suite) -> Survey:
     assert survey
     if not (any(survey.counts.values()) or survey.lines_at_end):
         raise Inconclusive(
-            f"the workload has no crash points: nothing in the /dev/dax0.0 of "
+            f"the workload has no crash points: nothing in the pmem of "
             f"{target}, the target, was ever at risk{outcome.printed}")
     if outcome.problem:
         raise Inconclusive(f"the check {outcome.problem}, with no power "

@@ -47,5 +47,8 @@ def put_back(kept: Path, target: Node, trial: Path) -> None:
     if image.stat().st_size != target.machine.pmem.size:
         raise UsageError(f"--recheck: {image} is not the size of the target's "
                          "pmem; see --pmem-size")
+    if pmem.mode_of(image) != target.machine.pmem.mode:
+        raise UsageError(f"--recheck: {image} is not of the mode of the "
+                         "target's pmem; see --pmem-mode")
     shutil.rmtree(trial)
     pmem.copy_sparsely(image, kept / TRIAL, trial.parent)

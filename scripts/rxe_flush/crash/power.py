@@ -17,7 +17,7 @@ _WRITERS = {"qp": "QP {qp} with key {key:#x}", "cpu": "CPU {cpu}",
 
 @dataclass(frozen=True)
 class Range:
-    offset: int  # in /dev/dax0.0
+    offset: int  # in the loss's device
     length: int
     writer: str
     lacks: str
@@ -32,11 +32,12 @@ class Loss:
     size: int
     count: int
     ranges: list[Range]  # the first few thousand
+    device: str
 
     def __str__(self) -> str:
         if not self.size:
             return "lost nothing"
-        lines = [f"lost {self.size} bytes of /dev/dax0.0:",
+        lines = [f"lost {self.size} bytes of {self.device}:",
                  *map(str, self.ranges[:_SHOWN_RANGES])]
         if self.count > _SHOWN_RANGES:
             lines.append(f"and {self.count - _SHOWN_RANGES} more ranges")
@@ -96,12 +97,12 @@ def last_loss(node: Node) -> Loss | None:
         return None
     if "error" in report:
         raise Error(f"{node.name}'s power cannot fail: {report['error']}")
-    start = _data_offset(node)
+    start, pmem = _data_offset(node), node.machine.pmem
     return Loss(report["lost-bytes"], report["lost-ranges"], [
         Range(r["offset"] - start, r["length"],
               _WRITERS[r["writer"]].format_map(r),
               r["lacks"].replace("flush", "FLUSH"))
-        for r in report["ranges"]])
+        for r in report["ranges"]], pmem.device if pmem else "pmem")
 
 
 def _spare_metadata(node: Node) -> None:

@@ -21,8 +21,8 @@ from . import command, evidence, power
 from .plan import CrashPoint
 from .trial import Inconclusive, Outcome, Subject, Trial
 
-# Leaves the 9p folders unmounted, and the usual programs in the page cache.
-# Only code that is there stays translated from one trial to the next.
+# Leaves the 9p folders and /pmem unmounted, and the usual programs in the page
+# cache. Only code that is there stays translated from one trial to the next.
 _PREPARE = """
 set -e
 modprobe --all 9pnet_virtio 9p
@@ -31,6 +31,10 @@ echo "trial /trial 9p trans=virtio,version=9p2000.L,access=any" > /etc/fstab
 [ -d /sys/module/share_append ] || WRITABLE=$WRITABLE,cache=none
 ! mountpoint -q /share || echo "share /share 9p $WRITABLE" >> /etc/fstab
 umount --all --types 9p
+if mountpoint -q /pmem; then
+    echo "/dev/pmem0 /pmem auto dax" >> /etc/fstab
+    umount /pmem
+fi
 cat $(ldd "$(which mount)" "$(which rping)" | grep -o '/[^ :]*') \\
     /usr/lib/*/libibverbs/librxe-* /bin/sleep > /dev/null
 ibv_devices
@@ -81,8 +85,8 @@ def _copy_pmem(config: Config, folder: Path) -> None:
     for index in range(config.nodes):
         path = config.pmem and pmem.path_of(config.pmem, index)
         if path and path.exists():
-            with contextlib.closing(pmem.PmemFile(path, config.pmem_size,
-                                                  read_only=True)):
+            with contextlib.closing(pmem.PmemFile(
+                    path, config.pmem_size, config.pmem_mode, read_only=True)):
                 pmem.copy_sparsely(path, pmem.path_of(folder, index))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..errors import Error, Timeout
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
+from ..vm.config import FSDAX
 from ..vm.node import Node
 from ..vm.snapshot import Snapshot
 from . import evidence, power
@@ -94,6 +95,7 @@ class Trial:
         _empty(self._folder)
         for snapshot in self._snapshots:
             snapshot.load()
+        self._mount_pmem()
         self._prepare_target(point)
         for node in self._cluster:
             node.qmp("cont")
@@ -153,6 +155,14 @@ class Trial:
         elif subject.fail_recovery:
             self._outcome.recovery = power.survey(target)
         self._cluster.check()
+
+    def _mount_pmem(self) -> None:
+        """Ahead of the workload, so that all places are its own."""
+        target = self._target
+        if target.machine.pmem and target.machine.pmem.mode == FSDAX:
+            target.qmp("cont")
+            target.run(["mount", "--all", "--types", "no9p"], system=True)
+            target.qmp("stop")
 
     def _prepare_target(self, point: CrashPoint | None) -> None:
         power.start_afresh(self._target)

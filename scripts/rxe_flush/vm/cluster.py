@@ -157,6 +157,7 @@ class Cluster:
                 network.cables[index] if network.cables else None, self.folder)
             self.nodes.append(node)
             defer(node.kill, signal.SIGTERM)
+            defer(node.put_files_away)
 
     def _can_fill_the_host(self) -> bool:
         """Whether guests that poll would leave no core to carry frames."""
@@ -167,7 +168,8 @@ class Cluster:
         if not self.config.pmem:
             return None
         return self._resources.enter_context(contextlib.closing(PmemFile(
-            path_of(self.config.pmem, index), self.config.pmem_size)))
+            path_of(self.config.pmem, index), self.config.pmem_size,
+            self.config.pmem_mode)))
 
     def _greet_peers(self, nodes: Sequence[Node], deadline: float) -> None:
         jobs = []

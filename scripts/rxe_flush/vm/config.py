@@ -19,6 +19,9 @@ ACCELERATORS = ("auto", "kvm", "tcg")
 STABLE = "stable"
 BACKPORTS = "backports"
 KERNELS = (STABLE, BACKPORTS)
+DEVDAX = "devdax"
+FSDAX = "fsdax"
+PMEM_MODES = (DEVDAX, FSDAX)
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -62,6 +65,7 @@ class Config:
     env: tuple[tuple[str, str], ...] = ()
     pmem: Path | None = None
     pmem_size: int | None = None
+    pmem_mode: str | None = None  # by default each file's own, or DEVDAX
     pcap: Path | None = None
     packages: tuple[str, ...] = ()
     accel: str = "auto"
@@ -110,6 +114,8 @@ class Config:
             _check_size("--pmem-size", self.pmem_size, *PMEM_RANGE)
             if not self.pmem:
                 raise UsageError("--pmem-size needs --pmem")
+        if self.pmem_mode and not self.pmem:
+            raise UsageError("--pmem-mode needs --pmem")
         for nic in self.nics:
             if nic not in NICS:
                 raise UsageError(f"--nic: unknown kind {nic!r}; choose from "

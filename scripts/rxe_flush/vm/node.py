@@ -19,12 +19,16 @@ from ..progress import indent, say, tail
 from . import faults, folders, network, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
 from .cmdline import DEVICE_ID, Machine
-from .config import RXE_FLUSH, SHARE
+from .config import FSDAX, RXE_FLUSH, SHARE
 from .console import Console
 from .monitor import Monitor
 from .refusals import Refusals
 
 Command = str | Sequence[str]  # a string is for the shell
+
+# Unlike unmounting, it works while files are open. It fails if done already.
+_FREEZE = "! mountpoint -q /pmem || fsfreeze --freeze /pmem || sync -f /pmem"
+_FREEZE_SECONDS = 30
 
 DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
 
@@ -142,6 +146,18 @@ class Node:
         niceness = os.getpriority(os.PRIO_PROCESS, 0) + _CPU_NICENESS
         for cpu in self.qmp("query-cpus-fast"):
             os.setpriority(os.PRIO_PROCESS, cpu["thread-id"], niceness)
+
+    def put_files_away(self) -> None:
+        """Leave /pmem as a shutdown would, unless the guest is stopped."""
+        pmem = self.machine.pmem
+        if not (pmem and pmem.mode == FSDAX and self.stage == "running"
+                and self.alive):
+            return
+        try:
+            if self.qmp("query-status")["running"]:
+                self.run(_FREEZE, system=True, timeout=_FREEZE_SECONDS)
+        except Error as error:
+            say(f"{self.name}'s /pmem may lack what was not synced: {error}")
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         """End QEMU at once. The pmem file and the network stay."""

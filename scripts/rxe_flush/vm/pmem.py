@@ -13,11 +13,12 @@ from pathlib import Path
 
 from .. import process
 from ..errors import Error
-from .config import (DEFAULT_PMEM_SIZE, MIB, PMEM_ALIGNMENT, PMEM_RANGE,
-                     format_size)
+from .config import (DEFAULT_PMEM_SIZE, DEVDAX, FSDAX, MIB, PMEM_ALIGNMENT,
+                     PMEM_RANGE, format_size)
 
-# Linux marks a device-DAX namespace with an info block.
-_SIGNATURE = b"NVDIMM_DAX_INFO\0"
+# Linux marks a namespace with an info block.
+_MODES = {b"NVDIMM_DAX_INFO\0": DEVDAX, b"NVDIMM_PFN_INFO\0": FSDAX}
+_SIGNATURE_SIZE = 16
 _SIGNATURE_OFFSET = 4096
 _DATA_OFFSET_FIELD = _SIGNATURE_OFFSET + 56
 _INFO_END = _SIGNATURE_OFFSET + 4096
@@ -27,19 +28,27 @@ def path_of(folder: Path, node: int) -> Path:
     return folder / f"node{node}.pmem"
 
 
+def mode_of(path: Path) -> str | None:
+    """Return the mode of the file's namespace, if it has one."""
+    with path.open("rb", buffering=0) as file:
+        return _MODES.get(os.pread(file.fileno(), _SIGNATURE_SIZE,
+                                   _SIGNATURE_OFFSET))
+
+
 class PmemFile:
     """A backing file, made if absent and locked while it is open."""
 
-    def __init__(self, path: Path, size: int | None,
+    def __init__(self, path: Path, size: int | None, mode: str | None = None,
                  read_only: bool = False) -> None:
         self.path = path
+        self._new_mode = mode or DEVDAX
         if not path.exists():
             _create(path, size or DEFAULT_PMEM_SIZE)
         self._file = path.open("rb" if read_only else "r+b", buffering=0)
         try:
             self._lock()
             self.size = path.stat().st_size
-            self._validate(size)
+            self._validate(size, mode)
             if not read_only:
                 self._reserve()
         except BaseException:
@@ -47,13 +56,22 @@ class PmemFile:
             raise
 
     @property
+    def mode(self) -> str:
+        return mode_of(self.path) or self._new_mode
+
+    @property
     def formatted(self) -> bool:
-        return os.pread(self._file.fileno(), len(_SIGNATURE),
-                        _SIGNATURE_OFFSET) == _SIGNATURE
+        """Whether it has a namespace, and for fsdax something in that."""
+        return bool(mode_of(self.path)) and (
+            self.mode == DEVDAX or not self._is_blank(self.data_offset))
+
+    @property
+    def device(self) -> str:
+        return "/dev/dax0.0" if self.mode == DEVDAX else "/dev/pmem0"
 
     @property
     def data_offset(self) -> int:
-        """Where /dev/dax0.0 starts in the file."""
+        """Where the guest's device starts in the file."""
         return int.from_bytes(
             os.pread(self._file.fileno(), 8, _DATA_OFFSET_FIELD), "little")
 
@@ -110,23 +128,28 @@ class PmemFile:
                         f"{format_size(self.size)} cannot be reserved: "
                         f"{error.strerror}") from None
 
-    def _validate(self, wanted: int | None) -> None:
+    def _validate(self, wanted: int | None, mode: str | None) -> None:
         low, high = PMEM_RANGE
         if not low <= self.size <= high or self.size % PMEM_ALIGNMENT:
             problem = f"has {format_size(self.size)}, which no NVDIMM has"
         elif wanted not in (None, self.size):
             problem = (f"has {format_size(self.size)}, not the size that "
                        "--pmem-size gives")
-        elif not self.formatted and not self._is_blank():
-            problem = "holds data but no device-DAX namespace"
+        elif mode not in (None, self.mode):
+            problem = (f"holds a namespace of mode {self.mode}, not the one "
+                       "that --pmem-mode gives")
+        elif not mode_of(self.path) and not self._is_blank():
+            problem = "holds data but no devdax or fsdax namespace"
+        elif self.mode == FSDAX and not (mode or self.formatted):
+            problem = "has no file system yet, which --pmem-mode fsdax makes"
         else:
             return
         raise Error(f"{self.path} {problem}; it was left as it is")
 
-    def _is_blank(self) -> bool:
+    def _is_blank(self, start: int = 0) -> bool:
         fd, zeros = self._file.fileno(), bytes(MIB)
-        blank = all(os.pread(fd, MIB, offset) == zeros
-                    for offset in range(0, self.size, MIB))
+        blank = all(zeros.startswith(os.pread(fd, MIB, offset))
+                    for offset in range(start, self.size, MIB))
         # That cached it in huge pages, each of which a FLUSH would sync whole.
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
         return blank

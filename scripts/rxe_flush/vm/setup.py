@@ -29,7 +29,9 @@ def command(machine: Machine) -> list[str]:
         target = folders.resolve(root, mount.target) if root else mount.target
         steps.append(f"share={tag}={target}")
     if pmem:
-        steps += ["pmem"] if pmem.formatted else ["format_pmem", "pmem"]
+        if not pmem.formatted:
+            steps.append(f"format_{pmem.mode}")
+        steps.append(pmem.mode)
     if machine.index in config.sanitized:
         steps.append("witness")
     return [_PROGRAM, *steps]

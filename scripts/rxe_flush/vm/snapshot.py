@@ -42,7 +42,7 @@ class Snapshot:
     def load(self, keep_pmem: bool = False) -> None:
         """Take the node back, and leave it paused.
 
-        With `keep_pmem`, /dev/dax0.0 holds what it holds now. Halt its peers
+        With `keep_pmem`, the namespace holds what it holds now. Halt its peers
         first, unless their frames are to reach it.
         """
         node = self.node
