@@ -12,6 +12,8 @@ ELF_MACHINES = (3, 62)  # what a guest can run: i386 and x86-64
 EMULATOR = f"qemu-system-{NAME}"
 BOARD = "q35,sata=off,smbus=off,i8042=off,vmport=off"
 CPU = "max,la57=off"
+# QEMU clears every local variable, and gcc would do it with the slow REP STOS.
+EMULATOR_CFLAGS = "-mstringop-strategy=libcall"
 FIRMWARE_PACKAGES = ["seabios", "ipxe-qemu", "qemu-system-data"]
 FIRMWARE = ["seabios/*.bin", "qemu/kvmvapic.bin", "qemu/linuxboot*.bin",
             "qemu/multiboot*.bin", "qemu/pvh.bin", "qemu/efi-*.rom"]

@@ -32,7 +32,8 @@ _CONFIGURE = f"""
     --without-default-features --enable-tcg --enable-kvm --enable-virtfs
     --enable-attr --enable-libpmem --enable-slirp --disable-docs
     --disable-download --disable-install-blobs --disable-werror
-    --disable-debug-info --extra-cflags=-g1
+    --disable-qom-cast-debug --disable-debug-info --extra-cflags=-g1
+    --extra-cflags={arch.EMULATOR_CFLAGS}
 """.split()
 # Not optimised, which halves the time that the build takes.
 _SANITIZE = ["--enable-asan", "--enable-ubsan", "-Doptimization=0"]
