@@ -315,7 +315,8 @@ static void rxf_link_realize(DeviceState *dev, Error **errp)
     s->nc->do_not_pad = true;
     container_of(s->nc, RxfLinkNetdev, nc)->s = s;
     s->retry = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_retry, s);
-    s->watch = (RxfWatch) { &s->link, rxf_link_serve, s };
+    s->watch = (RxfWatch) { .link = &s->link, .serve = rxf_link_serve,
+                            .opaque = s };
     rxf_watch_start(&s->watch, event_notifier_get_fd(&s->wakes[s->link.index]));
     qemu_add_vm_change_state_handler(rxf_link_vm_state_changed, s);
     link_set_up(&s->link, true);
