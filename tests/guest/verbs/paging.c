@@ -564,29 +564,35 @@ CASE(what_the_device_wrote_is_not_reclaimed)
     check_written(&t);
 }
 
+/* The last steps are small, or one could take more than can be reclaimed */
+static size_t next_bite(void)
+{
+    struct sysinfo info;
+
+    OK(sysinfo(&info));
+    return MAX(info.freeram * info.mem_unit, 65 * MIB) - 64 * MIB;
+}
+
 /* Takes memory until the kernel has had to reclaim the target's */
 PART(memory_pressure_under_traffic)
 {
     Target t = new_target(new_file("/share/paged", TARGET));
     uint64_t invalidated;
-    struct sysinfo info;
 
     write_all(&t);
     OK(msync(t.memory, TARGET, MS_SYNC));
     OK(madvise(t.memory, TARGET, MADV_COLD));
     OK(ADVISE(t.mr, PREFETCH, t.memory, TARGET));
-    OK(sysinfo(&info));
     invalidated = fresh_counter("invalidated_pages");
-    for (size_t step = info.freeram * info.mem_unit / 2;
-         counter("invalidated_pages") == invalidated;
-         step = MAX(step / 2, MIB)) {
+    while (counter("invalidated_pages") == invalidated) {
+        size_t step = next_bite();
         uint8_t *hog = map_memory(step);
 
         for (size_t i = 0; i < PIECES; i++) {
             POST(t.writer, RDMA_READ, .length = PIECE,
                  AT(t.mr, t.memory + i * PIECE));
         }
-        OK(madvise(hog, roundup(step, PAGE), MADV_POPULATE_WRITE));
+        OK(madvise(hog, step, MADV_POPULATE_WRITE));
         CHECK(finish_writes(&t, PIECES));
         SAME(t.writer->buf, noise(), PIECE);
     }
