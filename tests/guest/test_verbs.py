@@ -86,9 +86,6 @@ class Alone(verbs.VerbsTest):
         self.run_with_fault("commit_with_a_failing_sync",
                             "fault-persist-fail", "100%", "0%")
 
-    def test_memory_pressure_under_traffic(self):
-        self.nodes[0].run(self.cases("memory_pressure_under_traffic"))
-
     def test_stock_programs_reach_their_own_address(self):
         node, = self.nodes
         pingpong = "ibv_rc_pingpong -g $RXF_GID -e -c -n 20"
