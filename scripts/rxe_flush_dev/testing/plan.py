@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Which tiers run, and on what."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "nested": [partial(pyunit.run, tier="nested", package="nested")],
     "sanitized": [partial(pyunit.run, tier="sanitized", package="sanitized")],
     "proofs": [partial(pyunit.run, tier="proofs", package="proofs")],
+    "pressure": [partial(pyunit.run, tier="pressure", package="pressure")],
     "tree": [partial(pyunit.run, tier="tree", package="own_kernel")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
     "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
@@ -40,8 +41,14 @@ def choose(source: Path | None = None, backports_qemu: bool = False,
     return Subject(qemu.Variant(source, sanitize), kernel)
 
 
-def run(report: Report, names: Iterable[str], what: Subject) -> None:
+def run(report: Report, names: Sequence[str], what: Subject) -> None:
     host.require(host.BUILD_PACKAGES)
+    others = [name for name in names if name != "guest"]
+    if others and "guest" in names:
+        # Either half would leave a core idle for much of its time.
+        with report.apart("guest", lambda own: run(own, ["guest"], what)):
+            run(report, others, what)
+        return
     with subject.chosen(what):
         for name in names:
             for part in _PARTS[name]:
@@ -57,6 +64,7 @@ def run_slow(report: Report) -> None:
         ("install", ["install"], choose),
         ("crash", ["proofs"], choose),
         ("stock", ["sanitized"], choose),
+        ("pressure", ["pressure"], choose),
         ("asan", ["qtest"], partial(choose, sanitize=True)),
         ("backports-qemu", ["lint-device", "qtest"],
          partial(choose, backports_qemu=True)),

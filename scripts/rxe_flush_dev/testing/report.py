@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Counting test cases and printing their outcomes."""
 
+import contextlib
+import multiprocessing
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rxe_flush.errors import Error
 from rxe_flush.progress import indent
@@ -64,6 +66,37 @@ class Report:
             self.failed(name, str(error))
         else:
             self.passed(name)
+
+    @contextlib.contextmanager
+    def apart(self, name: str,
+              work: Callable[["Report"], None]) -> Iterator[None]:
+        """Meanwhile, let a process of its own run further cases."""
+        def child() -> None:
+            own = Report(self._filters)
+            own.prefix = self.prefix
+            work(own)
+            sender.send((own._passed, own._skipped, own._failed))
+
+        forking = multiprocessing.get_context("fork")
+        receiver, sender = forking.Pipe(duplex=False)
+        process = forking.Process(target=child)
+        with sender:
+            process.start()
+        try:
+            yield
+            try:
+                passed, skipped, failed = receiver.recv()
+            except EOFError:
+                self.failed(f"{name}/set-up", "its process ended early")
+            else:
+                self._passed += passed
+                self._skipped += skipped
+                self._failed += failed
+        except BaseException:
+            process.terminate()
+            raise
+        finally:
+            process.join()
 
     def finish(self) -> int:
         """Print the totals and return the exit status."""
