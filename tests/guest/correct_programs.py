@@ -14,9 +14,8 @@ from rxe_flush.step import Step
 from . import test_rpma
 
 _PACKAGES = """
-    e2fsprogs libcom-err2 libext2fs2t64 libpmem-dev libpmem1 libpmemblk1
-    libpmemlog-dev libpmemlog1 libpmemobj-dev libpmemobj1 libpmempool1
-    pmdk-tools
+    libpmem-dev libpmem1 libpmemblk1 libpmemlog-dev libpmemlog1 libpmemobj-dev
+    libpmemobj1 libpmempool1 pmdk-tools
 """.split()
 _BUILD = """
 set -e
@@ -24,7 +23,7 @@ out=$PWD/out/usr lib=$PWD/usr/lib/x86_64-linux-gnu
 cc="gcc -O1 -I$PWD/usr/include -L$lib -Wl,-rpath-link,$lib"
 mkdir -p "$out/bin" "$out/lib"
 cp "$lib"/*.so.? "$out/lib"
-cp usr/bin/pmempool usr/sbin/e2fsck usr/sbin/mke2fs "$out/bin"
+cp usr/bin/pmempool "$out/bin"
 $cc -o "$out/bin/dax-cat" dax-cat.c
 $cc -Wall -Wextra -Werror -Wno-deprecated-declarations \
     -o "$out/bin/pmemlog-entries" pmemlog-entries.c -lpmemlog

@@ -7,7 +7,7 @@ from pathlib import Path
 from .. import host
 from ..errors import UsageError
 from ..paths import ARCHIVED, PACKAGED, PREBUILT
-from ..vm.config import FSDAX, KERNELS, RXE_FLUSH, STABLE, Config
+from ..vm.config import KERNELS, RXE_FLUSH, STABLE, Config
 from . import image, initramfs, kernel, module, qemu, upstream
 
 
@@ -24,19 +24,16 @@ class Artifacts:
 def build(config: Config) -> Artifacts:
     if config.qemu_src:
         qemu.series_of(config.qemu_src)  # refused before anything is built
-    packages = [*config.packages]
-    if config.pmem_mode == FSDAX:
-        packages.append("e2fsprogs")
-    if ARCHIVED and (packages or config.kernel != STABLE):
+    if ARCHIVED and (config.packages or config.kernel != STABLE):
         raise UsageError("the archive builds nothing, so --package and "
-                         "--kernel need a checkout, as does --pmem-mode "
-                         "fsdax; --root / runs what the host has")
+                         "--kernel need a checkout; --root / runs what the "
+                         "host has")
     tree = None if config.kernel in KERNELS else Path(config.kernel)
     options = kernel.check(tree) if tree else set()
     host.require(host.BUILD_PACKAGES)
     # The guest comes first, so that a misspelt package is reported early.
     linux = base = image.base(STABLE if tree else config.kernel)
-    layers = [image.layer(base, packages)] if packages else []
+    layers = [image.layer(base, config.packages)] if config.packages else []
     if tree:
         linux, modules = kernel.build(tree, options)
         layers.append(linux.disk)

@@ -18,11 +18,11 @@ from ..vm.config import BACKPORTS, STABLE
 from . import debian
 
 PACKAGES = f"""
-    ethtool gcc ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod
-    libc6-dev libibverbs-dev librdmacm-dev linux-headers-{arch.DEBIAN_NAME}
-    linux-image-{arch.DEBIAN_NAME} make ndctl netbase openssh-client
-    openssh-server pciutils perftest procps python3-pyverbs rdma-core
-    rdmacm-utils sparse tiny-initramfs xz-utils
+    e2fsprogs ethtool gcc ibverbs-providers ibverbs-utils iproute2 iputils-ping
+    kmod libc6-dev libibverbs-dev librdmacm-dev
+    linux-headers-{arch.DEBIAN_NAME} linux-image-{arch.DEBIAN_NAME} make ndctl
+    netbase openssh-client openssh-server pciutils perftest procps
+    python3-pyverbs rdma-core rdmacm-utils sparse tiny-initramfs xz-utils
 """.split()
 WITHOUT_KERNEL = [name for name in PACKAGES if not name.startswith("linux-")]
 
