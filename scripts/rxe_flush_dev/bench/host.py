@@ -5,9 +5,7 @@ import ctypes
 import os
 import platform
 import re
-import socket
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +13,6 @@ from pathlib import Path
 from rxe_flush.vm.config import MIB
 
 _SECONDS = 0.5
-_BATCH = 32 * 1024  # what the stream netdev writes at once
 
 
 def _rate(action: Callable[[], object]) -> float:
@@ -31,24 +28,6 @@ def memcpy() -> float:
     source, target = (ctypes.create_string_buffer(os.urandom(MIB))
                       for _ in range(2))
     return _rate(lambda: ctypes.memmove(target, source, MIB))
-
-
-def socketpair() -> float:
-    """Return MiB/s, with both ends free to use a core each."""
-    def drain() -> None:
-        buffer = bytearray(2 * _BATCH)
-        while receiver.recv_into(buffer):
-            pass
-
-    sender, receiver = socket.socketpair()
-    thread = threading.Thread(target=drain)
-    data = bytes(_BATCH)
-    with receiver:
-        with sender:
-            thread.start()
-            rate = _rate(lambda: sender.sendall(data))
-        thread.join()
-    return rate * _BATCH / MIB
 
 
 def syncs(folder: Path) -> float:

@@ -67,7 +67,6 @@ def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
 def _limits(repeats: int) -> list[Series]:
     limits: dict[str, Callable[[], float]] = {
         "memcpy, MiB/s": host.memcpy,
-        "Unix socketpair, MiB/s": host.socketpair,
         "4 KiB synced to the cache's disk, a second":
             partial(host.syncs, cache.area("bench"))}
     return [Series(label, [measure() for _ in range(repeats)])
