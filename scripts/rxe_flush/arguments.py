@@ -63,7 +63,9 @@ def path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
     try:
-        return Path(text).expanduser().resolve()
+        given = Path(text).expanduser()
+        # A pipe such as /dev/fd/63 has no other name.
+        return given.absolute() if given.is_fifo() else given.resolve()
     except RuntimeError as error:
         raise argparse.ArgumentTypeError(f"{text}: {error}") from None
 

@@ -101,7 +101,9 @@ def _unwind(number: int, frame: object) -> None:
 
 def main(load_tool: Loader) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
+        # `down` needs SIGTERM, and nohup needs SIGHUP left alone.
+        if (number == signal.SIGTERM
+                or signal.getsignal(number) != signal.SIG_IGN):
             signal.signal(number, _unwind)
     try:
         args = _parse(sys.argv[1:], load_tool)

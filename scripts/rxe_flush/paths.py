@@ -4,6 +4,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 Snapshot = dict[str, bytes]
 
@@ -23,6 +24,14 @@ def cache_dir() -> Path:
         return Path(override).expanduser().resolve()
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(base, "rxe-flush").resolve()
+
+
+def reopening(file: IO[bytes]) -> Path:
+    """Name an open file by a path that no guest can lead elsewhere.
+
+    In a share, a guest can put a link in the place of any other.
+    """
+    return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
 
 
 def files_under(*roots: Path) -> list[Path]:

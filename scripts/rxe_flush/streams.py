@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from .vm.agent import CHUNK, Job
 
 _MAX_LINE = 1 << 20
+_EOF_KEY = b"\x04"
 _writing = threading.Lock()
 
 
@@ -45,8 +46,9 @@ class Output:
                 data = data[os.write(self._fd, data):]
 
 
-def forward_input(job: Job) -> None:
+def forward_input(job: Job, on_terminal: bool) -> None:
     def pump() -> None:
+        last = b"\n"
         with contextlib.suppress(OSError):
             while job.running:
                 # Input that comes after the job's end is somebody else's.
@@ -54,6 +56,10 @@ def forward_input(job: Job) -> None:
                     if not (data := os.read(0, CHUNK)):
                         break
                     job.write(data, timeout=None)
+                    last = data[-1:]
+            # A terminal has no end but this key, which also ends a line.
+            if on_terminal and job.running:
+                job.write(_EOF_KEY * (1 + (last != b"\n")), timeout=None)
         job.close_input()
 
     threading.Thread(target=pump, daemon=True).start()
@@ -73,14 +79,14 @@ def input_to(job: Job, on_terminal: bool) -> Iterator[None]:
     """Give a job the input. A terminal is only for one that has a terminal."""
     with contextlib.ExitStack() as afterwards:
         if not os.isatty(0):
-            forward_input(job)
+            forward_input(job, on_terminal)
         elif on_terminal:
             signal.signal(signal.SIGWINCH,
                           lambda *_: job.resize(*terminal_size()))
             afterwards.callback(termios.tcsetattr, 0, termios.TCSADRAIN,
                                 termios.tcgetattr(0))
             tty.setraw(0, termios.TCSANOW)
-            forward_input(job)
+            forward_input(job, on_terminal)
         else:
             job.close_input()
         yield

@@ -83,6 +83,28 @@ class OtherRoot(LauncherTest):
         self.assertEqual(sorted(tree.rglob("*")), before)
 
 
+class Streams(LauncherTest):
+    def test_terminal_gets_the_end_of_input(self):
+        result = launcher("run", "--tty", "--", "wc", "-c", input=b"a\nbc")
+        self.assertEnded(result, 0)
+        self.assertTrue(result.stdout.endswith(b"4\r\n"), result.stdout)
+
+
+class Links(LauncherTest):
+    def test_guest_cannot_redirect_the_launchers_files(self):
+        share, other = self.folder / "share", self.folder / "other"
+        share.mkdir()
+        other.write_text("mine")
+        with api.cluster(share=share, options=[
+                "--pmem", str(share), "--pmem-size", "32M"]) as cluster:
+            node, = cluster
+            node.run(["ln", "-sf", str(other), "/share/node0.pmem"])
+            node.kill()
+            cluster.boot(node)
+            node.run("test -c /dev/dax0.0")
+        self.assertEqual(other.read_text(), "mine")
+
+
 class Share(GuestTest):
     def setUp(self):
         super().setUp()

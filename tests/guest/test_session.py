@@ -13,7 +13,7 @@ from pathlib import Path
 from rxe_flush import host
 from rxe_flush.paths import ROOT, cache_dir
 
-from .harness import launcher
+from .harness import launcher, launcher_argv
 from .test_launcher import LauncherTest
 from .test_own_software import HOST_PACKAGES
 
@@ -170,6 +170,17 @@ class Keep(LauncherTest):
                  "echo '<4>WARNING: CPU: 0 at test' > /dev/kmsg"), 125, "test")
         self.assertEnded(join(self.name, "down"), 0)
         self.assertTrue(select.select([self.qemu], [], [], 0)[0])
+
+    def test_run_that_is_killed_keeps_nothing(self):
+        self.addCleanup(join, self.name, "down")
+        with subprocess.Popen(launcher_argv(
+                "run", "--keep", "--name", self.name, "--", "sh", "-c",
+                "echo; sleep 600"), stdout=subprocess.PIPE) as command:
+            command.stdout.readline()
+            process = os.pidfd_open(status(self.name)["pid"])
+            self.addCleanup(os.close, process)
+            command.kill()
+        self.assertTrue(select.select([process], [], [], 60)[0])
 
     def test_killed_launcher_leaves_nothing(self):
         pid = self.keep("exit 3")

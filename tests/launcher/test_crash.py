@@ -76,8 +76,7 @@ class Reports(LauncherTest):
         suite = junit.Suite("s")
         suite.add("good")
         suite.add("bad", junit.FAILURE, "<\x1b\0&>\nmore")
-        suite.write(self.folder / "x")
-        read = ElementTree.parse(self.folder / "x").find("testsuite")
+        read = ElementTree.fromstring(suite.as_xml()).find("testsuite")
         self.assertEqual(
             [read.get(name) for name in ("tests", "failures", "errors")],
             ["2", "1", "0"])
@@ -88,7 +87,7 @@ class Reports(LauncherTest):
         with os.fdopen(refusals.fd, "w") as log:
             log.write("another device's line\n")
             log.writelines(f"rxf0: {n}\n" for n in range(100_000))
-        lines = refusals.lines()
+        lines = refusals.lines(ended=True)
         self.assertEqual((len(lines), lines[0], lines[10], lines[-1]),
                          (21, "0", "... 99980 more ...", "99999"))
 

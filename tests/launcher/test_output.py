@@ -60,9 +60,15 @@ class Streams(LauncherTest):
             log.write(b"[    1.0] no WARNING: here\r\n[    2.0] WARN")
             self.assertEqual(console.new_complaint(), [])
             log.write(b"ING: CPU: 0\r\n")
-        self.assertEqual(console.new_complaint(),
-                         ["[    2.0] WARNING: CPU: 0"])
+        for take in False, True:
+            self.assertEqual(console.new_complaint(take),
+                             ["[    2.0] WARNING: CPU: 0"])
         self.assertEqual(console.new_complaint(), [])
+
+    def test_complaint_may_name_its_caller(self):
+        console = Console(self.folder / "console")
+        console.path.write_text("[    2.0][  T12] BUG: KASAN\n")
+        self.assertEqual(len(console.new_complaint()), 1)
 
 
 class Counting(LauncherTest):

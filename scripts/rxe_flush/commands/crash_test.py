@@ -75,8 +75,7 @@ def main(args: argparse.Namespace) -> int:
     _validate(args, config)
     subject = subject_of(args, config)
     suite = junit.Suite("crash-test")
-    if args.junit:
-        args.junit.write_bytes(b"")
+    results = args.junit.open("wb") if args.junit else None
     try:
         with rig.assemble(config, args.setup, args.timeout) as guests:
             try:
@@ -90,8 +89,9 @@ def main(args: argparse.Namespace) -> int:
                   "interrupted" if stopped else str(error))
         raise
     finally:
-        if args.junit:
-            suite.write(args.junit)
+        if results:
+            with results:
+                results.write(suite.as_xml())
 
 
 def search(guests: rig.Rig, subject: Subject, args: argparse.Namespace,

@@ -68,6 +68,7 @@ def main(args: argparse.Namespace) -> int:
                 verdict = cluster.findings.conclude()
                 status = status or verdict
             if status and server and background:
+                _show_refusals(cluster)
                 say(f"the guests are still up; {server.how_to_join()}")
                 background.stay(server, status)
             if args.power_fail is not None:

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import Error, UsageError
 from ..vm import pmem
 from ..vm.node import Node
 
@@ -28,6 +28,8 @@ def stage(target: Node, trial: Path, scratch: Path) -> None:
 
 def keep(scratch: Path, parent: Path, name: str) -> Path:
     """Move the last check's inputs to a new folder in `parent`."""
+    if parent.resolve() != parent:
+        raise Error(f"{parent} has been replaced by a link")
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent))
     pmem.copy_sparsely(*(scratch / _STAGE).iterdir(), folder)

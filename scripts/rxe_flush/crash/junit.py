@@ -3,7 +3,6 @@
 
 import re
 import time
-from pathlib import Path
 from xml.etree import ElementTree
 
 FAILURE, ERROR = "failure", "error"
@@ -27,7 +26,7 @@ class Suite:
             ElementTree.SubElement(
                 case, kind, message=text.partition("\n")[0]).text = text
 
-    def write(self, path: Path) -> None:
+    def as_xml(self) -> bytes:
         self._suite.attrib.update(
             tests=str(len(self._suite)),
             failures=str(len(self._suite.findall(f"*/{FAILURE}"))),
@@ -36,5 +35,5 @@ class Suite:
         root = ElementTree.Element("testsuites")
         root.append(self._suite)
         ElementTree.indent(root)
-        path.write_bytes(ElementTree.tostring(root, "utf-8",
-                                              xml_declaration=True) + b"\n")
+        xml: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+        return xml + b"\n"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..paths import reopening
 from ..progress import indent, say
 from ..vm.config import Config
 from ..vm.node import Node
@@ -92,6 +93,7 @@ class Findings:
         self._found: dict[tuple[object, ...], Finding] = {}
         self._shown: set[int] = set()
         self._taken: dict[int, int] = {}
+        self._file = config.findings.open("wb") if config.findings else None
         self._written: str | None = None
         self._write()
 
@@ -143,8 +145,8 @@ class Findings:
 
     def _write(self) -> None:
         text = json.dumps(as_json(self._found.values()), indent=2) + "\n"
-        if self._config.findings and text != self._written:
-            self._config.findings.write_text(text)
+        if self._file and text != self._written:
+            reopening(self._file).write_text(text)
             self._written = text
 
 

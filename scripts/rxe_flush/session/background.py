@@ -7,7 +7,9 @@ uses the command's streams until it tells the command to exit.
 
 import contextlib
 import os
+import select
 import signal
+import threading
 from typing import NoReturn
 
 from .server import Server
@@ -24,10 +26,21 @@ class Background:
             _stand_in(child, reader)
         os.close(reader)
         os.setsid()
+        self._staying = False
+        threading.Thread(target=self._follow_command, daemon=True).start()
+
+    def _follow_command(self) -> None:
+        """It can be killed, by a signal that it cannot pass on."""
+        reader_gone = select.poll()
+        reader_gone.register(self._writer, select.POLLERR)
+        reader_gone.poll()
+        if not self._staying:
+            signal.pthread_kill(threading.main_thread().ident or 0,
+                                signal.SIGTERM)
 
     def stay(self, server: Server, status: int) -> NoReturn:
         """Let the command exit, and serve until a signal comes."""
-        server.checks_kernels = True
+        self._staying = server.checks_kernels = True
         os.chdir("/")
         # Whoever gave us a pipe may be waiting for its end.
         null = os.open(os.devnull, os.O_RDWR)

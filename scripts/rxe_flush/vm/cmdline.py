@@ -20,7 +20,7 @@ _NO_EVENTFD = "ioeventfd=off"
 _KERNEL_ARGS = [
     # Warnings reach the console, and an oops or a panic ends QEMU.
     arch.KERNEL_CONSOLE, arch.KERNEL_PRINTS_AT_ONCE,
-    "loglevel=5 oops=panic panic=-1",
+    "loglevel=5 printk.time=1 oops=panic panic=-1",
     # For speed.
     arch.KERNEL_TRUSTS_CLOCK, "mitigations=off cryptomgr.notests nowatchdog",
     "init_on_alloc=0 audit=0 lsm=capability"]
@@ -116,7 +116,7 @@ class Machine:
         if not self.pmem:
             return []
         backend = option("memory-backend-file,id=pmem0,share=on,align=2M",
-                         size=self.pmem.size, **{"mem-path": self.pmem.path})
+                         size=self.pmem.size, **{"mem-path": self.pmem.handle})
         # What firmware says is saved when the power fails. DDIO does not
         # change that: the other platforms both have ADR alone.
         platform = self.config.properties(self.index).get("platform", "")

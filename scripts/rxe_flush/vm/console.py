@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 _COMPLAINT = re.compile(
-    r"^\[ *\d+\.\d+\] (WARNING: |BUG: |kernel BUG at |Oops|Kernel panic|"
+    r"^\[ *\d+\.\d+\](\[ *[TC]\d+\])? "
+    r"(WARNING: |BUG: |kernel BUG at |Oops|Kernel panic|"
     r"general protection fault|UBSAN: |Call Trace:|INFO: task .* blocked|"
     r"rcu: INFO: .* stall)")
 _REPORT_LINES = 60
@@ -17,13 +18,14 @@ class Console:
         self._checked = 0
         path.write_bytes(b"")
 
-    def new_complaint(self) -> list[str]:
-        """Return the first report since the last call, or no lines."""
+    def new_complaint(self, take: bool = True) -> list[str]:
+        """Return the first report since one was last taken, or no lines."""
         with self.path.open("rb") as log:
             log.seek(self._checked)
             text = log.read()
         text = text[:text.rfind(b"\n") + 1]
-        self._checked += len(text)
+        if take:
+            self._checked += len(text)
         lines = text.decode(errors="replace").splitlines()
         for number, line in enumerate(lines):
             if _COMPLAINT.match(line):

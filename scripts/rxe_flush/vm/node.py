@@ -294,8 +294,9 @@ class Node:
             raise self._explain_loss()
 
     def describe_refusals(self) -> str | None:
-        """Say why the device failed requests. QEMU must have been ended."""
-        if not (self._refusals and (lines := self._refusals.lines())):
+        """Say why the device failed requests."""
+        lines = self._refusals.lines(not self.alive) if self._refusals else []
+        if not lines:
             return None
         return f"{self.name}'s device reported:\n{indent(lines)}"
 
@@ -321,7 +322,8 @@ class Node:
     def report(self, what: str, device: Sequence[str] = ()) -> str:
         """Add the ends of the logs to a statement about the node."""
         parts = [f"{self.name} {what}"]
-        console = self.console.new_complaint() or tail(self.console.path, 10)
+        console = (self.console.new_complaint(take=False)
+                   or tail(self.console.path, 10))
         for title, lines in (("device", device),
                              ("QEMU", tail(self.qemu_log, 10)),
                              ("console", console)):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .. import process
 from ..errors import Error
+from ..paths import reopening
 from .config import (DEFAULT_PMEM_SIZE, DEVDAX, FSDAX, MIB, PMEM_ALIGNMENT,
                      PMEM_RANGE, format_size)
 
@@ -56,13 +57,17 @@ class PmemFile:
             raise
 
     @property
+    def handle(self) -> Path:
+        return reopening(self._file)
+
+    @property
     def mode(self) -> str:
-        return mode_of(self.path) or self._new_mode
+        return mode_of(self.handle) or self._new_mode
 
     @property
     def formatted(self) -> bool:
         """Whether it has a namespace, and for fsdax something in that."""
-        return bool(mode_of(self.path)) and (
+        return bool(mode_of(self.handle)) and (
             self.mode == DEVDAX or not self._is_blank(self.data_offset))
 
     @property
@@ -82,11 +87,11 @@ class PmemFile:
         RAM of the same moment.
         """
         if keep_data:
-            _copy("dd", f"if={saved}", f"of={self.path}", "bs=1M",
+            _copy("dd", f"if={saved}", f"of={self.handle}", "bs=1M",
                   f"count={self.data_offset}", "iflag=count_bytes",
                   "conv=notrunc", "status=none")
         else:
-            copy_sparsely(saved, self.path)
+            copy_sparsely(saved, self.handle)
             self._reserve()
 
     def copy_data(self, destination: Path) -> None:
@@ -138,7 +143,7 @@ class PmemFile:
         elif mode not in (None, self.mode):
             problem = (f"holds a namespace of mode {self.mode}, not the one "
                        "that --pmem-mode gives")
-        elif not mode_of(self.path) and not self._is_blank():
+        elif not mode_of(self.handle) and not self._is_blank():
             problem = "holds data but no devdax or fsdax namespace"
         elif self.mode == FSDAX and not (mode or self.formatted):
             problem = "has no file system yet, which --pmem-mode fsdax makes"

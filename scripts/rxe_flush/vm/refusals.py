@@ -28,9 +28,10 @@ class Refusals:
     def qemu_args(self) -> list[str]:
         return ["-d", "guest_errors", "-D", f"/dev/fd/{self.fd}"]
 
-    def lines(self) -> list[str]:
-        """Wait for QEMU's end, and return what it logged."""
-        self._reader.join()
+    def lines(self, ended: bool) -> list[str]:
+        """Return what QEMU has logged, and all of it if it has ended."""
+        if ended:
+            self._reader.join()
         left_out = self._count - len(self._first) - len(self._last)
         gap = [f"... {left_out} more ..."] if left_out else []
         return [*self._first, *gap, *self._last]
