@@ -145,6 +145,8 @@ void rxf_ib_init(struct rxf_dev *dev)
 {
 	strscpy(dev->ibdev_name, RXF_NAME_PATTERN);
 	ida_init(&dev->pds);
+	spin_lock_init(&dev->suspects_lock);
+	INIT_LIST_HEAD(&dev->suspects);
 	mutex_init(&dev->gid_lock);
 	xa_init_flags(&dev->cqs, XA_FLAGS_LOCK_IRQ);
 	xa_init_flags(&dev->srqs, XA_FLAGS_LOCK_IRQ);

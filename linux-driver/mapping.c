@@ -21,7 +21,8 @@ struct rxf_mapping {
 	struct ib_umem *umem;
 	u32 key;
 
-	spinlock_t lock;		/* the suspect range */
+	/* Under the device's suspects_lock */
+	struct list_head suspect;
 	unsigned long start, end;
 };
 
@@ -78,10 +79,15 @@ static void rxf_find_holes(struct rxf_mapping *mapping, unsigned long start,
 	rxf_report_hole(mapping, hole, addr);
 }
 
-static void rxf_mapping_cleared(struct rxf_dev *dev)
+static void rxf_mapping_cleared(struct rxf_mapping *mapping, bool for_good)
 {
-	if (atomic_dec_and_test(&dev->suspects))
-		wake_up_var(&dev->suspects);
+	struct rxf_dev *dev = mapping->dev;
+
+	scoped_guard(spinlock, &dev->suspects_lock)
+		if (for_good || !mapping->end)
+			list_del_init(&mapping->suspect);
+	smp_mb(); /* as wake_up_var() asks */
+	wake_up_var(&dev->suspects);
 }
 
 static void rxf_mapping_work(struct work_struct *work)
@@ -90,12 +96,12 @@ static void rxf_mapping_work(struct work_struct *work)
 	struct mm_struct *mm = mapping->notifier.mm;
 	unsigned long start, end;
 
-	spin_lock(&mapping->lock);
+	spin_lock(&mapping->dev->suspects_lock);
 	start = mapping->start;
 	end = mapping->end;
 	mapping->start = ULONG_MAX;
 	mapping->end = 0;
-	spin_unlock(&mapping->lock);
+	spin_unlock(&mapping->dev->suspects_lock);
 
 	/* A process that is exiting has made no mistake */
 	if (start < end && mmget_not_zero(mm)) {
@@ -104,7 +110,7 @@ static void rxf_mapping_work(struct work_struct *work)
 		rxf_find_holes(mapping, start, end);
 		mmput(mm);
 	}
-	rxf_mapping_cleared(mapping->dev);
+	rxf_mapping_cleared(mapping, false);
 }
 
 static bool rxf_mapping_invalidate(struct mmu_interval_notifier *notifier,
@@ -114,16 +120,15 @@ static bool rxf_mapping_invalidate(struct mmu_interval_notifier *notifier,
 	struct rxf_mapping *mapping = container_of(notifier, struct rxf_mapping,
 						   notifier);
 
-	spin_lock(&mapping->lock);
+	spin_lock(&mapping->dev->suspects_lock);
 	mmu_interval_set_seq(notifier, seq);
 	if (range->event == MMU_NOTIFY_UNMAP || range->event == MMU_NOTIFY_CLEAR) {
 		mapping->start = min(mapping->start, range->start);
 		mapping->end = max(mapping->end, range->end);
-		/* The work takes our lock, so it cannot count down first */
-		if (queue_work(system_highpri_wq, &mapping->work))
-			atomic_inc(&mapping->dev->suspects);
+		list_move(&mapping->suspect, &mapping->dev->suspects);
+		queue_work(system_highpri_wq, &mapping->work);
 	}
-	spin_unlock(&mapping->lock);
+	spin_unlock(&mapping->dev->suspects_lock);
 	return true;
 }
 
@@ -148,7 +153,7 @@ struct rxf_mapping *rxf_mapping_watch(struct rxf_dev *dev, struct ib_umem *umem,
 	mapping->umem = umem;
 	mapping->key = key;
 	mapping->start = ULONG_MAX;
-	spin_lock_init(&mapping->lock);
+	INIT_LIST_HEAD(&mapping->suspect);
 	INIT_WORK(&mapping->work, rxf_mapping_work);
 	if (!mmu_interval_notifier_insert(&mapping->notifier, current->mm,
 					  umem->address, umem->length,
@@ -165,14 +170,25 @@ void rxf_mapping_unwatch(struct rxf_mapping *mapping)
 		return;
 
 	/* The work needs the notifier, and the notifier would queue the work */
-	if (disable_work_sync(&mapping->work))
-		rxf_mapping_cleared(mapping->dev);
+	disable_work_sync(&mapping->work);
 	mmu_interval_notifier_remove(&mapping->notifier);
+	rxf_mapping_cleared(mapping, true);
 	kfree(mapping);
 }
 
-/* Returns when the device knows of all that has been unmapped so far */
+static bool rxf_has_suspects(struct rxf_dev *dev)
+{
+	struct rxf_mapping *mapping;
+
+	guard(spinlock)(&dev->suspects_lock);
+	list_for_each_entry(mapping, &dev->suspects, suspect)
+		if (mapping->notifier.mm == current->mm)
+			return true;
+	return false;
+}
+
+/* Returns when the device knows of all that this process has unmapped */
 void rxf_mappings_settle(struct rxf_dev *dev)
 {
-	wait_var_event_killable(&dev->suspects, !atomic_read(&dev->suspects));
+	wait_var_event_killable(&dev->suspects, !rxf_has_suspects(dev));
 }

@@ -11,6 +11,7 @@
 
 #include <linux/dma-mapping.h>
 #include <linux/hmm.h>
+#include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 
 #include "mirror.h"
@@ -89,12 +90,12 @@ static struct rxf_leaf *rxf_leaf_get(struct rxf_mirror *mirror,
 	if (leaf)
 		return leaf;
 
-	new = kzalloc(sizeof(*new), GFP_KERNEL);
+	new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT);
 	if (!new)
 		return NULL;
 
 	new->first = round_down(page, RXF_LEAF_PAGES);
-	new->entries = kcalloc(RXF_LEAF_PAGES, sizeof(u64), GFP_KERNEL);
+	new->entries = kcalloc(RXF_LEAF_PAGES, sizeof(u64), GFP_KERNEL_ACCOUNT);
 	if (new->entries)
 		leaf = rxf_leaf_use(mirror, page, new);
 	if (leaf != new)
@@ -309,11 +310,15 @@ long rxf_mirror_fill(struct rxf_mirror *mirror, u64 first, u64 count,
 {
 	unsigned long done = 0, most = RXF_LEAF_PAGES;
 	struct mm_struct *mm = mirror->notifier.mm;
+	struct mem_cgroup *payer, *outer;
 	int err = 0;
 
 	if (first >= mirror->num_pages || !mmget_not_zero(mm))
 		return -EFAULT;
 
+	/* This is often a worker, and the process must pay for its leaves */
+	payer = get_mem_cgroup_from_mm(mm);
+	outer = set_active_memcg(payer);
 	count = min(count, mirror->num_pages - first);
 	while (done < count && most) {
 		unsigned long page = first + done;
@@ -328,6 +333,8 @@ long rxf_mirror_fill(struct rxf_mirror *mirror, u64 first, u64 count,
 		else
 			done += n;
 	}
+	set_active_memcg(outer);
+	mem_cgroup_put(payer);
 	mmput_async(mm);
 	return done ?: err;
 }

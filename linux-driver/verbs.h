@@ -36,7 +36,10 @@ struct rxf_dev {
 	bool takes_notes;
 	struct ida pds;
 
-	atomic_t suspects;		/* mapping.c */
+	/* mapping.c */
+	spinlock_t suspects_lock;	/* the list, and its members' ranges */
+	struct list_head suspects;
+
 	struct rxf_paging paging;	/* odp.c; the list is mirror.c's */
 
 	/* port.c */
