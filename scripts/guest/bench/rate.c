@@ -125,7 +125,6 @@ static int bind_and_invalidate(void)
 
 static int reconnect(void)
 {
-    MUST(!rdma_disconnect(id));
     rdma_destroy_ep(id);
     connect_once();
     return 1;

@@ -18,7 +18,7 @@ PEER = "Soft-RoCE"
 
 @dataclass(frozen=True)
 class Measure:
-    names: Sequence[str]  # one for each value of a run; the first decides
+    names: Sequence[str]  # one for each value of a run
     unit: str
     run: Callable[[Cluster, Style], Sequence[float]]
     styles: Sequence[Style] = tuple(Style)
@@ -73,17 +73,21 @@ MEASURES = [
 ]
 
 
-def _best_style(measure: Measure, peer: Cluster) -> Style:
+def _best_styles(measure: Measure, peer: Cluster) -> list[Style]:
+    """Return one for each value of a run."""
     if len(measure.styles) == 1:
-        return measure.styles[0]
+        return [*measure.styles] * len(measure.names)
     best = min if measure.lower_is_better else max
-    return best(measure.styles, key=lambda style: measure.run(peer, style)[0])
+    runs = [measure.run(peer, style) for style in measure.styles]
+    return [measure.styles[values.index(best(values))]
+            for values in zip(*runs)]
 
 
 def _sample(measure: Measure, cluster: Cluster, style: Style,
-            series: Sequence[Series]) -> None:
+            series: Sequence[Series | None]) -> None:
     for one, value in zip(series, measure.run(cluster, style)):
-        one.samples.append(value)
+        if one:
+            one.samples.append(value)
 
 
 def rows(measures: Sequence[Measure], ours: Cluster, peer: Cluster,
@@ -91,14 +95,16 @@ def rows(measures: Sequence[Measure], ours: Cluster, peer: Cluster,
     """The peer waits in the style that suits it."""
     for measure in measures:
         say(f"measuring {measure.names[0]}")
-        style = _best_style(measure, peer)
+        styles = _best_styles(measure, peer)
         found = [Row(name, measure.unit, Series(measure.our_style.value),
                      Series(f"{PEER}, {style.value}"), measure.lower_is_better)
-                 for name in measure.names]
+                 for name, style in zip(measure.names, styles)]
         interleave(
             repeats,
             partial(_sample, measure, ours, measure.our_style,
                     [row.ours for row in found]),
-            partial(_sample, measure, peer, style,
-                    [row.other for row in found]))
+            *(partial(_sample, measure, peer, style,
+                      [row.other if its is style else None
+                       for row, its in zip(found, styles)])
+              for style in dict.fromkeys(styles)))
         yield from found
