@@ -21,6 +21,9 @@
 #include "trace.h"
 
 #define TICK_NS         (2 * SCALE_MS)
+/* A tick takes a core from a CPU, so it is rarer while they serve this often */
+#define BUSY_SERVES     64
+#define BUSY_TICK_NS    (16 * SCALE_MS)
 #define SPIN_NS         (100 * SCALE_US)
 /* The guest keeps one part in this many, plus one */
 #define SERVING_SHARE   3
@@ -40,6 +43,7 @@ static _Atomic uint32_t *rxf_knock(RxfWatch *watch)
 void rxf_watch_schedule(RxfWatch *watch)
 {
     if (watch->on_cpus) {
+        watch->scheduled = true;
         atomic_store_explicit(rxf_knock(watch), true, memory_order_relaxed);
     } else {
         qemu_bh_schedule(watch->bh);
@@ -49,8 +53,9 @@ void rxf_watch_schedule(RxfWatch *watch)
 static void rxf_set_on_cpus(RxfWatch *watch, bool on_cpus)
 {
     LinkAttention attention = on_cpus ? LINK_WATCHING : LINK_ASLEEP;
-    bool knocked = atomic_exchange(rxf_knock(watch), false);
+    bool knocked = atomic_exchange(rxf_knock(watch), false) || watch->scheduled;
 
+    watch->scheduled = false;
     qatomic_set(&watch->on_cpus, on_cpus);
     if (link_set_attention(watch->link, attention) || knocked) {
         rxf_watch_schedule(watch);
@@ -137,6 +142,7 @@ static void rxf_woken(EventNotifier *wake)
 static void rxf_tick(void *opaque)
 {
     RxfWatch *watch = opaque;
+    bool busy = watch->serves - watch->serves_at_tick >= BUSY_SERVES;
 
     if (!watch->on_cpus) {
         return;
@@ -146,7 +152,8 @@ static void rxf_tick(void *opaque)
         if (watch->serves >= USEFUL_SERVES) {
             watch->rest_ns -= watch->rest_ns / 4;
         }
-        timer_mod_ns(watch->tick, get_clock() + TICK_NS);
+        timer_mod_ns(watch->tick, get_clock() +
+                                  (busy ? BUSY_TICK_NS : TICK_NS));
     } else if (atomic_load(rxf_knock(watch))) {
         rxf_rest(watch, MAX_REST_NS, "the CPUs are not being run");
     } else {
@@ -162,6 +169,7 @@ static void rxf_serve_on_cpu(RxfWatch *watch, bool halted)
     if (!atomic_exchange(rxf_knock(watch), false) || !watch->on_cpus) {
         return;
     }
+    watch->scheduled = false;
     start = get_clock();
     idle = start - watch->active_at;
     if (watch->serve(watch->opaque)) {

@@ -21,6 +21,7 @@ typedef struct RxfWatch {
     QEMUTimer *tick;
     bool cpus_can_watch;
     bool on_cpus;
+    bool scheduled;             /* on them: a peer can undo our own knock */
     bool spinning;              /* one of them, which has halted */
     uint64_t serves, serves_at_tick; /* since they took over */
     int64_t active_at;
