@@ -40,7 +40,9 @@ struct RxfPmem {
     RxfCpus cpus;
     QEMUTimer *fade_timer;
     QEMUTimer *delay_timer;
-    bool may_block;             /* the sync that the timer is for */
+    /* Of the sync that the timer is for */
+    int64_t delay_ns;
+    bool may_block;
 };
 
 /* PmemRegion.opaque */
@@ -186,11 +188,24 @@ static void rxf_pmem_submit(void *opaque, bool may_block, int64_t delay_ns)
     RxfPmem *pmem = opaque;
 
     pmem->may_block = may_block;
+    pmem->delay_ns = delay_ns;
     if (delay_ns) {
         timer_mod_ns(pmem->delay_timer,
                      qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + delay_ns);
     } else {
         rxf_pmem_sync(pmem);
+    }
+}
+
+/* Loading a snapshot takes the clock back, but not the sync that is waiting */
+static void rxf_pmem_vm_state_changed(void *opaque, bool running,
+                                      RunState state)
+{
+    RxfPmem *pmem = opaque;
+
+    if (running && timer_pending(pmem->delay_timer)) {
+        timer_mod_anticipate_ns(pmem->delay_timer, pmem->delay_ns +
+                                qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
     }
 }
 
@@ -277,6 +292,7 @@ static void rxf_pmem_start(RxfPmem *pmem)
     pmem->listener.name = TYPE_RXF_PMEM;
     pmem->listener.region_add = rxf_pmem_region_add;
     memory_listener_register(&pmem->listener, &address_space_memory);
+    qemu_add_vm_change_state_handler(rxf_pmem_vm_state_changed, pmem);
     qemu_register_reset(rxf_pmem_reset, &pmem->domain);
     rxf_migrate_domain(TYPE_RXF_PMEM, &pmem->domain);
 }

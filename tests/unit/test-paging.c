@@ -439,6 +439,28 @@ static void test_flush_finds_pages_that_were_invalidated(void)
     assert_logged(b, "is not persistent");
 }
 
+/* Neither could ever be present all at once */
+static void test_endless_flush(void)
+{
+    for (int whole = 0; whole < 2; whole++) {
+        g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
+        Drv *drv = s->p->b.drv;
+        DrvWr flush = request(s, RXF_WR_FLUSH, 0, 0, 0);
+        const uint64_t entry = HOST_RAM | RW;
+
+        flush.placement = RXF_FLUSH_PERSISTENT;
+        flush.level = RXF_FLUSH_WHOLE_MR;
+        flush.rkey = drv_reg_on_demand(drv, 0, IOVA, ROCE_MAX_MR_SIZE + whole,
+                                       RIGHTS).key;
+        for (int page = 0; page < 1024; page++) {
+            assert_ok(drv_map_pages(drv, flush.rkey, page, &entry, 1));
+        }
+        drv_post_send(s->p->a.qp, flush);
+        drv_expect(s->p->a.cq, 1, RXF_WC_REM_OP_ERR);
+        assert_logged(&s->p->b, whole ? "too long" : "is not persistent");
+    }
+}
+
 static void test_window(void)
 {
     g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
@@ -538,6 +560,27 @@ static void test_migration(void)
     assert_copied(&s->b, 0, &s->a, 0, 2 * PAGE);
 }
 
+/* It is stopped after its first page has gone, and before anything is sent */
+static void test_migration_of_a_begun_datagram(void)
+{
+    g_autoptr(Scene) s = scene_new(RXF_QPT_UD);
+    DrvWr wr = pair_wr(s->p, 1, RXF_WR_SEND, 100);
+    DrvFault fault;
+
+    wr.sge = drv_sge(s->a.mr, PAGE - 50, 100);
+    map(&s->a, 0, RW);
+    drv_post_recv(s->p->b.qp, 1, drv_sge(s->p->b.mr, 0, PAGE));
+    drv_post_send(s->p->a.qp, wr);
+    fault = expect_fault(&s->a, RXF_FAULT_SEND, 1, 1);
+    unmap(&s->a, 0, 1);
+    resolve(&s->a, &fault);
+    world_run(s->p->a.host->world, 0);
+    host_migrate(s->p->a.host);
+    run(s);
+    expect(&s->p->a, 1, RXF_WC_SUCCESS);
+    expect(&s->p->b, 1, RXF_WC_SUCCESS);
+}
+
 static void test_bad_commands(void)
 {
     g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
@@ -632,12 +675,14 @@ int main(int argc, char **argv)
     ADD(fault_costs_an_rnr_retry);
     ADD(peer_that_asks_again_is_answered);
     ADD(flush_finds_pages_that_were_invalidated);
+    ADD(endless_flush);
     ADD(window);
     ADD(whole_address_space);
     ADD(full_tables_forget_the_oldest);
     ADD(stale_answer_fails_nothing);
     ADD(region_goes_during_a_fault);
     ADD(migration);
+    ADD(migration_of_a_begun_datagram);
     ADD(bad_commands);
     ADD(nic_without_it);
     ADD(staged_pages_stay);

@@ -641,6 +641,22 @@ static void test_migration(void)
     g_assert_null(findings(&p->a));
 }
 
+static void test_migration_forgets_sends(void)
+{
+    g_autoptr(Pair) p = unwitnessed();
+    DrvWr wr = pair_wr(p, 1, RXF_WR_WRITE, 8);
+
+    witness(p);
+    g_assert_true(drv_queue_send(p->a.qp, &wr));
+    drv_ring_qp(p->a.qp);
+    host_migrate(p->a.host);
+    witness(p);
+    world_run(p->a.host->world, 0);
+    p->a.buf[0]++;
+    take(&p->a, 1);
+    assert_clean(p);
+}
+
 static void test_bad_notes(void)
 {
     g_autoptr(Pair) p = unwitnessed();
@@ -682,6 +698,8 @@ int main(int argc, char **argv)
     g_test_add_func("/sanitize/no-witness", test_no_witness);
     g_test_add_func("/sanitize/sampling", test_sampling);
     g_test_add_func("/sanitize/migration", test_migration);
+    g_test_add_func("/sanitize/migration-forgets-sends",
+                    test_migration_forgets_sends);
     g_test_add_func("/sanitize/bad-notes", test_bad_notes);
     return g_test_run();
 }

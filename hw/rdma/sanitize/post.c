@@ -218,6 +218,11 @@ static void enter_send(SanQueue *queue, const Slot *slot)
     request->wr_id = le64toh(send->wqe.wr_id);
     describe_target(request, send);
     admit(request);
+    /* It came with a migration, and what has freed its buffer did not */
+    if (queue->waiting.length <= qp->sq.sends.length) {
+        san_request_release(request);
+        return;
+    }
     order(request, le32toh(send->wqe.flags) & RXF_SEND_FENCE);
     /* Now, as it may never be signaled, or may get its old bytes back */
     if (same_buffer(previous, request)) {

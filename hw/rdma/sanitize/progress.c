@@ -163,6 +163,10 @@ void san_complete(RoceQp *qp, RoceCq *cq, bool urgent)
     SanRequest *request = san_first(&san_qp(qp)->unwritten);
     SanCq *books = san_cq(cq);
 
+    /* One that was held back may be for a request that has been forgotten */
+    if (request && cq != (request->kind ? qp->send_cq : qp->recv_cq)) {
+        request = NULL;
+    }
     check_room(books, qp, request);
     books->written++;
     san_wakeup_completed(books, urgent);

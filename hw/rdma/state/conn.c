@@ -94,7 +94,7 @@ static bool restart_sends(RoceConn *conn, uint32_t started,
     return acknowledged < roce_sq_oldest(qp)->num_psns && sent <= end &&
            (roce_send_needs_response(send) ? sent == end : sent >= begin) &&
            (qp->type == RXF_QPT_RC ||
-            (qp->type == RXF_QPT_UC && sent == acknowledged));
+            (sent == acknowledged && (qp->type == RXF_QPT_UC || !sent)));
 }
 
 static void sends(RoceQp *qp, uint32_t count, RxfStream *stream)

@@ -10,6 +10,9 @@
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/rq.h"
 
+/* How much of a long FLUSH is paged in, to see whether it is pmem */
+#define FLUSH_TRIAL (4 << 20)
+
 static bool qp_allows(RoceConn *conn, uint32_t rights, RxfError *err)
 {
     uint32_t missing = rights & ~conn->qp.attr.access;
@@ -378,6 +381,32 @@ static bool flush_writes(const RoceKey *key)
     return (key->region ?: key)->access & RXF_ACCESS_LOCAL_WRITE;
 }
 
+/* All must be present at once, which could never be with too much of RAM */
+static RoceVerdict page_in_pmem(RoceConn *conn, const RoceSpan *span,
+                                bool write, RxfError *err)
+{
+    RoceSpan head = *span;
+    RoceVerdict verdict;
+
+    if (span->length > ROCE_MAX_MR_SIZE) {
+        return rxf_reject(err, ROCE_OPERATION_FAILED, "a FLUSH of %" PRIu64
+                          " bytes is too long", span->length);
+    }
+    if (span->length > FLUSH_TRIAL && span->pages->table) {
+        head.length = FLUSH_TRIAL;
+        verdict = page_in(conn, &head, head.length, write, err);
+        if (verdict != ROCE_DONE) {
+            return verdict;
+        }
+        if (!roce_span_visit(&conn->transport->verbs, &head,
+                             pmem_client_can_persist)) {
+            return rxf_reject(err, ROCE_OPERATION_FAILED,
+                              "the memory to flush is not persistent");
+        }
+    }
+    return page_in(conn, span, span->length, write, err);
+}
+
 static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
                                  RxfError *err)
 {
@@ -401,7 +430,7 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
         roce_reply_start(conn, empty_reply(pkt));
         return ROCE_DONE;
     }
-    verdict = page_in(conn, &span, span.length, flush_writes(key), err);
+    verdict = page_in_pmem(conn, &span, flush_writes(key), err);
     if (verdict != ROCE_DONE) {
         return verdict;
     }
