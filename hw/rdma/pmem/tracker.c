@@ -98,6 +98,23 @@ static void changed(PmemTracker *t, uint64_t index, PmemPage *page)
     }
 }
 
+static PmemLine uniform_line(const PmemPage *page, unsigned i)
+{
+    return (PmemLine) { .dirty = UINT64_MAX, .writer = page->writer,
+                        .version = page->version ? page->version + i : 0 };
+}
+
+static PmemUndo *undo_of(PmemTracker *t, PmemPage *page)
+{
+    PmemUndo *undo = pmem_pool_at(t->pool, page->slot);
+
+    for (unsigned i = 0; page->uniform && i < PMEM_LINES; i++) {
+        undo->lines[i] = uniform_line(page, i);
+    }
+    page->uniform = false;
+    return undo;
+}
+
 /* A page has a slot exactly while it is dirty. The caller takes it. */
 static void set_dirty(PmemTracker *t, uint64_t index, PmemPage *page,
                       uint64_t lines, unsigned bytes)
@@ -107,6 +124,7 @@ static void set_dirty(PmemTracker *t, uint64_t index, PmemPage *page,
     t->bytes += (int)bytes - page->bytes;
     if (page->dirty && !lines) {
         pmem_pool_give(t->pool, page->slot);
+        page->uniform = false;
     }
     page->dirty = lines;
     page->bytes = bytes;
@@ -132,7 +150,7 @@ static void persist(PmemTracker *t, uint64_t index, PmemPage *page,
         set_dirty(t, index, page, 0, 0);
         return;
     }
-    undo = pmem_pool_at(t->pool, page->slot);
+    undo = undo_of(t, page);
     PMEM_FOREACH_BIT(i, whole | partly) {
         PmemLine *line = &undo->lines[i];
         uint64_t rest = whole >> i & 1 ? 0 : line->dirty & ~line->claimed;
@@ -155,7 +173,7 @@ static void evict(PmemTracker *t, uint64_t index, PmemPage *page,
     uint64_t evicted = page->claimed[PMEM_SYNC] | page->claimed[PMEM_FENCE];
 
     if (streams && lines & page->dirty) {
-        const PmemUndo *undo = pmem_pool_at(t->pool, page->slot);
+        const PmemUndo *undo = undo_of(t, page);
 
         evicted = 0;
         PMEM_FOREACH_BIT(i, lines & page->dirty) {
@@ -179,6 +197,28 @@ static void remember(PmemTracker *t, PmemLine *line, uint64_t at,
     line->version = t->history->count;
 }
 
+/* Bulk transfers need no record for each line, nor a rewrite its slot */
+static void write_uniformly(PmemTracker *t, uint64_t index, PmemPage *page,
+                            PmemWriter writer)
+{
+    uint64_t at = index * PMEM_PAGE, next = t->history->count + 1;
+
+    if (!page->dirty) {
+        PmemUndo *undo = pmem_pool_at(t->pool, page->slot);
+
+        memcpy(undo->durable, t->memory + at, PMEM_PAGE);
+    }
+    for (unsigned i = 0; page->dirty && i < PMEM_LINES; i++) {
+        PmemLine line = uniform_line(page, i);
+
+        remember(t, &line, at + i * PMEM_LINE, UINT64_MAX);
+    }
+    page->uniform = true;
+    page->writer = writer;
+    page->version = page->dirty ? next : 0;
+    set_dirty(t, index, page, UINT64_MAX, PMEM_PAGE);
+}
+
 static bool write_page(PmemTracker *t, uint64_t index, uint64_t start,
                        uint64_t end, PmemWriter writer, RxfError *err)
 {
@@ -192,7 +232,12 @@ static bool write_page(PmemTracker *t, uint64_t index, uint64_t start,
     if (!page->dirty && !pmem_pool_take(t->pool, &page->slot, err)) {
         return false;
     }
-    undo = pmem_pool_at(t->pool, page->slot);
+    if (start <= index * PMEM_PAGE && end / PMEM_PAGE > index && !streams &&
+        (page->uniform || !page->dirty)) {
+        write_uniformly(t, index, page, writer);
+        return true;
+    }
+    undo = undo_of(t, page);
     PMEM_FOREACH_BIT(i, lines) {
         uint64_t at = index * PMEM_PAGE + i * PMEM_LINE;
         uint64_t bytes = bytes_in(at, start, end);
@@ -243,7 +288,7 @@ static uint64_t claim_edges(PmemTracker *t, uint64_t index, PmemPage *page,
         if (at == edges[e] || at / PMEM_PAGE != index || !(page->dirty & bit)) {
             continue;
         }
-        line = &((PmemUndo *)pmem_pool_at(t->pool, page->slot))->lines[i];
+        line = &undo_of(t, page)->lines[i];
         if (!line->version && line->writer.kind == PMEM_BY_QP) {
             line->claimed = (page->partly_claimed & bit ? line->claimed : 0) |
                             bytes_in(at, start, end);
@@ -320,7 +365,7 @@ const PmemPage *pmem_tracker_next(PmemTracker *t, uint64_t *index)
 
 const PmemUndo *pmem_tracker_undo(PmemTracker *t, const PmemPage *page)
 {
-    return pmem_pool_at(t->pool, page->slot);
+    return undo_of(t, (PmemPage *)page);
 }
 
 PmemHistory *pmem_tracker_history(PmemTracker *t)
@@ -374,7 +419,7 @@ bool pmem_tracker_put(PmemTracker *t, uint64_t index, const PmemPage *new,
         if (!page->dirty && !pmem_pool_take(t->pool, &page->slot, err)) {
             return false;
         }
-        *(PmemUndo *)pmem_pool_at(t->pool, page->slot) = *undo;
+        *undo_of(t, page) = *undo;
     }
     PMEM_FOREACH_BIT(i, new->dirty) {
         bytes += count(undo->lines[i].dirty);

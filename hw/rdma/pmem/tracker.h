@@ -31,6 +31,10 @@ typedef struct PmemPage {
     uint32_t slot;
     uint16_t bytes;
     bool unsent;
+    /* It was only ever written whole, so these stand for its PmemLines */
+    bool uniform;
+    PmemWriter writer;
+    uint64_t version;           /* of the first line; the others' follow it */
 } PmemPage;
 
 /* Masks of bytes */
