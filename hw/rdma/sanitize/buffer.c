@@ -148,16 +148,16 @@ void san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer, int64_t *credit)
 }
 
 /* Memory that cannot be read any more has no difference */
-static bool find_difference(RoceVerbs *verbs, const SanBuffer *buffer,
+static bool find_difference(SanBuffers *buffers, const SanBuffer *buffer,
                             uint32_t piece, SanChange *change)
 {
     const uint8_t *old = buffer->copy + piece * buffer->piece_len;
     uint64_t start = piece_offset(buffer, piece);
-    uint8_t now[4 * SHORT];
+    uint8_t *now = buffers->scratch;
 
     for (size_t done = 0, len, i; done < buffer->piece_len; done += len) {
-        len = MIN(buffer->piece_len - done, sizeof(now));
-        if (!read_at(verbs, &buffer->sgl, start + done, now, len)) {
+        len = MIN(buffer->piece_len - done, sizeof(buffers->scratch));
+        if (!read_at(buffers->verbs, &buffer->sgl, start + done, now, len)) {
             return false;
         }
         if (memcmp(now, old + done, len)) {
@@ -190,7 +190,7 @@ bool san_buffer_changed(SanBuffers *buffers, SanBuffer *buffer,
                         SanChange *change)
 {
     for (uint32_t i = 0; buffer->copy && i < buffer->pieces; i++) {
-        if (find_difference(buffers->verbs, buffer, i, change)) {
+        if (find_difference(buffers, buffer, i, change)) {
             san_buffer_drop(buffers, buffer);
             return is_programs(buffers, buffer, change);
         }

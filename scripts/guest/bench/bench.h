@@ -29,6 +29,7 @@
 typedef struct Target {
     uint64_t addr;
     uint32_t rkey;
+    uint32_t mib;
 } Target;
 
 /* With no host, one to listen on */

@@ -3,7 +3,7 @@
  * WRITEs that are never flushed, and READs beside them
  *
  *     place pmem|ram MIB       lends that much to one client after another
- *     place write MIB HOST     writes each MiB once, and prints MiB/s
+ *     place write MIB HOST     writes round and round in it, and prints MiB/s
  *     place read COUNT HOST    prints microseconds a READ
  */
 
@@ -36,7 +36,7 @@ static void lend(bool pmem, size_t size)
                         pmem ? open("/dev/dax0.0", O_RDWR) : -1, 0);
     struct rdma_cm_id *listener = endpoint(NULL), *id;
     struct ibv_mr *mr = NULL;
-    Target target = { .addr = (uintptr_t)memory };
+    Target target = { .addr = (uintptr_t)memory, .mib = size / MIB };
     struct rdma_conn_param param = {
         .private_data = &target,
         .private_data_len = sizeof(target),
@@ -92,7 +92,8 @@ static double issue(const char *host, bool writes, long count)
     start = seconds_now();
     for (long posted = 0, done = 0; done < count; done++) {
         for (; posted < count && posted - done < depth; posted++) {
-            wr.wr.rdma.remote_addr = target->addr + writes * posted * MIB;
+            wr.wr.rdma.remote_addr = target->addr +
+                                     writes * (posted % target->mib) * MIB;
             MUST(!ibv_post_send(id->qp, &wr, &bad));
         }
         wait_for_one(id->send_cq);

@@ -53,7 +53,7 @@ static void serve(void)
         MUST(!rdma_get_request(listener, &id));
         create_qp(id);
         MUST(mr = mr ? mr : register_area());
-        target = (Target) { (uintptr_t)area, mr->rkey };
+        target = (Target) { .addr = (uintptr_t)area, .rkey = mr->rkey };
         MUST(!rdma_accept(id, &param));
         if (last) {
             rdma_destroy_ep(last);

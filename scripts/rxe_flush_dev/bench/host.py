@@ -30,6 +30,13 @@ def memcpy() -> float:
     return _rate(lambda: ctypes.memmove(target, source, MIB))
 
 
+def appends(folder: Path) -> float:
+    """Return the MiB/s at which a new file grows."""
+    data = bytes(MIB)
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        return _rate(lambda: file.write(data))
+
+
 def syncs(folder: Path) -> float:
     """Return how often a second 4 KiB can be overwritten and synced."""
     def commit() -> None:

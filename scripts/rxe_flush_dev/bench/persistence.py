@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from rxe_flush import cache
@@ -24,7 +25,7 @@ from rxe_flush.vm.node import Node
 
 from ..soak.memory import qemu_kib
 from . import host, workloads
-from .results import Row, Series
+from .results import Row, Series, compare
 from .workloads import TMPFS, place
 
 _MIB_OF_A_GIB = GIB // MIB
@@ -59,24 +60,28 @@ def _leave_unflushed(writer: Node, target: Node, mib: int) -> float:
     return speed
 
 
+def _rewrite(pair: Cluster, memory: str, mib: int) -> float:
+    with workloads.lending(pair[0], memory, mib):
+        place(pair[1], pair[0], "write", mib)
+        return place(pair[1], pair[0], "write", 2 * _MIB_OF_A_GIB)
+
+
+def _fill(pair: Cluster) -> float:
+    with workloads.lending(pair[0], "pmem", _MIB_OF_A_GIB):
+        _persist(pair[0])
+        return _leave_unflushed(pair[1], pair[0], _MIB_OF_A_GIB)
+
+
 def bandwidth(repeats: int) -> Iterator[Row]:
     """A first pass, which is not counted, has the host find the pages."""
-    ram = Series("into RAM")
-    fresh, again = (Row(f"WRITE into pmem that is {state}", "MiB/s",
-                        Series(""), ram) for state in ("durable", "unflushed"))
-    with _pair() as (target, writer):
-        for _ in range(repeats):
-            with workloads.lending(target, "ram", _MIB_OF_A_GIB):
-                place(writer, target, "write", _MIB_OF_A_GIB)
-                ram.samples.append(place(writer, target, "write",
-                                         _MIB_OF_A_GIB))
-            with workloads.lending(target, "pmem", _MIB_OF_A_GIB):
-                place(writer, target, "write", _MIB_OF_A_GIB)
-                _persist(target)
-                for row in fresh, again:
-                    row.ours.samples.append(
-                        _leave_unflushed(writer, target, _MIB_OF_A_GIB))
-    yield from (fresh, again)
+    with _pair() as pair:
+        for mib in 16, _MIB_OF_A_GIB:
+            row = compare(f"WRITE into pmem, round {mib:,} MiB", "MiB/s",
+                          repeats, partial(_rewrite, pair, "pmem", mib),
+                          "into RAM", partial(_rewrite, pair, "ram", mib))
+            yield row
+        yield Row("WRITE into 1 GiB of durable pmem, once", "MiB/s",
+                  Series("", [_fill(pair) for _ in range(repeats)]), row.other)
 
 
 def read(repeats: int) -> Iterator[Row]:

@@ -67,6 +67,9 @@ def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
 def _limits(repeats: int) -> list[Series]:
     limits: dict[str, Callable[[], float]] = {
         "memcpy, MiB/s": host.memcpy,
+        "A new file on tmpfs, MiB/s": partial(host.appends, TMPFS),
+        "A new file on the cache's disk, unsynced, MiB/s":
+            partial(host.appends, cache.area("bench")),
         "4 KiB synced to the cache's disk, a second":
             partial(host.syncs, cache.area("bench"))}
     return [Series(label, [measure() for _ in range(repeats)])
