@@ -28,6 +28,9 @@
 /* The guest keeps one part in this many, plus one */
 #define SERVING_SHARE   3
 #define MAX_DEBT_NS     (500 * SCALE_US)
+/* A CPU that returns after so long, to so much work, was kept from running */
+#define AWAY_NS         (500 * SCALE_US)
+#define BACKLOG_NS      (20 * SCALE_US)
 /* How long the main loop keeps the job, which doubles while the CPUs fail */
 #define MIN_REST_NS     (250 * SCALE_US)
 #define MAX_REST_NS     (128 * SCALE_MS)
@@ -149,7 +152,9 @@ static void rxf_tick(void *opaque)
     }
     if (watch->serves != watch->serves_at_tick) {
         watch->serves_at_tick = watch->serves;
-        if (watch->serves >= USEFUL_SERVES) {
+        if (busy && get_clock() - watch->rest_until > BUSY_TICK_NS) {
+            watch->rest_ns = 0;
+        } else if (watch->serves >= USEFUL_SERVES) {
             watch->rest_ns -= watch->rest_ns / 4;
         }
         timer_mod_ns(watch->tick, get_clock() +
@@ -181,6 +186,9 @@ static void rxf_serve_on_cpu(RxfWatch *watch, bool halted)
                                watch->active_at - start;
     if (watch->debt > MAX_DEBT_NS && watch->on_cpus) {
         rxf_rest(watch, MAX_REST_NS, "the guest needs its CPU");
+    } else if (idle > AWAY_NS && watch->active_at - start > BACKLOG_NS &&
+               watch->on_cpus) {
+        rxf_rest(watch, MAX_REST_NS, "the CPUs share their cores");
     }
 }
 

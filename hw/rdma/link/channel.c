@@ -6,6 +6,9 @@
 #include "hw/rdma/link/channel.h"
 #include "hw/rdma/roce/wire/packet.h"
 
+/* About as many misses as a core can have under way */
+#define PREFETCH (24 * LINK_LINE)
+
 static uint32_t whole_lines(uint32_t len)
 {
     return (len + LINK_LINE - 1) & -LINK_LINE;
@@ -93,6 +96,14 @@ void link_reader_open(LinkEnd *end, LinkChannel *channel)
     atomic_store(&channel->tail, head);
 }
 
+/* These are in the writer's cache, and can come while the headers are read */
+static void prefetch(const uint8_t *bytes, uint32_t len)
+{
+    for (uint32_t i = 0; i < MIN(len, PREFETCH); i += LINK_LINE) {
+        __builtin_prefetch(bytes + i);
+    }
+}
+
 LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
                     RxfFrame *frame)
 {
@@ -122,8 +133,12 @@ LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
     memcpy(buffer, at + sizeof(record), frame->len);
     if (!sealed) {
         frame->payload += payload_offset(frame);
+        prefetch(frame->payload, frame->payload_len);
     }
     end->own += record_size(frame);
+    if (end->own != end->other) {
+        prefetch(position(end), 2 * LINK_LINE);
+    }
     return LINK_TAKEN;
 }
 
