@@ -92,6 +92,22 @@ static void test_peer_that_is_not_running(void)
     assert_write_gives_up(p, PATIENCE);
 }
 
+/* As behind thousands of other QPs */
+static void test_late_peer_on_a_lane(void)
+{
+    g_autoptr(Pair) p = patient_pair();
+
+    p->world->has_lanes = true;
+    pair_start(p);
+    rxf_nic_set_paused(p->b.host->nic, true);
+    drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_READ, 8));
+    world_run(p->world, PATIENCE / 2 - 1);
+    assert_counter(&p->a, RETRANSMISSIONS, 0);
+    world_run(p->world, PATIENCE / 2 + 1);
+    drv_expect(p->a.cq, 1, RXF_WC_RETRY_EXC_ERR);
+    assert_counter(&p->a, RETRANSMISSIONS, 7);
+}
+
 /* The host's disk is no fault of the program's, unless it was asked for */
 static void test_slow_sync(void)
 {
@@ -163,6 +179,7 @@ int main(int argc, char **argv)
     g_test_add_func("/silence/no-such-qp", test_no_such_qp);
     g_test_add_func("/silence/peer-that-is-not-running",
                     test_peer_that_is_not_running);
+    g_test_add_func("/silence/late-peer-on-a-lane", test_late_peer_on_a_lane);
     g_test_add_func("/silence/slow-sync", test_slow_sync);
     g_test_add_func("/silence/short-delay-of-a-late-peer",
                     test_short_delay_of_a_late_peer);

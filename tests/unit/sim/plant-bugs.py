@@ -161,7 +161,7 @@ BUGS = [
     Bug("a read-only page takes writes", "roce/verbs/paging.c",
         "need->write ? RXF_PAGE_WRITE", "false ? RXF_PAGE_WRITE"),
     Bug("a FLUSH looks only for its first page", EXECUTE,
-        "span.length, flush_writes(key)", "!!span.length, flush_writes(key)"),
+        "span, span->length, write", "span, !!span->length, write"),
     Bug("a UC packet that met a page fault is passed over", RESPONDER,
         "        resp->psn = pkt->psn;", ""),
 ]

@@ -270,16 +270,30 @@ void roce_completer_probed(RoceConn *conn, uint32_t serial,
     }
 }
 
+/* A lane loses no probe. A FLUSH may be to a Soft-RoCE that is not yet known */
+static bool probes_will_do(RoceConn *conn)
+{
+    const struct rxf_av *av = &conn->qp.attr.av;
+
+    return roce_port_lane(&conn->transport->port, av->dmac) &&
+           !roce_peer_is_soft_roce(conn->transport->peers, av->dgid) &&
+           roce_sq_oldest(&conn->qp)->kind->op != ROCE_OP_FLUSH;
+}
+
 /*
  * A QP sends exactly as often as its attributes say. But unless it is known
  * that the peer had its chance, the retries are spread out: it gives up no
  * sooner than patience_ns, tries last at half of that, and so on backwards.
+ * Where a probe would tell of a loss, no retry comes before that half.
  */
-static int64_t end_of_patience(const RoceConn *conn)
+static int64_t end_of_patience(RoceConn *conn)
 {
     const RoceCompleter *c = &conn->completer;
     int left = MAX(conn->qp.attr.retry_cnt - c->retries, 0);
 
+    if (conn->window.due && probes_will_do(conn)) {
+        left = MIN(left, 1);
+    }
     return c->heard_at + (conn->transport->port.patience_ns >> left);
 }
 
