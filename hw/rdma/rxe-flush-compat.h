@@ -32,6 +32,7 @@ typedef void RxfClassData;
 #include "hw/core/qdev-properties.h"
 #include "system/address-spaces.h"
 #include "system/memory.h"
+#include "system/memory_cached.h"
 #include "system/ramblock.h"
 
 typedef const void RxfClassData;

@@ -7,6 +7,7 @@
 #include "qemu/atomic.h"
 #include "qemu/rcu.h"
 
+#include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-dma.h"
 #include "hw/rdma/rxe-flush-pmem.h"
 #include "trace.h"
