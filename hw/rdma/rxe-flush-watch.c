@@ -27,6 +27,8 @@
 #define SPIN_NS         (100 * SCALE_US)
 /* The guest keeps one part in this many, plus one */
 #define SERVING_SHARE   3
+/* One that has halted needs none, but the main loop must get at the BQL */
+#define HALTED_SHARE    16
 #define MAX_DEBT_NS     (500 * SCALE_US)
 /* A CPU that returns after so long, to so much work, was kept from running */
 #define AWAY_NS         (500 * SCALE_US)
@@ -168,6 +170,7 @@ static void rxf_tick(void *opaque)
 
 static void rxf_serve_on_cpu(RxfWatch *watch, bool halted)
 {
+    int64_t share = halted ? HALTED_SHARE : SERVING_SHARE;
     int64_t start, idle;
 
     BQL_LOCK_GUARD();
@@ -182,10 +185,9 @@ static void rxf_serve_on_cpu(RxfWatch *watch, bool halted)
     }
     watch->serves++;
     watch->active_at = get_clock();
-    watch->debt = halted ? 0 : MAX(watch->debt - SERVING_SHARE * idle, 0) +
-                               watch->active_at - start;
+    watch->debt = MAX(watch->debt - share * idle, 0) + watch->active_at - start;
     if (watch->debt > MAX_DEBT_NS && watch->on_cpus) {
-        rxf_rest(watch, MAX_REST_NS, "the guest needs its CPU");
+        rxf_rest(watch, MAX_REST_NS, "the CPUs do little else");
     } else if (idle > AWAY_NS && watch->active_at - start > BACKLOG_NS &&
                watch->on_cpus) {
         rxf_rest(watch, MAX_REST_NS, "the CPUs share their cores");
