@@ -179,12 +179,13 @@ void rxf_mapping_unwatch(struct rxf_mapping *mapping)
 static bool rxf_has_suspects(struct rxf_dev *dev)
 {
 	struct rxf_mapping *mapping;
+	bool found = false;
 
-	guard(spinlock)(&dev->suspects_lock);
+	spin_lock(&dev->suspects_lock);
 	list_for_each_entry(mapping, &dev->suspects, suspect)
-		if (mapping->notifier.mm == current->mm)
-			return true;
-	return false;
+		found |= mapping->notifier.mm == current->mm;
+	spin_unlock(&dev->suspects_lock);
+	return found;
 }
 
 /* Returns when the device knows of all that this process has unmapped */

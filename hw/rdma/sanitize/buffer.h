@@ -25,7 +25,7 @@ typedef struct SanBuffers {
     SanWrite *log;              /* of the latest */
     uint64_t writes;
     uint64_t sealed;            /* those before this one cannot grow */
-    uint8_t scratch[4096];      /* on the stack, QEMU would clear it each time */
+    uint8_t scratch[4096];      /* QEMU would clear a local one each time */
 } SanBuffers;
 
 /* Pieces that are spread evenly over the buffer, from its start to its end */
