@@ -108,6 +108,21 @@ static void test_late_peer_on_a_lane(void)
     assert_counter(&p->a, RETRANSMISSIONS, 7);
 }
 
+/* Soft-RoCE can take that long over the retries that have piled up */
+static void test_peer_that_answers_duplicates(void)
+{
+    g_autoptr(Pair) p = patient_pair();
+
+    peer_start(p);
+    drv_post_send(p->b.qp, peer_wr(p, 1, RXF_WR_WRITE, 8));
+    for (int i = 0; i < 8; i++) {
+        world_run(p->world, PATIENCE - 1);
+        peer_ack(p, ROCE_24_BITS, ROCE_ACK_NO_CREDITS);
+    }
+    peer_ack(p, 0, ROCE_ACK_NO_CREDITS);
+    drv_expect(p->b.cq, 1, RXF_WC_SUCCESS);
+}
+
 /* The host's disk is no fault of the program's, unless it was asked for */
 static void test_slow_sync(void)
 {
@@ -180,6 +195,8 @@ int main(int argc, char **argv)
     g_test_add_func("/silence/peer-that-is-not-running",
                     test_peer_that_is_not_running);
     g_test_add_func("/silence/late-peer-on-a-lane", test_late_peer_on_a_lane);
+    g_test_add_func("/silence/peer-that-answers-duplicates",
+                    test_peer_that_answers_duplicates);
     g_test_add_func("/silence/slow-sync", test_slow_sync);
     g_test_add_func("/silence/short-delay-of-a-late-peer",
                     test_short_delay_of_a_late_peer);

@@ -220,6 +220,8 @@ void roce_completer_receive(RoceConn *conn, const RocePacket *pkt)
         roce_psn_sub(pkt->psn, conn->window.oldest_psn) >=
         roce_window_outstanding(conn)) {
         roce_conn_count(conn, RXF_CNT_DUPLICATE_RESPONSES);
+        /* A slow peer is working through our retries, so patience goes on */
+        conn->completer.heard_at = now(conn);
         return;
     }
     /* Any response acknowledges all that came before it */
@@ -270,13 +272,11 @@ void roce_completer_probed(RoceConn *conn, uint32_t serial,
     }
 }
 
-/* A lane loses no probe. A FLUSH may be to a Soft-RoCE that is not yet known */
-static bool probes_will_do(RoceConn *conn)
+/* A lane loses nothing unseen, but Soft-RoCE may drop a FLUSH */
+static bool retry_would_only_add_load(RoceConn *conn)
 {
-    const struct rxf_av *av = &conn->qp.attr.av;
-
-    return roce_port_lane(&conn->transport->port, av->dmac) &&
-           !roce_peer_is_soft_roce(conn->transport->peers, av->dgid) &&
+    return conn->window.due && !conn->window.lost &&
+           roce_port_lane(&conn->transport->port, conn->qp.attr.av.dmac) &&
            roce_sq_oldest(&conn->qp)->kind->op != ROCE_OP_FLUSH;
 }
 
@@ -284,14 +284,14 @@ static bool probes_will_do(RoceConn *conn)
  * A QP sends exactly as often as its attributes say. But unless it is known
  * that the peer had its chance, the retries are spread out: it gives up no
  * sooner than patience_ns, tries last at half of that, and so on backwards.
- * Where a probe would tell of a loss, no retry comes before that half.
+ * On a lossless link, no retry comes before that half.
  */
 static int64_t end_of_patience(RoceConn *conn)
 {
     const RoceCompleter *c = &conn->completer;
     int left = MAX(conn->qp.attr.retry_cnt - c->retries, 0);
 
-    if (conn->window.due && probes_will_do(conn)) {
+    if (retry_would_only_add_load(conn)) {
         left = MIN(left, 1);
     }
     return c->heard_at + (conn->transport->port.patience_ns >> left);

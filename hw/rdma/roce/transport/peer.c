@@ -39,11 +39,6 @@ void roce_peer_heard(GTree *peers, const uint8_t *gid, bool soft_roce)
     }
 }
 
-bool roce_peer_is_soft_roce(GTree *peers, const uint8_t *gid)
-{
-    return g_tree_lookup(peers, gid);
-}
-
 /* One loss is no reason to doubt, but a later Soft-RoCE may have been mended */
 bool roce_peer_wants_soft_icrc(GTree *peers, const uint8_t *gid,
                                unsigned retries)

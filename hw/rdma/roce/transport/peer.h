@@ -10,7 +10,6 @@
 
 GTree *roce_peers_new(void);
 void roce_peer_heard(GTree *peers, const uint8_t *gid, bool soft_roce);
-bool roce_peer_is_soft_roce(GTree *peers, const uint8_t *gid);
 bool roce_peer_wants_soft_icrc(GTree *peers, const uint8_t *gid,
                                unsigned retries);
 /* A FLUSH with this ICRC has been answered */
