@@ -322,7 +322,8 @@ class Node:
     def report(self, what: str, device: Sequence[str] = ()) -> str:
         """Add the ends of the logs to a statement about the node."""
         parts = [f"{self.name} {what}"]
-        console = (self.console.new_complaint(take=False)
+        # Looking at a node that lives must not keep `check` from failing.
+        console = (self.console.new_complaint(take=not self.alive)
                    or tail(self.console.path, 10))
         for title, lines in (("device", device),
                              ("QEMU", tail(self.qemu_log, 10)),
