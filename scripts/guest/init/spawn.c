@@ -63,7 +63,7 @@ static pid_t fork_on_terminal(const Spawn *request, int streams[3])
 
     if (pid > 0) {
         streams[1] = dup(streams[0]);
-        streams[2] = dup(streams[0]);
+        streams[2] = -1;    /* two readers would share the output out */
     }
     return pid;
 }
