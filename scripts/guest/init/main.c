@@ -169,7 +169,10 @@ static void control(Job *job, const Header *header, const uint32_t *payload)
     } else if (header->type == MSG_HOLD) {
         job->held = *payload;
     } else if (!header->length) {
-        close_stream(job, 0);
+        /* Closing a terminal would hang up on the job. */
+        if (!isatty(job->streams[0])) {
+            close_stream(job, 0);
+        }
     } else {
         memcpy(job->input, payload, header->length);
         job->input_length = header->length;
