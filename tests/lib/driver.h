@@ -176,6 +176,9 @@ void drv_bring_up(DrvQp *qp, struct rxf_qp_attr attr);
 void drv_connect(DrvQp *a, DrvQp *b);
 
 int drv_create_key(Drv *drv, struct rxf_key_attr attr, uint32_t *key);
+/* Gives @mr its key */
+int drv_create_region(Drv *drv, uint32_t pd, uint32_t access, bool on_demand,
+                      DrvMr *mr);
 int drv_try_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
                    uint32_t access, DrvMr *mr);
 DrvMr drv_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,

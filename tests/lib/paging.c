@@ -10,16 +10,7 @@ DrvMr drv_reg_on_demand(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
 {
     DrvMr mr = { addr, length, 0 };
 
-    g_assert_cmpint(drv_create_key(drv, (struct rxf_key_attr) {
-        .type = RXF_KEY_REGION,
-        .on_demand = true,
-        .iova = GUINT64_TO_LE(addr),
-        .length = GUINT64_TO_LE(length),
-        .pd = GUINT32_TO_LE(pd),
-        .access = GUINT32_TO_LE(access),
-        .offset = GUINT32_TO_LE(addr % DRV_PAGE_SIZE),
-        .page_shift = RXF_PAGE_SHIFT,
-    }, &mr.key), ==, RXF_OK);
+    g_assert_cmpint(drv_create_region(drv, pd, access, true, &mr), ==, RXF_OK);
     return mr;
 }
 

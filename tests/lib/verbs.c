@@ -236,20 +236,27 @@ int drv_create_key(Drv *drv, struct rxf_key_attr attr, uint32_t *key)
     return status;
 }
 
+int drv_create_region(Drv *drv, uint32_t pd, uint32_t access, bool on_demand,
+                      DrvMr *mr)
+{
+    return drv_create_key(drv, (struct rxf_key_attr) {
+        .type = RXF_KEY_REGION,
+        .on_demand = on_demand,
+        .iova = GUINT64_TO_LE(mr->addr),
+        .length = GUINT64_TO_LE(mr->length),
+        .pd = GUINT32_TO_LE(pd),
+        .access = GUINT32_TO_LE(access),
+        .offset = GUINT32_TO_LE(mr->addr % DRV_PAGE_SIZE),
+        .page_shift = RXF_PAGE_SHIFT,
+    }, &mr->key);
+}
+
 int drv_try_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
                    uint32_t access, DrvMr *mr)
 {
     *mr = (DrvMr) { addr, length, 0 };
     drv_stage_range(drv, 0, addr, length);
-    return drv_create_key(drv, (struct rxf_key_attr) {
-        .type = RXF_KEY_REGION,
-        .iova = GUINT64_TO_LE(addr),
-        .length = GUINT64_TO_LE(length),
-        .pd = GUINT32_TO_LE(pd),
-        .access = GUINT32_TO_LE(access),
-        .offset = GUINT32_TO_LE(addr % DRV_PAGE_SIZE),
-        .page_shift = RXF_PAGE_SHIFT,
-    }, &mr->key);
+    return drv_create_region(drv, pd, access, false, mr);
 }
 
 DrvMr drv_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,

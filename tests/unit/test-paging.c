@@ -34,9 +34,8 @@ static void space_init(Space *space, End *end)
     }
 }
 
-static Scene *scene_idle(enum rxf_qp_type type)
+static Scene *scene_of(enum rxf_qp_type type, HostConfig config)
 {
-    HostConfig config = pair_config();
     Scene *s = g_new0(Scene, 1);
 
     config.nic.patience_ns = SECOND;
@@ -49,6 +48,11 @@ static Scene *scene_idle(enum rxf_qp_type type)
     space_init(&s->a, &s->p->a);
     space_init(&s->b, &s->p->b);
     return s;
+}
+
+static Scene *scene_idle(enum rxf_qp_type type)
+{
+    return scene_of(type, pair_config());
 }
 
 static Scene *scene_new(enum rxf_qp_type type)
@@ -461,21 +465,94 @@ static void test_endless_flush(void)
     }
 }
 
-static void test_window(void)
+static void test_long_flush_ends_at_a_hole(void)
 {
     g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
+    Drv *drv = s->p->b.drv;
+    DrvWr flush = request(s, RXF_WR_FLUSH, 0, 0, 0);
+    const uint64_t entry = s->p->b.pmem.addr | RW;
+    DrvFault fault;
+
+    flush.placement = RXF_FLUSH_PERSISTENT;
+    flush.level = RXF_FLUSH_WHOLE_MR;
+    flush.rkey = drv_reg_on_demand(drv, 0, IOVA, 1025 * PAGE, RIGHTS).key;
+    for (int page = 0; page < 1024; page++) {
+        assert_ok(drv_map_pages(drv, flush.rkey, page, &entry, 1));
+    }
+    drv_post_send(s->p->a.qp, flush);
+    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 1024, 1);
+    drv_end_fault(drv, &fault, true);
+    world_run(s->p->world, MS);
+    expect(&s->p->a, 1, RXF_WC_REM_ACCESS_ERR);
+}
+
+static void bind_window(Scene *s, uint32_t key, size_t offset)
+{
+    drv_post_send(s->p->b.qp, (DrvWr) {
+        .opcode = RXF_WR_BIND_MW, .rkey = key, .new_rkey = key,
+        .mr_key = s->b.mr.key, .addr = IOVA + offset, .length = PAGE,
+        .access = RXF_ACCESS_REMOTE_WRITE | RXF_ACCESS_ZERO_BASED,
+    });
+}
+
+/* Makes a window at @offset, and returns a WRITE to its start */
+static DrvWr write_to_window(Scene *s, size_t offset)
+{
     DrvWr wr = request(s, RXF_WR_WRITE, 0, 0, PAGE);
 
     assert_ok(drv_create_key(s->p->b.drv, (struct rxf_key_attr) {
         .type = RXF_KEY_WINDOW_2 }, &wr.rkey));
-    drv_post_send(s->p->b.qp, (DrvWr) {
-        .opcode = RXF_WR_BIND_MW, .rkey = wr.rkey, .new_rkey = wr.rkey,
-        .mr_key = s->b.mr.key, .addr = IOVA + 5000, .length = PAGE,
-        .access = RXF_ACCESS_REMOTE_WRITE | RXF_ACCESS_ZERO_BASED,
-    });
+    bind_window(s, wr.rkey, offset);
     wr.addr = 0;
-    perform(s, wr, RXF_WC_SUCCESS);
+    return wr;
+}
+
+static void test_window(void)
+{
+    g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
+
+    perform(s, write_to_window(s, 5000), RXF_WC_SUCCESS);
     assert_copied(&s->b, 5000, &s->a, 0, PAGE);
+}
+
+/* Returns whether the window moved while the WRITE's start was put off */
+static bool move_window_under_write(uint64_t seed)
+{
+    HostConfig config = pair_config();
+    g_autoptr(Scene) s = NULL;
+    DrvWr wr;
+
+    config.nic.shuffle = true;
+    config.nic.shuffle_seed = seed;
+    s = scene_of(RXF_QPT_RC, config);
+    pair_start(s->p);
+    map(&s->a, 0, RW);
+    map(&s->b, 0, RW);
+    map(&s->b, 1, RXF_PAGE_READ);
+    s->b.rights[1] = RXF_PAGE_READ;
+    wr = write_to_window(s, 0);
+    world_run(s->p->world, 10 * MS);
+
+    drv_post_send(s->p->a.qp, wr);
+    world_run(s->p->world, 0);
+    drv_post_send(s->p->b.qp, (DrvWr) {
+        .opcode = RXF_WR_LOCAL_INV, .rkey = wr.rkey,
+    });
+    bind_window(s, wr.rkey, PAGE);
+    run(s);
+    world_run(s->p->world, 10 * MS);
+    assert_copied(&s->b, PAGE, &s->b, PAGE, PAGE);
+    return strstr(s->p->b.host->last_log, "absent or read-only");
+}
+
+static void test_shuffled_write_spares_a_read_only_page(void)
+{
+    unsigned moved = 0;
+
+    for (uint64_t seed = 0; seed < 48; seed++) {
+        moved += move_window_under_write(seed);
+    }
+    g_assert_cmpuint(moved, >, 0);
 }
 
 static void test_whole_address_space(void)
@@ -676,7 +753,9 @@ int main(int argc, char **argv)
     ADD(peer_that_asks_again_is_answered);
     ADD(flush_finds_pages_that_were_invalidated);
     ADD(endless_flush);
+    ADD(long_flush_ends_at_a_hole);
     ADD(window);
+    ADD(shuffled_write_spares_a_read_only_page);
     ADD(whole_address_space);
     ADD(full_tables_forget_the_oldest);
     ADD(stale_answer_fails_nothing);

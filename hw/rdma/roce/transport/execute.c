@@ -386,7 +386,6 @@ static RoceVerdict page_in_pmem(RoceConn *conn, const RoceSpan *span,
                                 bool write, RxfError *err)
 {
     RoceSpan head = *span;
-    RoceVerdict verdict;
 
     if (span->length > ROCE_MAX_MR_SIZE) {
         return rxf_reject(err, ROCE_OPERATION_FAILED, "a FLUSH of %" PRIu64
@@ -394,9 +393,9 @@ static RoceVerdict page_in_pmem(RoceConn *conn, const RoceSpan *span,
     }
     if (span->length > FLUSH_TRIAL && span->pages->table) {
         head.length = FLUSH_TRIAL;
-        verdict = page_in(conn, &head, head.length, write, err);
-        if (verdict != ROCE_DONE) {
-            return verdict;
+        /* Asking for what is present would use up a failure further on */
+        if (!roce_span_is_present(&head, write)) {
+            return page_in(conn, &head, head.length, write, err);
         }
         if (!roce_span_visit(&conn->transport->verbs, &head,
                              pmem_client_can_persist)) {

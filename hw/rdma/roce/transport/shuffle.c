@@ -7,6 +7,7 @@
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/window.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 /* From about one post of an emulated CPU's, doubling up to 2 ms */
 #define SHORTEST_NAP    (32 * RXF_US)
@@ -233,6 +234,13 @@ static GBytes *take_data(RoceConn *conn)
     return g_steal_pointer(&conn->shuffled->data);
 }
 
+/* By now it may no longer lead where it was paged in */
+static bool is_writable(const RoceSpan *span, RxfError *err)
+{
+    return roce_span_is_present(span, true) ||
+           rxf_fail(err, "an on-demand page is absent or read-only");
+}
+
 bool roce_shuffle_place_data(RoceConn *conn)
 {
     g_autoptr(GBytes) data = take_data(conn);
@@ -245,6 +253,7 @@ bool roce_shuffle_place_data(RoceConn *conn)
         (roce_access_remote(qp, shuffled->rkey, shuffled->addr,
                             g_bytes_get_size(data), RXF_ACCESS_REMOTE_WRITE,
                             &span, &err) &&
+         is_writable(&span, &err) &&
          roce_span_write(qp->obj.verbs, &span, g_bytes_get_data(data, NULL),
                          (RxfOrigin) { qp->obj.handle, shuffled->rkey, false },
                          &err))) {

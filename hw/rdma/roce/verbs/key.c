@@ -142,13 +142,6 @@ const void *roce_span_view(RoceVerbs *verbs, const RoceSpan *span, void *buf,
 bool roce_span_write(RoceVerbs *verbs, const RoceSpan *span, const void *buf,
                      RxfOrigin origin, RxfError *err)
 {
-    const RocePageTable *table = span->pages ? span->pages->table : NULL;
-
-    /* A write that was put off may no longer lead where it was paged in */
-    if (table && roce_page_table_reach(table, span->offset, span->length,
-                                       RXF_PAGE_WRITE) < span->length) {
-        return rxf_fail(err, "an on-demand page is absent or read-only");
-    }
     return transfer(verbs, span, (void *)buf, &origin, err);
 }
 

@@ -67,6 +67,14 @@ static bool skip_present(RoceSpan *span, RoceNeed *need)
     return present == length;
 }
 
+bool roce_span_is_present(const RoceSpan *span, bool write)
+{
+    RoceNeed need = { .write = write, .length = span->length };
+    RoceSpan rest = *span;
+
+    return skip_present(&rest, &need);
+}
+
 RocePresence roce_span_page_in(RoceQp *qp, const RoceSpan *span, RoceNeed need,
                                RxfError *err)
 {

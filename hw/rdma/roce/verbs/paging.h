@@ -23,6 +23,8 @@ typedef struct RoceNeed {
     bool last;                  /* unless this is set */
 } RoceNeed;
 
+/* Raises no fault, and settles none */
+bool roce_span_is_present(const RoceSpan *span, bool write);
 /* For the start of @span */
 RocePresence roce_span_page_in(RoceQp *qp, const RoceSpan *span, RoceNeed need,
                                RxfError *err);
