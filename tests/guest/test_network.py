@@ -4,6 +4,7 @@
 import dataclasses
 import itertools
 import os
+import select
 import signal
 import subprocess
 import tempfile
@@ -78,7 +79,13 @@ class CaptureToPipe(test_launcher.LauncherTest):
             f"until {BURST} -b -n 20 node0; do sleep 0.1; done",
             stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE)
-        return run, pipe.open("rb")
+        # A plain open would wait for ever if the launcher had failed.
+        fd = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+        while not select.select([fd], [], [], 0.1)[0]:
+            if run.poll() is not None:
+                self.fail(run.stderr.read())
+        os.set_blocking(fd, True)
+        return run, open(fd, "rb")
 
     def test_two_senders_frames_stay_whole(self):
         run, pipe = self.start_writing()

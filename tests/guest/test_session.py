@@ -16,6 +16,7 @@ from rxe_flush.paths import ROOT, cache_dir
 from .harness import launcher, launcher_argv
 from .test_launcher import LauncherTest
 from .test_own_software import HOST_PACKAGES
+from .trouble import until
 
 _AWKWARD = "a \"b\" 'c' \\ #d é"
 
@@ -114,8 +115,8 @@ class Up(LauncherTest):
             "until stdbuf -oL rping -c -a node0 -v; do sleep 0.1; done")
         self.read_until(client.stdout.fileno(), b"ping data")
         self.assertEnded(join(self.name, "fault", "node1:duplicate=100%"), 0)
-        while not status(self.name)["nodes"][1]["counters"]["injected_faults"]:
-            os.read(client.stdout.fileno(), 1 << 16)
+        until(lambda: os.read(client.stdout.fileno(), 1 << 16) and
+              status(self.name)["nodes"][1]["counters"]["injected_faults"])
         self.assertEqual(
             status(self.name)["nodes"][0]["counters"]["injected_faults"], 0)
         self.assertRegex(join(self.name, "status").stdout, b"RC in RTS")

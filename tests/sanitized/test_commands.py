@@ -138,6 +138,14 @@ class Traffic(Clean):
 class Migration(Traffic, test_migration.Migration):
     config = watched(test_migration.Migration.config, *_ALL)
 
+    def migrate(self):
+        """Findings do not migrate."""
+        source = super().migrate()
+        self.assertEqual([it for it in source.get("findings")
+                          if it["severity"] == "error"
+                          and it["rule"] not in self.broken_rules], [])
+        return source
+
 
 class Snapshot(Traffic, test_snapshot.Snapshot):
     config = watched(test_snapshot.Snapshot.config, *_ALL)

@@ -363,10 +363,11 @@ typedef struct Target {
     End *writer;
 } Target;
 
+/* With a larger MTU, each WRITE would be over within its doorbell */
 static Target new_target(int fd)
 {
     Target t = { map_aligned(TARGET), fd, implicit_region(0),
-                 PAIR(.size = PIECE, .depth = WRITES, .mtu = IBV_MTU_4096) };
+                 PAIR(.size = PIECE, .depth = WRITES, .mtu = IBV_MTU_256) };
 
     map_at(t.memory, TARGET, fd);
     OK(madvise(t.memory, TARGET, MADV_NOHUGEPAGE));
@@ -399,6 +400,24 @@ static bool finish_writes(Target *t, unsigned count)
     return ok;
 }
 
+/* Tries until it sees most of them still in flight, and returns how many */
+static unsigned catch_writes(Target *t)
+{
+    for (double start = now();;) {
+        struct ibv_wc wc[WRITES];
+        int done;
+
+        start_writes(t, WRITES);
+        done = ibv_poll_cq(t->writer->cq, WRITES, wc);
+        CHECK(!done || (done > 0 && !wc[done - 1].status));
+        if (done < (int)WRITES / 2) {
+            return WRITES - done;
+        }
+        CHECK(finish_writes(t, WRITES - done));
+        pause_at(HERE, "WRITEs in flight", start);
+    }
+}
+
 static void write_all(Target *t)
 {
     start_writes(t, PIECES);
@@ -424,11 +443,13 @@ static void check_revoking(int fd, void (*revoke)(Target *), bool may_fail)
 
     OK(madvise(canary, 2 * TARGET, MADV_NOHUGEPAGE));
     for (int round = 0; round < ROUNDS; round++) {
+        unsigned in_flight;
+
         write_all(&t);
-        start_writes(&t, WRITES);
+        in_flight = catch_writes(&t);
         revoke(&t);
         OK(madvise(canary, 2 * TARGET, MADV_POPULATE_WRITE));
-        CHECK(finish_writes(&t, WRITES) || may_fail);
+        CHECK(finish_writes(&t, in_flight) || may_fail);
         memcpy(t.writer->buf, noise() + round + 1, PAGE);
         write_all(&t);
         check_written(&t);
@@ -516,17 +537,18 @@ CASE(fork_under_traffic)
 {
     Target t = new_target(-1);
     int done[2], status;
+    unsigned in_flight;
     char byte;
 
     OK(pipe(done));
     write_all(&t);
-    start_writes(&t, WRITES);
+    in_flight = catch_writes(&t);
     if (!fork()) {
         EQUAL(read(done[0], &byte, 1), 1);
         check_written(&t);
         _exit(0);
     }
-    CHECK(finish_writes(&t, WRITES));
+    CHECK(finish_writes(&t, in_flight));
     memset(t.writer->buf, 7, PIECE);
     write_all(&t);
     check_written(&t);
@@ -594,6 +616,11 @@ PART(memory_pressure_under_traffic)
         }
         OK(madvise(hog, step, MADV_POPULATE_WRITE));
         CHECK(finish_writes(&t, PIECES));
+    }
+    for (size_t i = 0; i < PIECES; i++) {
+        memset(t.writer->buf, 0, PIECE);
+        RUN(t.writer, RDMA_READ, SUCCESS, .length = PIECE,
+            AT(t.mr, t.memory + i * PIECE));
         SAME(t.writer->buf, noise(), PIECE);
     }
     memset(t.writer->buf, 7, PIECE);

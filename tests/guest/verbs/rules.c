@@ -337,7 +337,7 @@ PART(volatile_nvdimm_is_refused)
     REFUSED(ibv_reg_mr(pd, memory, PAGE, MR_RIGHTS | FLUSH_RIGHTS), EINVAL);
 }
 
-CASE(rule7_only_a_completion_frees_slots)
+CASE(rule8_only_a_completion_frees_slots)
 {
     End *a = PAIR();
 
@@ -352,7 +352,7 @@ CASE(rule7_only_a_completion_frees_slots)
     EQUAL(TRY_POST(a, RDMA_WRITE), ENOMEM);
 }
 
-CASE(rule8_an_error_has_only_the_promised_fields)
+CASE(rule9_an_error_has_only_the_promised_fields)
 {
     End *a = PAIR();
     struct ibv_wc wc[2];
@@ -372,7 +372,7 @@ static void hold_back(End *a)
     POST(a, SEND, .flags = 0, .length = 0);
 }
 
-CASE(rule9_a_write_overtakes_a_read_unless_it_is_fenced)
+CASE(rule7_a_write_overtakes_a_read_unless_it_is_fenced)
 {
     for (int fenced = 0; fenced < 2; fenced++) {
         End *a = PAIR();
