@@ -11,8 +11,9 @@ mkdir /share
 passwd --delete root
 passwd --delete user
 
-# These came from the host, which guests cannot reach.
-: > /etc/resolv.conf
+# These came from the host. The image is passed on in the archive, and a
+# mirror's address may hold a password.
+truncate --size 0 /etc/apt/sources.list /etc/hostname /etc/resolv.conf
 
 # Unpack the modules that are loaded at boot: an emulated CPU is slow to do
 # it. Rewriting a module also drops its signature, which is slow to check.

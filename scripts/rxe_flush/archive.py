@@ -4,7 +4,6 @@
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from . import VERSION, arch, cache, packages, process
@@ -33,8 +32,8 @@ def build(output: Path) -> Path:
              *(it.initramfs for it in built), *demo.programs(image),
              image.disk, image.kernel]
     with (Step(f"packing {name} (about 2 minutes)", "archive") as step,
-          tempfile.TemporaryDirectory(dir=cache.area("work")) as temporary):
-        top = Path(temporary, NAME)
+          cache.scratch() as scratch):
+        top = scratch / NAME
         packages.add_launcher(top, top)
         shutil.copy(ROOT / "LICENSE", top)
         shutil.copy(packages.TEMPLATES / "copyright", top)

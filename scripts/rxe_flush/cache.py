@@ -10,6 +10,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +21,7 @@ from .paths import ARCHIVED_STORE, ROOT, cache_dir
 from .progress import say
 
 _MARKER = "rxe-flush-cache"
+_RUNS_KEPT = 20
 
 _held: dict[Path, int] = {}
 
@@ -151,10 +153,28 @@ def work_tree(kind: str, key: str, keep: int = 3) -> Iterator[Path]:
             release(tree)
 
 
-def new_run_folder(keep: int = 20) -> Path:
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """Lend a new folder, which `clean` leaves alone."""
+    with tempfile.TemporaryDirectory(dir=area("work")) as name:
+        hold(Path(name))
+        try:
+            yield Path(name)
+        finally:
+            release(Path(name))
+
+
+def check_path(what: str) -> None:
+    """Refuse a cache whose path `make` would split."""
+    if re.search(r"[\s:]", str(cache_dir())):
+        raise UsageError(f"{what} cannot be built in {cache_dir()}, as the "
+                         "path has a space or a colon; set RXE_FLUSH_CACHE")
+
+
+def new_run_folder() -> Path:
     """Make and hold a folder for the logs of one set of guests."""
     runs = area("runs")
-    prune(runs.iterdir(), keep)
+    prune(runs.iterdir(), _RUNS_KEPT)
     folder = Path(tempfile.mkdtemp(prefix="run-", dir=runs))
     hold(folder)
     return folder

@@ -4,7 +4,6 @@
 import email.utils
 import re
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -93,9 +92,7 @@ def _build(name: str, architecture: str, fill: Callable[[Step, Path], None],
            output: Path) -> Path:
     """Pack what `fill` puts in a folder, as one package of debian/control."""
     deb = f"{name}_{VERSION}_{architecture}.deb"
-    with (Step(f"packing {deb}", name) as step,
-          tempfile.TemporaryDirectory(dir=cache.area("work")) as temporary):
-        top = Path(temporary)
+    with Step(f"packing {deb}", name) as step, cache.scratch() as top:
         root = top / "debian" / name
         documents = root / "usr/share/doc" / name
         documents.mkdir(parents=True)

@@ -95,6 +95,11 @@ class Environment(SoftRocePair):
             "ping -c1 -w100 fe80::5054:ff:fe77:2%$RXF_NETDEV")
         self.assertIn("bytes from fe80::5054:ff:fe77:2", reply.stdout)
 
+    def test_image_says_nothing_of_its_builder(self):
+        self.assertEqual(self.nodes[0].run(
+            "cat /etc/apt/sources.list /etc/hostname /etc/resolv.conf; "
+            "ls /etc/apt/sources.list.d").stdout, "")
+
     def test_no_route_out(self):
         routes = self.nodes[0].run("ip -4 route").stdout.splitlines()
         self.assertEqual([r.split()[0] for r in routes], ["10.77.0.0/24"])

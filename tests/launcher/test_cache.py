@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from rxe_flush import cache
-from rxe_flush.build import qemu
+from rxe_flush.build import image, qemu
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT, write_snapshot
 from rxe_flush.step import Step
@@ -61,6 +61,18 @@ class Artifacts(LauncherTest):
         subprocess.run([ROOT / "rxe-flush", "clean"], check=True,
                        capture_output=True)
         self.assertEqual(self.stored(), ["a-used"])
+
+    def test_clean_spares_a_scratch_folder(self):
+        with cache.scratch() as folder:
+            self.assertFalse(cache.remove_if_unused(folder))
+        self.assertFalse(folder.exists())
+
+    def test_image_made_again_is_another(self):
+        made, identities = image.Image(self.folder), set()
+        for stamp in (b"1", b"2"):
+            made.disk.write_bytes(b"hsqs...." + stamp)
+            identities.add(made.identity)
+        self.assertEqual(len(identities), 2)
 
     def test_clean_refuses_a_folder_that_is_no_cache(self):
         write_snapshot({"work/my-project/notes": b""}, self.folder / "cache")

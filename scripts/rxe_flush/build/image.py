@@ -48,6 +48,9 @@ _SQUASHFS = ["-tar", "-noI", "-noD", "-noF", "-noX", "-no-fragments", "-b",
              "32K", "-no-duplicates", "-no-progress", "-root-mode", "755",
              "-root-uid", "0", "-root-gid", "0", "-exit-on-error"]
 
+# It holds the time at which the file system was made, and its sizes.
+_SUPERBLOCK_SIZE = 96
+
 _CUSTOMIZE = GUEST_FILES / "customize-image.sh"
 _MAKE_LAYER = GUEST_FILES / "make-layer.sh"
 
@@ -68,6 +71,12 @@ class Image:
     @property
     def kernel(self) -> Path:
         return self.folder / "vmlinux"
+
+    @property
+    def identity(self) -> tuple[str, bytes]:
+        """The same recipe brings a newer kernel once Debian has one."""
+        with self.disk.open("rb") as disk:
+            return self.folder.name, disk.read(_SUPERBLOCK_SIZE)
 
     @property
     def release(self) -> str:
@@ -96,7 +105,7 @@ def cached(kind: str, inputs: object, make: Callable[[Path], None]) -> Image:
 def layer(image: Image, packages: Sequence[str]) -> Path:
     """Return a disk with the files that installing these packages changes."""
     names = sorted(set(packages))
-    key = cache.digest(image.folder.name, names, files=[_MAKE_LAYER])
+    key = cache.digest(image.identity, names, files=[_MAKE_LAYER])
     folder = cache.artifact("layer", key,
                             lambda out: _make_layer(image, names, out), keep=8)
     return folder / "layer.squashfs"
@@ -152,7 +161,8 @@ def _make_layer(image: Image, names: list[str], out: Path) -> None:
     with Step(f"adding {', '.join(names)} to the guest", "layer") as step:
         step.run("tar", "-cf", old, "-C", image.root, "--owner=0", "--group=0",
                  "--exclude=./dev/*", "--exclude=./build", "--exclude=./tmp",
-                 "--exclude=./usr/src/*", "--exclude=./usr/lib/modules/*", ".")
+                 "--exclude=./etc/apt/sources.list", "--exclude=./usr/src/*",
+                 "--exclude=./usr/lib/modules/*", ".")
         _mmdebstrap(
             step, Path("/dev/null"), "--variant=custom",
             f"--setup-hook=tar-in {_quote(old)} /",

@@ -14,9 +14,9 @@ from . import image, module
 _OLDEST = (6, 12)
 # Without these no guest boots. docs/launcher.md lists what options need.
 _NEEDED = """
-    BLK_DEV_INITRD DEVTMPFS INET INFINIBAND_ADDR_TRANS INFINIBAND_USER_ACCESS
-    IPV6 MODULES OVERLAY_FS PCI_MSI SERIAL_8250_CONSOLE SQUASHFS TMPFS
-    VIRTIO_BLK VIRTIO_CONSOLE VIRTIO_PCI
+    BINFMT_ELF BINFMT_SCRIPT BLK_DEV_INITRD DEVTMPFS INET INFINIBAND_ADDR_TRANS
+    INFINIBAND_USER_ACCESS IPV6 MODULES OVERLAY_FS PCI_MSI SERIAL_8250_CONSOLE
+    SQUASHFS SQUASHFS_ZLIB TMPFS VIRTIO_BLK VIRTIO_CONSOLE VIRTIO_PCI
 """.split()
 
 
@@ -28,6 +28,7 @@ def build(tree: Path, options: set[str]) -> tuple[image.Image, list[Path]]:
         "make", "-C", tree, *["LLVM=1"] * ("CC_IS_CLANG" in options)]
 
     def make(out: Path) -> None:
+        cache.check_path("modules")
         result, source = image.Image(out), out / "source"
         write_snapshot(files, source)
         with Step(f"building the modules for {tree}", "own-kernel") as step:
@@ -67,6 +68,9 @@ def check(tree: Path) -> set[str]:
                              (tree / ".config").read_text(errors="replace")))
     if lacking := [f"CONFIG_{it}" for it in _NEEDED if it not in options]:
         raise UsageError(f"--kernel: {tree} lacks {', '.join(lacking)}")
+    if "MODULE_SIG_FORCE" in options:
+        raise UsageError(f"--kernel: {tree} has CONFIG_MODULE_SIG_FORCE, and "
+                         "so would refuse our modules, which are not signed")
     return options
 
 

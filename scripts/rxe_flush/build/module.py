@@ -61,5 +61,5 @@ def build(image: Image, module: Module = DRIVER) -> Path:
             space.run("strip", "--strip-debug", built)
             shutil.copy(space.folder / built, out)
 
-    key = cache.digest(image.folder.name, files)
+    key = cache.digest(image.identity, files)
     return cache.artifact(module.kind, key, make) / module.name

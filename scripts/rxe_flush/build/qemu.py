@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from .. import arch, cache, host
 from ..errors import UsageError
-from ..paths import (ROOT, Snapshot, cache_dir, files_under, snapshot,
-                     write_snapshot)
+from ..paths import ROOT, Snapshot, files_under, snapshot, write_snapshot
 from ..step import Step
 from . import upstream
 
@@ -183,16 +182,10 @@ def _fingerprint(source: Path) -> list[tuple[str, int, int]]:
     return [(str(path), s.st_size, s.st_mtime_ns) for path, s in stats]
 
 
-def check_cache_path() -> None:
-    if re.search(r"[\s:]", str(cache_dir())):
-        raise UsageError(f"QEMU cannot be built in {cache_dir()}, as the path "
-                         "has a space or a colon; set RXE_FLUSH_CACHE")
-
-
 @contextlib.contextmanager
 def tree(variant: Variant, title: str, log_name: str,
          ours: Snapshot) -> Iterator[Tree]:
-    check_cache_path()
+    cache.check_path("QEMU")
     environment = variant.environment()
     source = variant.user_source
     key = cache.digest(source) if source else "debian"

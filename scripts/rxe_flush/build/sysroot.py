@@ -74,5 +74,5 @@ def program(image: Image, name: str, paths: Sequence[Path],
             space.run("gcc", *CFLAGS, "-o", "program", *sources, *flags)
             shutil.copy(space.folder / "program", out / name)
 
-    key = cache.digest(image.folder.name, CFLAGS, list(flags), files)
+    key = cache.digest(image.identity, CFLAGS, list(flags), files)
     return cache.artifact(f"program-{name}.bin", key, make) / name

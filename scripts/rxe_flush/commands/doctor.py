@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 from .. import arch, cache, host
-from ..build import debian, qemu
+from ..build import debian
 from ..errors import Error
 from ..paths import ARCHIVED, PACKAGED, cache_dir
 from ..vm.config import GIB
@@ -101,7 +101,7 @@ def cache_folder() -> str:
     if nearest == folder:
         cache.area("logs")  # refuses a folder that is not ours
     if not PACKAGED:
-        qemu.check_cache_path()
+        cache.check_path("QEMU")
     free = shutil.disk_usage(nearest).free
     found = f"{folder} has {free / GIB:.1f} GiB free"
     if free < _SPACE_NEEDED:

@@ -20,11 +20,10 @@ from .report import Report, Skipped
 TIMEOUT = 300
 
 
-def capture(argv: process.Argv, env: Mapping[str, str] | None = None,
-            cwd: Path = ROOT) -> str:
+def capture(argv: process.Argv, env: Mapping[str, str] | None = None) -> str:
     """Return a program's output, or raise Error with it if that fails."""
     with tempfile.TemporaryFile() as log:
-        child = process.spawn(argv, log, cwd=cwd, env={
+        child = process.spawn(argv, log, cwd=ROOT, env={
             **os.environ, "PATH": process.SYSTEM_PATH, **(env or {})})
         try:
             status = child.wait(TIMEOUT)
