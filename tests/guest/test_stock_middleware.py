@@ -3,7 +3,8 @@
 
 import itertools
 import re
-from pathlib import Path
+
+from rxe_flush.paths import ROOT
 
 from . import verbs
 from .stock import PAIR_WITH_PACKAGES, StockTest
@@ -90,7 +91,7 @@ class Smc(StockTest):
     def test_stream_goes_by_rdma(self):
         size = 1 << 20
         for node in self.nodes:
-            node.put(Path(__file__).with_name("smc-echo.py"), "/tmp/smc.py")
+            node.put(ROOT / "examples/suites/smc-echo.py", "/tmp/smc.py")
             node.run("modprobe smc")
             # That ends the link, which outlives its sockets.
             self.addCleanup(node.run, "rmmod smc")

@@ -127,9 +127,9 @@ def mypy() -> None:
 
 def shellcheck() -> None:
     shells = (b"#!/bin/sh", b"#!/bin/bash", b"#!/usr/bin/env bash")
-    capture(["shellcheck", *(path for path in _sources()
-                             if path.suffix == ".sh"
-                             or path.read_bytes().startswith(shells))])
+    capture(["shellcheck", "--external-sources", "--source-path=SCRIPTDIR",
+             *(path for path in _sources() if path.suffix == ".sh"
+               or path.read_bytes().startswith(shells))])
 
 
 def _refuse(pattern: str, files: Sequence[Path], rule: str) -> None:
