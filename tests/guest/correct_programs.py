@@ -51,7 +51,7 @@ def _build():
             space.run("sh", "-c", _BUILD)
             shutil.copytree(space.folder / "out", out, dirs_exist_ok=True)
 
-    key = cache.digest(base.folder.name, _PACKAGES, _BUILD, files)
+    key = cache.digest(base.identity, _PACKAGES, _BUILD, files)
     return cache.artifact("pmdk", key, make, keep=1)
 
 

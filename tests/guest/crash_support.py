@@ -86,7 +86,7 @@ def install_logs(folder):
                           "-lrdmacm", "-libverbs")
                 shutil.copy(space.folder / name, out)
 
-    key = cache.digest(base.folder.name, sysroot.CFLAGS, files)
+    key = cache.digest(base.identity, sysroot.CFLAGS, files)
     for program in cache.artifact("log-variants", key, make).iterdir():
         shutil.copy(program, folder)
 

@@ -51,7 +51,7 @@ def build_examples():
             space.run("sh", "-c", _BUILD, "sh", *_EXAMPLES)
             shutil.copytree(space.folder / "out", out, dirs_exist_ok=True)
 
-    key = cache.digest(base.folder.name, _EXAMPLES, _PACKAGES, _BUILD)
+    key = cache.digest(base.identity, _EXAMPLES, _PACKAGES, _BUILD)
     return cache.artifact("rpma", key, make, keep=1)
 
 

@@ -5,6 +5,7 @@ import itertools
 import re
 
 from rxe_flush.paths import ROOT
+from rxe_flush.vm.config import BACKPORTS
 
 from . import verbs
 from .stock import PAIR_WITH_PACKAGES, StockTest
@@ -89,6 +90,8 @@ class Smc(StockTest):
     config = PAIR_WITH_PACKAGES
 
     def test_stream_goes_by_rdma(self):
+        if self.cluster.config.kernel == BACKPORTS:
+            self.skipTest("Debian builds Linux 7.3 without SMC")
         size = 1 << 20
         for node in self.nodes:
             node.put(ROOT / "examples/suites/smc-echo.py", "/tmp/smc.py")

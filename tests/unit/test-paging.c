@@ -4,6 +4,7 @@
  */
 
 #include "harness/pair.h"
+#include "hw/rdma/pmem/commit.h"
 #include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/page-table.h"
 
@@ -413,6 +414,68 @@ static void test_peer_that_asks_again_is_answered(void)
     assert_counter(&p->b, PAGE_FAULTS, 1);
 }
 
+/*
+ * The peer repeats a READ, and the WRITE behind it, while the READ's second
+ * page is being refused. If it has had its @answer once, the QP lives on.
+ */
+static void repeat_read_of_a_hole(bool answer)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
+    const uint64_t entries[] = { p->b.mr.addr | RW, p->b.mr.addr | RW };
+    RocePacket read = peer_request(p, ROCE_OP_READ, 0, 2 * MTU);
+    RocePacket write = peer_request(p, ROCE_OP_WRITE, 2, 8);
+    DrvFault fault;
+
+    read.addr = IOVA + PAGE - MTU;
+    read.rkey = drv_reg_on_demand(p->b.drv, 0, IOVA, 2 * PAGE, RIGHTS).key;
+    assert_ok(drv_map_pages(p->b.drv, read.rkey, 0, entries, 1 + answer));
+    peer_send(p, read);
+    peer_send(p, write);
+    peer_discard(p);
+    assert_ok(drv_unmap_pages(p->b.drv, read.rkey, 1, 1));
+    peer_send(p, read);
+    peer_send(p, write);
+    peer_discard(p);
+
+    g_assert_true(drv_next_fault(p->b.drv, &fault));
+    drv_end_fault(p->b.drv, &fault, true);
+    peer_expect_ack(p, 1, ROCE_NAK_ACCESS);
+    g_assert_cmpuint(drv_query_qp(p->b.qp).state, ==,
+                     answer ? RXF_QPS_RTS : RXF_QPS_ERR);
+}
+
+static void test_repeated_read_of_a_hole_is_refused(void)
+{
+    repeat_read_of_a_hole(false);
+    repeat_read_of_a_hole(true);
+}
+
+/* A retransmission faults, but then the first try is acknowledged */
+static void test_needless_fault_fails_no_later_request(void)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
+    DrvMr mr = drv_reg_on_demand(p->b.drv, 0, IOVA, PAGE, RIGHTS);
+    const uint64_t entry = p->b.mr.addr | RW;
+    DrvWr wr = peer_wr(p, 1, RXF_WR_WRITE, 8);
+    DrvFault fault;
+
+    wr.sge = drv_sge(mr, 0, 8);
+    assert_ok(drv_map_pages(p->b.drv, mr.key, 0, &entry, 1));
+    drv_post_send(p->b.qp, wr);
+    peer_expect(p, ROCE_OP_WRITE, 0);
+    assert_ok(drv_unmap_pages(p->b.drv, mr.key, 0, 1));
+    peer_ack(p, 0, ROCE_NAK_SEQUENCE);
+    peer_discard(p);
+    g_assert_true(drv_next_fault(p->b.drv, &fault));
+    peer_ack(p, 0, ROCE_ACK_NO_CREDITS);
+    drv_expect(p->b.cq, 1, RXF_WC_SUCCESS);
+    drv_end_fault(p->b.drv, &fault, true);
+
+    drv_post_send(p->b.qp, wr);
+    assert_no_cqe(p->b.cq);
+    g_assert_true(drv_next_fault(p->b.drv, &fault));
+}
+
 static void test_flush_finds_pages_that_were_invalidated(void)
 {
     g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
@@ -443,7 +506,47 @@ static void test_flush_finds_pages_that_were_invalidated(void)
     assert_logged(b, "is not persistent");
 }
 
-/* Neither could ever be present all at once */
+/* Between its two faults its first page goes, and perhaps a sync fails */
+static void flush_in_two_parts(bool sync_fails)
+{
+    g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
+    const uint64_t entries[] = { HOST_PMEM | RW, (HOST_PMEM + PAGE) | RW };
+    DrvWr flush = request(s, RXF_WR_FLUSH, 0, 0, 2 * PAGE);
+    End *b = &s->p->b;
+    DrvFault fault;
+
+    assert_ok(drv_map_pages(b->drv, s->b.mr.key, 0, entries, 2));
+    perform(s, request(s, RXF_WR_WRITE, 0, 0, 2 * PAGE), RXF_WC_SUCCESS);
+    unmap(&s->b, 1, 1);
+    flush.placement = RXF_FLUSH_PERSISTENT;
+    drv_post_send(s->p->a.qp, flush);
+    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 1, 1);
+    unmap(&s->b, 0, 1);
+    if (sync_fails) {
+        pmem_commit_void(&b->host->domain);
+    }
+    assert_ok(drv_map_pages(b->drv, s->b.mr.key, 1, entries + 1, 1));
+    drv_end_fault(b->drv, &fault, false);
+    if (sync_fails) {
+        fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 0, 2);
+        assert_ok(drv_map_pages(b->drv, s->b.mr.key, 0, entries, 1));
+        drv_end_fault(b->drv, &fault, false);
+    }
+    drv_expect(s->p->a.cq, 1, RXF_WC_SUCCESS);
+    assert_counter(b, UNFLUSHED_BYTES, 0);
+}
+
+static void test_flush_needs_each_page_only_once(void)
+{
+    flush_in_two_parts(false);
+}
+
+static void test_flush_starts_again_if_its_first_part_is_lost(void)
+{
+    flush_in_two_parts(true);
+}
+
+/* Neither may bring in all that it covers */
 static void test_endless_flush(void)
 {
     for (int whole = 0; whole < 2; whole++) {
@@ -751,7 +854,11 @@ int main(int argc, char **argv)
     ADD(atomic_is_not_repeated_for_its_result);
     ADD(fault_costs_an_rnr_retry);
     ADD(peer_that_asks_again_is_answered);
+    ADD(repeated_read_of_a_hole_is_refused);
+    ADD(needless_fault_fails_no_later_request);
     ADD(flush_finds_pages_that_were_invalidated);
+    ADD(flush_needs_each_page_only_once);
+    ADD(flush_starts_again_if_its_first_part_is_lost);
     ADD(endless_flush);
     ADD(long_flush_ends_at_a_hole);
     ADD(window);

@@ -135,6 +135,7 @@ static void settle(PmemDomain *domain, PmemCommit *batch, bool durable)
 
 void pmem_commit_void(PmemDomain *domain)
 {
+    domain->voids++;
     settle(domain, domain->syncing, false);
     settle(domain, domain->gathering, false);
 }

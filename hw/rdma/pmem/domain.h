@@ -88,6 +88,7 @@ typedef struct PmemDomain {
     /* commit.c */
     PmemCommit *gathering;
     PmemCommit *syncing;
+    uint64_t voids;             /* how often their claims have been lost */
     /* power.c */
     PmemPower *power;
 } PmemDomain;

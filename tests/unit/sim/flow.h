@@ -118,7 +118,6 @@ typedef struct Flow {
     int64_t next_post, next_receive;
     int64_t progress_at;
     uint32_t acknowledged;      /* its PSN, as last seen */
-    uint64_t timeouts;          /* of its node, at progress_at */
     bool drained;               /* in SQD */
 } Flow;
 

@@ -11,7 +11,7 @@
 #include "hw/rdma/roce/wire/packet.h"
 
 #define CALM_AFTER      (PATIENCE / 16)
-#define CALM_TIMEOUTS   3
+#define CALM_RETRIES    4
 #define MAX_HOLD_UP     (PATIENCE / 32)     /* of a pause, full wire or sync */
 #define SETTLE_TIME     (2 * MAX_HOLD_UP + 40 * MS)
 #define TIME_LIMIT      (60 * SECOND)
@@ -100,7 +100,6 @@ static void set_calm(Network *net, bool calm)
 static bool is_stuck(Network *net, Flow *flow)
 {
     RxfNic *dev = flow->from->host->nic;
-    uint64_t timeouts = rxf_nic_counter(dev, RXF_CNT_TIMEOUTS);
     const RoceConn *conn = roce_conn_find(&dev->transport, flow->qp->qpn);
 
     if (conn->window.oldest_psn != flow->acknowledged ||
@@ -108,10 +107,9 @@ static bool is_stuck(Network *net, Flow *flow)
         (!conn->qp.sq.sends.length && !flow->drained)) {
         flow->acknowledged = conn->window.oldest_psn;
         flow->progress_at = now(net);
-        flow->timeouts = timeouts;
         return false;
     }
-    return timeouts - flow->timeouts >= CALM_TIMEOUTS ||
+    return conn->completer.retries >= CALM_RETRIES ||
            is_due(net, flow->progress_at + CALM_AFTER);
 }
 

@@ -161,7 +161,9 @@ BUGS = [
     Bug("a read-only page takes writes", "roce/verbs/paging.c",
         "need->write ? RXF_PAGE_WRITE", "false ? RXF_PAGE_WRITE"),
     Bug("a FLUSH looks only for its first page", EXECUTE,
-        "span, span->length, write", "span, !!span->length, write"),
+        "return page_in(conn, span, 1, write, err);",
+        "span->length = head.length ? 0 : span->length;"
+        "return page_in(conn, span, 1, write, err);"),
     Bug("a UC packet that met a page fault is passed over", RESPONDER,
         "        resp->psn = pkt->psn;", ""),
 ]

@@ -86,6 +86,11 @@ typedef struct RoceExecute {
         uint32_t psn[ROCE_MAX_RD_ATOMIC];
         uint64_t original[ROCE_MAX_RD_ATOMIC];
     } *replay;
+    /* Of a FLUSH that met a page fault. If this is lost, it starts again. */
+    struct RoceFlushed {
+        uint64_t voids;         /* the domain's, when it began */
+        uint64_t length;
+    } flushed;
 } RoceExecute;
 
 typedef struct RoceResponder {

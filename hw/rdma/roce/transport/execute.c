@@ -10,9 +10,6 @@
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/rq.h"
 
-/* How much of a long FLUSH is paged in, to see whether it is pmem */
-#define FLUSH_TRIAL (4 << 20)
-
 static bool qp_allows(RoceConn *conn, uint32_t rights, RxfError *err)
 {
     uint32_t missing = rights & ~conn->qp.attr.access;
@@ -381,29 +378,48 @@ static bool flush_writes(const RoceKey *key)
     return (key->region ?: key)->access & RXF_ACCESS_LOCAL_WRITE;
 }
 
-/* All must be present at once, which could never be with too much of RAM */
-static RoceVerdict page_in_pmem(RoceConn *conn, const RoceSpan *span,
-                                bool write, RxfError *err)
+static RoceVerdict flush_span(RoceConn *conn, const RoceSpan *span,
+                              RxfError *err)
 {
-    RoceSpan head = *span;
+    roce_sched_charge(&conn->transport->sched, span->length >> 20);
+    return roce_span_visit(&conn->transport->verbs, span, pmem_client_flush)
+           ? ROCE_DONE
+           : rxf_reject(err, ROCE_OPERATION_FAILED,
+                        "the memory to flush is not persistent");
+}
 
-    if (span->length > ROCE_MAX_MR_SIZE) {
-        return rxf_reject(err, ROCE_OPERATION_FAILED, "a FLUSH of %" PRIu64
-                          " bytes is too long", span->length);
+static void skip(RoceSpan *span, uint64_t length)
+{
+    span->offset += MIN(length, span->length);
+    span->length -= MIN(length, span->length);
+}
+
+/*
+ * A long range may never be present all at once. So each try flushes up to the
+ * first absent page, and the next goes on from there. Leaves the rest in @span.
+ */
+static RoceVerdict flush_to_fault(RoceConn *conn, RoceSpan *span, bool write,
+                                  RxfError *err)
+{
+    uint64_t voids = conn->transport->verbs.pmem->domain->voids;
+    struct RoceFlushed *flushed = &conn->execute.flushed;
+    RoceSpan head;
+
+    if (flushed->voids != voids) {
+        *flushed = (struct RoceFlushed) { voids, 0 };
     }
-    if (span->length > FLUSH_TRIAL && span->pages->table) {
-        head.length = FLUSH_TRIAL;
-        /* Asking for what is present would use up a failure further on */
-        if (!roce_span_is_present(&head, write)) {
-            return page_in(conn, &head, head.length, write, err);
-        }
-        if (!roce_span_visit(&conn->transport->verbs, &head,
-                             pmem_client_can_persist)) {
-            return rxf_reject(err, ROCE_OPERATION_FAILED,
-                              "the memory to flush is not persistent");
-        }
+    skip(span, flushed->length);
+    head = *span;
+    head.length = roce_span_reach(span, write);
+    if (head.length == span->length) {
+        flushed->length = 0;
+    } else if (flush_span(conn, &head, err) == ROCE_DONE) {
+        flushed->length += head.length;
+        skip(span, head.length);
+    } else {
+        return ROCE_OPERATION_FAILED;
     }
-    return page_in(conn, span, span->length, write, err);
+    return page_in(conn, span, 1, write, err);
 }
 
 static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
@@ -429,7 +445,11 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
         roce_reply_start(conn, empty_reply(pkt));
         return ROCE_DONE;
     }
-    verdict = page_in_pmem(conn, &span, flush_writes(key), err);
+    if (span.length > ROCE_MAX_MR_SIZE) {
+        return rxf_reject(err, ROCE_OPERATION_FAILED, "a FLUSH of %" PRIu64
+                          " bytes is too long", span.length);
+    }
+    verdict = flush_to_fault(conn, &span, flush_writes(key), err);
     if (verdict != ROCE_DONE) {
         return verdict;
     }
@@ -438,13 +458,11 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
         return rxf_reject(err, ROCE_OPERATION_FAILED,
                           "injected failure to persist");
     }
-    roce_sched_charge(&conn->transport->sched, span.length >> 20);
-    if (!roce_span_visit(&conn->transport->verbs, &span, pmem_client_flush)) {
-        return rxf_reject(err, ROCE_OPERATION_FAILED, "the memory of key 0x%x "
-                          "is not persistent", pkt->rkey);
+    verdict = flush_span(conn, &span, err);
+    if (verdict == ROCE_DONE) {
+        roce_reply_when_durable(conn, empty_reply(pkt));
     }
-    roce_reply_when_durable(conn, empty_reply(pkt));
-    return ROCE_DONE;
+    return verdict;
 }
 
 RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
@@ -515,7 +533,8 @@ void roce_execute_again(RoceConn *conn, const RocePacket *pkt)
         }
         return;
     }
-    reply.duplicate = true;
+    /* A READ that starts again before its end has yet to succeed or fail */
+    reply.duplicate = !conn->reply.op || conn->reply.duplicate;
     roce_reply_start(conn, reply);
 }
 

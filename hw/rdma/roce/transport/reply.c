@@ -117,9 +117,8 @@ static void build_response(RoceConn *conn, RocePacket *pkt)
     roce_conn_build(conn, &conn->qp.attr.av, pkt);
 }
 
-static void send_ack(RoceConn *conn)
+static void send_ack(RoceConn *conn, RoceAck *ack)
 {
-    RoceAck *ack = &conn->ack;
     RocePacket pkt = {
         .op = ROCE_OP_ACK,
         .flags = ROCE_ONLY,
@@ -168,9 +167,8 @@ static void abandon_read(RoceConn *conn, uint32_t psn, RoceVerdict verdict,
         return;
     }
     conn->reply = (RoceReply) { 0 };
-    if (!conn->ack.pending) {
-        roce_reply_ack(conn, psn, ROCE_NAK_ACCESS);
-    }
+    /* At once, or the ACK of a later duplicate would take its place */
+    send_ack(conn, &(RoceAck) { true, ROCE_NAK_ACCESS, psn });
 }
 
 static RoceStep send_reply(RoceConn *conn)
@@ -230,7 +228,7 @@ RoceStep roce_reply_step(RoceConn *conn)
     }
     if (result == ROCE_STEP_IDLE && conn->ack.pending &&
         !ack_is_behind_reply(conn)) {
-        send_ack(conn);
+        send_ack(conn, &conn->ack);
     }
     return result;
 }

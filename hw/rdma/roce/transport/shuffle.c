@@ -237,7 +237,7 @@ static GBytes *take_data(RoceConn *conn)
 /* By now it may no longer lead where it was paged in */
 static bool is_writable(const RoceSpan *span, RxfError *err)
 {
-    return roce_span_is_present(span, true) ||
+    return roce_span_reach(span, true) == span->length ||
            rxf_fail(err, "an on-demand page is absent or read-only");
 }
 

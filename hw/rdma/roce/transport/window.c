@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/roce/transport/window.h"
+#include "hw/rdma/roce/verbs/paging.h"
 
 void roce_window_open(RoceConn *conn, uint32_t psn)
 {
@@ -74,6 +75,8 @@ void roce_window_advance(RoceConn *conn, uint32_t psns)
         roce_window_check_drained(conn);
     }
     if (overtakes) {
+        /* A page that it was waiting for may since have been unmapped */
+        roce_paging_drop_fault(&conn->qp, RXF_FAULT_SEND);
         roce_window_go_back(conn);
     }
     roce_conn_wake(conn, &conn->request_task);

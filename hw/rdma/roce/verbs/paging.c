@@ -67,12 +67,13 @@ static bool skip_present(RoceSpan *span, RoceNeed *need)
     return present == length;
 }
 
-bool roce_span_is_present(const RoceSpan *span, bool write)
+uint64_t roce_span_reach(const RoceSpan *span, bool write)
 {
     RoceNeed need = { .write = write, .length = span->length };
     RoceSpan rest = *span;
 
-    return skip_present(&rest, &need);
+    skip_present(&rest, &need);
+    return span->length - rest.length;
 }
 
 RocePresence roce_span_page_in(RoceQp *qp, const RoceSpan *span, RoceNeed need,
@@ -216,6 +217,11 @@ bool roce_paging_end_fault(RoceQp *qp, enum rxf_fault_cause cause, bool failed)
     qp->faults[cause].state = failed ? ROCE_FAULT_FAILED : ROCE_FAULT_NONE;
     rxf_count(qp->obj.verbs->host, RXF_CNT_FAILED_PAGE_FAULTS, failed);
     return true;
+}
+
+void roce_paging_drop_fault(RoceQp *qp, enum rxf_fault_cause cause)
+{
+    qp->faults[cause].state = ROCE_FAULT_NONE;
 }
 
 void roce_paging_forget(RoceQp *qp)

@@ -23,8 +23,8 @@ typedef struct RoceNeed {
     bool last;                  /* unless this is set */
 } RoceNeed;
 
-/* Raises no fault, and settles none */
-bool roce_span_is_present(const RoceSpan *span, bool write);
+/* How much precedes the first absent page. It raises and settles no fault. */
+uint64_t roce_span_reach(const RoceSpan *span, bool write);
 /* For the start of @span */
 RocePresence roce_span_page_in(RoceQp *qp, const RoceSpan *span, RoceNeed need,
                                RxfError *err);
@@ -43,6 +43,8 @@ RoceStatus roce_paging_take_fault(RoceObject *qp, struct rxf_command *cmd,
                                   RxfError *err);
 /* Returns false if the driver has not taken such a fault */
 bool roce_paging_end_fault(RoceQp *qp, enum rxf_fault_cause cause, bool failed);
+/* Whoever raised it no longer needs an answer */
+void roce_paging_drop_fault(RoceQp *qp, enum rxf_fault_cause cause);
 void roce_paging_forget(RoceQp *qp);
 
 static inline bool roce_paging_waits(const RoceQp *qp,
