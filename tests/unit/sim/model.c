@@ -202,13 +202,22 @@ static void check_error_fields(const struct rxf_cqe *cqe)
               "an error completion has an opcode or a length");
 }
 
+/* A requester drops a response that meets a page fault */
+static bool may_lose_answer(const Flow *flow, const Op *op)
+{
+    return !flow->lossless ||
+           (flow->from->pager.enabled && (op->opcode == RXF_WR_READ ||
+                                          op->opcode == RXF_WR_COMPARE_SWAP ||
+                                          op->opcode == RXF_WR_FETCH_ADD));
+}
+
 /* A dead peer's last answers can be lost, and then only the timer is left */
 static void check_failure(Flow *flow, const Op *op, uint32_t status)
 {
     if (flow->failed) {
         CHECK(flow, op, status == RXF_WC_WR_FLUSH_ERR, "it was not flushed");
     } else if (status == RXF_WC_RETRY_EXC_ERR) {
-        CHECK(flow, op, flow->spoiled && !flow->lossless &&
+        CHECK(flow, op, flow->spoiled && may_lose_answer(flow, op) &&
               drv_query_qp(flow->peer).state == RXF_QPS_ERR,
               "it gave up on a peer that was there");
     } else {
