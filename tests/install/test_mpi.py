@@ -31,11 +31,11 @@ class Mpi(InstallTest):
     def test_over_rdma_and_over_tcp(self):
         host.require(["ibverbs-providers", "libopenmpi-dev", "openmpi-bin"])
         self.env["RXE_FLUSH_CACHE"] = str(cache_dir())
-        self.env["PATH"] += f":{ROOT}"
+        (self.folder / "rxe-flush").symlink_to(ROOT / "rxe-flush")
         (self.folder / "prog.c").write_text(_PROGRAM)
         for script, rdma in (
                 (manual.block("testing.md", "mpicc"), True),
-                ("rxe-flush run --root / --nodes 2 --on 0 -- mpirun -H "
+                ("./rxe-flush run --root / --nodes 2 --on 0 -- mpirun -H "
                  "node0,node1 --mca pml ob1 --mca btl tcp,self ./prog",
                  False)):
             output = self.sh(script)

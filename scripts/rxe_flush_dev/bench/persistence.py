@@ -76,7 +76,7 @@ def bandwidth(repeats: int) -> Iterator[Row]:
     """A first pass, which is not counted, has the host find the pages."""
     with _pair() as pair:
         for mib in 16, _MIB_OF_A_GIB:
-            row = compare(f"WRITE into pmem, round {mib:,} MiB", "MiB/s",
+            row = compare(f"WRITE into pmem, rewriting {mib:,} MiB", "MiB/s",
                           repeats, partial(_rewrite, pair, "pmem", mib),
                           "into RAM", partial(_rewrite, pair, "ram", mib))
             yield row
