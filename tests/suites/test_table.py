@@ -19,9 +19,12 @@ class Table(unittest.TestCase):
              f"suite --timeout 900 {arguments}"], cwd=ROOT, text=True,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT)
-        self.assertEqual("Fails" if result.returncode else "Passes",
-                         outcome.split(":")[0], result.stdout)
-        self.assertNotIn("no RoCE frame", result.stdout)
+        if outcome == "Passes":
+            self.assertEqual(result.returncode, 0, result.stdout)
+            self.assertNotIn("no RoCE frame", result.stdout)
+        else:
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(outcome.split("`")[1], result.stdout)
 
     def test_every_script_has_a_row(self):
         self.assertEqual({row[3].split()[0] for row in _ROWS}, {
