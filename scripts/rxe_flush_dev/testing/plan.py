@@ -72,7 +72,8 @@ def run_slow(report: Report) -> None:
          partial(choose, backports_qemu=True)),
         ("backports-kernel", ["lint-driver", "guest"],
          partial(choose, kernel=BACKPORTS)),
-        ("kasan", ["guest"], lambda: Subject(image=kasan.guest_image())),
+        ("kasan", ["guest", "pressure"],
+         lambda: Subject(image=kasan.guest_image())),
         ("own-kernel", ["tree"], choose),
         ("kvm", ["nested"], choose),
     ]
