@@ -113,9 +113,10 @@ class Commands(unittest.TestCase):
         (self.folder / "prog.c").write_text(_MPI)
         subprocess.run(["mpicc", "-o", "prog", "prog.c"], cwd=self.folder,
                        check=True)
-        # The bug of UCX 1.13 that the manual tells of
+        # The bugs of UCX that the manual tells of
         (known := self.folder / "known").write_text(
-            "receive-buffer-written:libuct_ib.so*")
+            "receive-buffer-written:libuct_ib.so*\n"
+            "deregistered-in-flight:libuct_ib.so*\n")
         text = self.expect(0, launcher(
             "run", "--sanitize", "--root", "/", "--nodes", "2", "--on", "0",
             "--suppress", known,

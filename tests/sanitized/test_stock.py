@@ -47,7 +47,8 @@ class Libfabric(Clean, test_stock_middleware.Libfabric):
 
 
 class Ucx(Clean, test_stock_middleware.Ucx):
-    pass
+    # It frees its UD receives before their QP, and a late ACK may be in one.
+    broken_rules = ("deregistered-in-flight",)
 
 
 class Smc(Clean, test_stock_middleware.Smc):
@@ -79,7 +80,7 @@ class ShuffledLibfabric(Shuffled, test_stock_middleware.Libfabric):
 
 
 class ShuffledUcx(Shuffled, test_stock_middleware.Ucx):
-    pass
+    broken_rules = Ucx.broken_rules
 
 
 class ShuffledNfs(Shuffled, test_storage.Nfs):
