@@ -476,6 +476,13 @@ static void test_needless_fault_fails_no_later_request(void)
     g_assert_true(drv_next_fault(p->b.drv, &fault));
 }
 
+static void write_two_and_unmap_one(Scene *s, const uint64_t *entries)
+{
+    assert_ok(drv_map_pages(s->p->b.drv, s->b.mr.key, 0, entries, 2));
+    perform(s, request(s, RXF_WR_WRITE, 0, 0, 2 * PAGE), RXF_WC_SUCCESS);
+    unmap(&s->b, 1, 1);
+}
+
 static void test_flush_finds_pages_that_were_invalidated(void)
 {
     g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
@@ -484,9 +491,7 @@ static void test_flush_finds_pages_that_were_invalidated(void)
     End *b = &s->p->b;
     DrvFault fault;
 
-    assert_ok(drv_map_pages(b->drv, s->b.mr.key, 0, entries, 2));
-    perform(s, request(s, RXF_WR_WRITE, 0, 0, 2 * PAGE), RXF_WC_SUCCESS);
-    unmap(&s->b, 1, 1);
+    write_two_and_unmap_one(s, entries);
     perform(s, flush, RXF_WC_SUCCESS);
     assert_counter(b, UNFLUSHED_BYTES, 2 * PAGE);
 
@@ -515,9 +520,7 @@ static void flush_in_two_parts(bool sync_fails)
     End *b = &s->p->b;
     DrvFault fault;
 
-    assert_ok(drv_map_pages(b->drv, s->b.mr.key, 0, entries, 2));
-    perform(s, request(s, RXF_WR_WRITE, 0, 0, 2 * PAGE), RXF_WC_SUCCESS);
-    unmap(&s->b, 1, 1);
+    write_two_and_unmap_one(s, entries);
     flush.placement = RXF_FLUSH_PERSISTENT;
     drv_post_send(s->p->a.qp, flush);
     fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 1, 1);
