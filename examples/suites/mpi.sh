@@ -3,7 +3,6 @@
 #
 # mpi.sh ucx|libfabric: the HPC Challenge suite, which checks its own results.
 set -eu
-. ./lib.sh
 
 # Neither can fall back to TCP.
 case ${1-} in
