@@ -205,6 +205,10 @@ def add_guest_options(
         help="guests on one network (default: one for each of several --nic "
         f"kinds, or {default_nodes})")
     add_build_options(parser)
+    add("--provider", type=str.lower, choices=config.PROVIDERS,
+        default=Config.provider,
+        help="what libibverbs drives the device with: our own provider (the "
+        "default), or rdma-core's for Soft-RoCE")
     add("--share", type=share, action="append", default=[],
         metavar="DIR[:PATH]",
         help="host folder to mount at /share, as the working directory; "
@@ -316,7 +320,7 @@ def guest_config(args: argparse.Namespace) -> Config:
         raise UsageError(f"--nic names {len(nics)} kinds, but --nodes is "
                          f"{nodes}; give one kind, or one for each node")
     return _with_folders(Config(
-        nics=tuple(nics * (nodes // len(nics))),
+        nics=tuple(nics * (nodes // len(nics))), provider=args.provider,
         env=tuple(getattr(args, "env", ())), warm=True, pcap=args.pcap,
         pmem=args.pmem, pmem_size=args.pmem_size, pmem_mode=args.pmem_mode,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,

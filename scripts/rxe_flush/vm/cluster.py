@@ -20,7 +20,7 @@ from ..build import artifacts, sysroot
 from ..errors import GuestError, Timeout
 from ..progress import say
 from ..sanitize.findings import Findings
-from . import accel, folders, properties, standing, warm
+from . import accel, properties, provider, standing, warm
 from .cmdline import Machine
 from .config import Config
 from .network import Network
@@ -40,7 +40,7 @@ class Cluster:
 
     def __init__(self, config: Config, timeout: float | None = None) -> None:
         config.validate()
-        if warning := folders.provider_warning(config):
+        if warning := provider.warning(config):
             say(warning)
         self.config = config
         self.nodes: list[Node] = []

@@ -11,6 +11,8 @@ from ..errors import UsageError
 RXE_FLUSH = "rxe-flush"
 SOFT_ROCE = "soft-roce"
 NICS = (RXE_FLUSH, SOFT_ROCE)
+STOCK = "stock"
+PROVIDERS = (RXE_FLUSH, STOCK)
 EADR = "eadr"
 PLATFORMS = ("strict", "ddio-off", EADR)
 FAULT_PREFIX = "fault-"
@@ -58,6 +60,7 @@ class Mount:
 @dataclass(frozen=True)
 class Config:
     nics: tuple[str, ...] = (RXE_FLUSH,)  # one for each node
+    provider: str = RXE_FLUSH
     share: Path | None = None  # at /share
     mounts: tuple[Mount, ...] = ()
     root: Path | None = None

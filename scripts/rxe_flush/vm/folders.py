@@ -19,9 +19,6 @@ _MAX_LINKS = 40
 _INHERITED = """
     CONDA_PREFIX HOME LD_LIBRARY_PATH PATH PYTHONHOME PYTHONPATH VIRTUAL_ENV
 """.split()
-_LIBRARIES = ["lib*", "usr/lib*", "usr/local/lib*", "usr/lib/*-linux-*",
-              "usr/local/lib/*-linux-*", "opt/*/lib*"]
-_PROVIDERS = ["libibverbs/librxe-rdmav*.so", "librxe-rdmav*.so"]
 
 
 def tagged(config: Config) -> dict[str, Mount]:
@@ -54,22 +51,3 @@ def environment(config: Config) -> dict[str, str]:
     inherited = _INHERITED if config.root == Path("/") else []
     return {name: os.environ[name] for name in inherited
             if name in os.environ} | dict(config.env)
-
-
-def provider_warning(config: Config) -> str | None:
-    """Only a warning, as a program may bring an rdma-core of its own."""
-    if not (root := config.root):
-        return None
-    env = environment(config)
-    named = env.get("LD_LIBRARY_PATH", "").split(":")
-    if prefix := env.get("CONDA_PREFIX"):
-        named.append(f"{prefix}/lib")
-    folders = [*(path for pattern in _LIBRARIES
-                 for path in root.glob(pattern)),
-               *(root / name.lstrip("/") for name in named)]
-    if any(any(folder.glob(pattern)) for folder in folders
-           for pattern in _PROVIDERS if os.access(folder, os.R_OK | os.X_OK)):
-        return None
-    return (f"{root} has no rxe provider (librxe-rdmav*.so), without which "
-            "libibverbs finds no device; install ibverbs-providers on Debian "
-            "or Ubuntu, libibverbs on Fedora or RHEL, or else rdma-core")
