@@ -152,5 +152,4 @@ void rxf_ib_init(struct rxf_dev *dev)
 	xa_init_flags(&dev->srqs, XA_FLAGS_LOCK_IRQ);
 	xa_init_flags(&dev->qps, XA_FLAGS_LOCK_IRQ);
 	INIT_WORK(&dev->flush_work, rxf_flush_work);
-	rxf_turns_init(&dev->turns);
 }

@@ -153,12 +153,6 @@ static void rxf_sq_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 		rxf_doorbell(&dev->hw, RXF_DB_QP, qp->ibqp.qp_num);
 }
 
-static bool rxf_only_polls(struct rxf_qp *qp)
-{
-	return READ_ONCE(to_rxf_cq(qp->ibqp.send_cq)->arm) == RXF_NEVER_ARMED &&
-	       READ_ONCE(to_rxf_cq(qp->ibqp.recv_cq)->arm) == RXF_NEVER_ARMED;
-}
-
 /* The provider has filled the ring itself */
 static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 {
@@ -174,8 +168,6 @@ static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 	rxf_sq_doorbell(dev, qp);
 	if (rxf_is_dead(&dev->admin))
 		return -EIO;
-	if (rxf_only_polls(qp))
-		rxf_turns_posted(&dev->turns, &qp->habit);
 	return can_send ? 0 : -EINVAL;
 }
 

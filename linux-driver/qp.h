@@ -10,7 +10,6 @@ struct rxf_qp {
 	struct rxf_wq rq;
 	struct rxf_cq_source sq_source;
 	struct rxf_cq_source rq_source;
-	struct rxf_habit habit;
 	u32 max_inline;
 	bool user;
 	bool signal_all;

@@ -7,7 +7,6 @@
 
 #include "admin.h"
 #include "compat.h"
-#include "turns.h"
 
 #define RXF_PORT	1
 
@@ -27,7 +26,6 @@ struct rxf_dev {
 	struct rxf_hw hw;		/* hw.c */
 	struct rxf_admin admin;		/* admin.c */
 	struct net_device *netdev;	/* netdev.c */
-	struct rxf_turns turns;		/* turns.c */
 
 	/* verbs.c */
 	struct ib_device_attr attr;
