@@ -8,6 +8,7 @@ from pathlib import Path
 NAME = "x86_64"  # to uname and QEMU
 DEBIAN_NAME = "amd64"
 ELF_MACHINES = (3, 62)  # what a guest can run: i386 and x86-64
+SYS_MEMFD_CREATE = 319
 
 EMULATOR = f"qemu-system-{NAME}"
 BOARD = "q35,sata=off,smbus=off,i8042=off,vmport=off"

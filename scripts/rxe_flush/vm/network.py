@@ -5,12 +5,12 @@ The QEMUs do all the rest, in hw/rdma/link.
 """
 
 import contextlib
-import fcntl
 import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import memfd
 from ..errors import Error
 from ..progress import say
 from .config import MIB, Config
@@ -80,10 +80,8 @@ class Network:
         return fd
 
     def _lay_cables(self, config: Config) -> None:
-        memory = self._keep(os.memfd_create(
-            "rxe-flush-link", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING))
-        os.ftruncate(memory, config.nodes ** 2 * _CHANNEL_SIZE)
-        fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        memory = self._keep(memfd.create("rxe-flush-link",
+                                         config.nodes ** 2 * _CHANNEL_SIZE))
         eventfd = getattr(os, "eventfd")  # which Debian 12's mypy lacks
         wakes = tuple(self._keep(eventfd(0)) for _ in range(config.nodes))
         capture = self._start_capture(config.pcap) if config.pcap else None
