@@ -17,7 +17,8 @@ from .subject import Subject
 _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "unit": [tiers.unit, tiers.launcher],
     "fuzz": [fuzz.tier],
-    "qtest": [tiers.qtest],
+    "qtest": [tiers.qtest,
+              partial(pyunit.run, tier="qtest", package="patches")],
     "lint": [lint.run],
     "guest": [tiers.guest],
     "install": [partial(pyunit.run, tier="install", package="install")],

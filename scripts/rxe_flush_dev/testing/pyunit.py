@@ -82,16 +82,22 @@ class Result(unittest.TestResult):
             self._report.failed(self.name(test), problem)
 
 
-def run(report: Report, tier: str, package: str) -> None:
+def discover(package: str) -> tuple[list[unittest.TestCase], list[str]]:
+    """Return a package's own tests, and why any file could not be loaded."""
     tests = ROOT / "tests"
     loader = unittest.TestLoader()
     suite = loader.discover(str(tests / package), top_level_dir=str(tests))
-    for problem in loader.errors:
-        report.failed(f"{tier}/import", str(problem))
+    return ([test for test in _flatten(suite)
+             if test.id().startswith(f"{package}.")],
+            [str(problem) for problem in loader.errors])
+
+
+def run(report: Report, tier: str, package: str) -> None:
+    tests, problems = discover(package)
+    for problem in problems:
+        report.failed(f"{tier}/import", problem)
     result = Result(report, tier)
-    wanted = [test for test in _flatten(suite)
-              if test.id().startswith(f"{package}.")
-              and report.wants(result.name(test))]
+    wanted = [test for test in tests if report.wants(result.name(test))]
     # Tests that can share guests say so by having the same `group`.
     wanted.sort(key=lambda test: str(getattr(test, "group", "")))
     unittest.TestSuite(wanted).run(result)
