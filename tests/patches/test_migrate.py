@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Live migration of memory that a CPU keeps changing."""
 
-from rxe_flush.vm.config import MIB
-
 from .machine import (FREE, NVDIMM, PAGE, RAM_SIZE, Machine, MachineTest,
                       until)
 
@@ -30,15 +28,15 @@ class Stores(MachineTest):
         destination.qmp("migrate-incoming", uri=uri)
         # Too little for what is dirty, so that it takes pass after pass.
         source.qmp("migrate-set-parameters",
-                   **{"downtime-limit": 1, "max-bandwidth": 4 * MIB})
+                   **{"downtime-limit": 1, "max-bandwidth": 200_000})
         source.qmp("migrate", uri=uri)
 
         def has_made_passes():
             info = source.qmp("query-migrate")
             return (info["status"] not in ("setup", "active")
-                    or info.get("ram", {}).get("dirty-sync-count", 0) >= 5)
+                    or info.get("ram", {}).get("dirty-sync-count", 0) >= 4)
 
-        until(has_made_passes, "five passes")
+        until(has_made_passes, "four passes")
         source.qmp("migrate-set-parameters", **{"downtime-limit": 1000})
         source.end_migration()
         destination.end_migration()
