@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The archive, on a host that has nothing, and in the GitHub action."""
 
-import importlib
 import os
 import re
 import shlex
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from rxe_flush import host
 from rxe_flush.paths import ROOT, cache_dir
+from rxe_flush_dev.testing import action
 
 from .support import InstallTest
 
@@ -65,35 +65,38 @@ class BareRoot(InstallTest):
 class Action(InstallTest):
     def test_example_workflow(self):
         host.require(["cmake", "ibverbs-providers", "librdmacm-dev",
-                      "openssh-client", "python3-yaml"])
-        load = importlib.import_module("yaml").safe_load
-        action = load((ROOT / "action.yml").read_text())
-        *_, build, use = load((_PROJECT / ".github/workflows/rdma.yml"
-                               ).read_text())["jobs"]["test"]["steps"]
-        inputs = {name: spec.get("default")
-                  for name, spec in action["inputs"].items()} | use["with"]
+                      "openssh-client"])
+        *_, build, use = action.load(
+            _PROJECT / ".github/workflows/rdma.yml")["jobs"]["test"]["steps"]
+        temp = self.home / "temp"
+        temp.mkdir()
         self.env |= {"GITHUB_ACTION_PATH": str(ROOT),
+                     "GITHUB_WORKSPACE": str(self.folder),
                      "RXE_FLUSH_CACHE": str(cache_dir()),
-                     "RUNNER_TEMP": str(self.home),
-                     "GITHUB_PATH": str(self.home / "path"),
-                     "GITHUB_OUTPUT": str(self.home / "output")}
+                     "RUNNER_TEMP": str(temp),
+                     "GITHUB_PATH": str(temp / "path"),
+                     "GITHUB_OUTPUT": str(temp / "output"),
+                     "GITHUB_STEP_SUMMARY": str(temp / "summary"),
+                     "OF_THE_JOB": "a 'b'"}
         shutil.copytree(_PROJECT, self.folder, dirs_exist_ok=True)
         self.sh(build["run"])
 
-        version, _, package, _, run = action["runs"]["steps"]
-        self.step(version, inputs)
-        self.assertRegex((self.home / "output").read_text(),
+        self.sh(action.script("Name this version of rxe-flush"))
+        self.assertRegex((temp / "output").read_text(),
                          r"\Akey=rxe-flush-[0-9a-f]{64}\n\Z")
-        self.step(package, inputs)
+        self.sh(action.script("Build the archive"))
         del self.env["RXE_FLUSH_CACHE"]
-        self.assertEqual(self.step(run, inputs).count("1: ok "), 3)
-        self.step(run, {"run": "exit $A", "nodes": 1,
+        self.assertEqual(self.in_guests(use["with"]).count("1: ok "), 3)
+        self.in_guests({"working-directory": "build", "run": """
+            ssh node1 printenv OF_THE_JOB > "$GITHUB_STEP_SUMMARY"
+            pwd > ../where"""})
+        self.assertEqual((temp / "summary").read_text(), "a 'b'\n")
+        self.assertEqual((self.folder / "where").read_text(),
+                         f"{self.folder}/build\n")
+        self.in_guests({"run": "exit $A", "nodes": 1,
                         "options": "--env 'A=7' --env 'B=c d'"}, status=7)
-        self.assertIn("unmatched", self.step(
-            run, {"run": "true", "nodes": 1, "options": "'"}, status=1))
+        self.assertIn("unmatched", self.in_guests(
+            {"run": "true", "nodes": 1, "options": "'"}, status=1))
 
-    def step(self, step, inputs, status=0):
-        for name, value in step.get("env", {}).items():
-            self.env[name] = str(inputs[re.search(r"\.(\w+)", value)[1]])
-        return self.sh(shlex.join(["bash", "-eo", "pipefail", "-c",
-                                   step["run"]]), status)
+    def in_guests(self, inputs, status=0):
+        return self.sh(action.script("Run in the guests", inputs), status)
