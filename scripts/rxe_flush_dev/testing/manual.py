@@ -6,9 +6,9 @@ import re
 from rxe_flush.paths import ROOT
 
 
-def block(page: str, *texts: str) -> str:
-    """Return a page's one block of shell that contains all these texts."""
-    blocks = re.findall(r"(?s)```sh\n(.*?)```",
+def block(page: str, *texts: str, language: str = "sh") -> str:
+    """Return a page's one block of code that contains all these texts."""
+    blocks = re.findall(rf"(?s)```{language}\n(.*?)```",
                         (ROOT / "docs" / page).read_text())
     found, = (block for block in blocks if all(t in block for t in texts))
     return str(found)
