@@ -37,6 +37,17 @@ class Standing(unittest.TestCase):
              "QP 0x320: RC in RTS, to QP 0x11, 2 in flight",
              "and 960 more in RTS"])
 
+    def test_wait_with_no_timeout_is_named(self):
+        waiting = {"qp": 2, "type": "RC", "state": "RTS", "dest-qp": 0,
+                   "in-flight": 1, "timeout": 0, "rnr-wait": False,
+                   "unacked-psn": 5, "send-psn": 6}
+        others = [waiting | {"qp": 1} | change for change in (
+            {"timeout": 14}, {"rnr-wait": True}, {"unacked-psn": 6},
+            {"type": "UC"}, {"state": "ERR"})]
+        self.assertEqual(["its timeout is 0" in line for line
+                          in standing.qp_lines([*others, waiting])],
+                         [True] + [False] * len(others))
+
 
 class Streams(LauncherTest):
     def written(self, prefix, *pieces):

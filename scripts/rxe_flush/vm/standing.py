@@ -15,6 +15,8 @@ _SECONDS = 10
 _MAX_LINES = 40
 _PROCESSES = ("exec ps -N --ppid 2 -p 1,2,$$ --forest "
               "-o pid,stat,time,wchan:24,args")
+_NO_TIMEOUT = ("its timeout is 0, so if a packet or its acknowledgement is "
+               "lost, it waits for ever")
 
 
 def describe(node: Node) -> str:
@@ -65,12 +67,21 @@ def device_lines(qps: list[dict[str, Any]],
 def qp_lines(qps: list[dict[str, Any]]) -> list[str]:
     """Of many QPs, show those that have failed or are waiting."""
     qps = sorted(qps, key=lambda qp: ("last-error" not in qp,
+                                      not _waits_for_ever(qp),
                                       not qp["in-flight"], qp["qp"]))
     lines = [f"QP {qp['qp']:#x}: {qp['type']} in {qp['state']}"
              + (f", to QP {qp['dest-qp']:#x}" if qp["dest-qp"] else "")
              + (f", {qp['in-flight']} in flight" if qp["in-flight"] else "")
              + (f"; {qp['last-error']}" if "last-error" in qp else "")
+             + (f"; {_NO_TIMEOUT}" if _waits_for_ever(qp) else "")
              for qp in qps[:_MAX_LINES]]
     rest = collections.Counter(qp["state"] for qp in qps[_MAX_LINES:])
     return [*lines, *(f"and {count} more in {state}"
                       for state, count in rest.items())]
+
+
+def _waits_for_ever(qp: dict[str, Any]) -> bool:
+    """After an RNR NAK it does send again, on another timer."""
+    return (qp["type"] == "RC" and qp["state"] in ("RTS", "SQD")
+            and qp.get("timeout") == 0 and not qp["rnr-wait"]
+            and qp["unacked-psn"] != qp["send-psn"])
