@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from . import disk
 from .errors import UsageError
 from .paths import ARCHIVED_STORE, ROOT, cache_dir
 from .progress import say
@@ -129,7 +130,8 @@ def artifact(kind: str, key: str, make: Callable[[Path], None],
             staging.mkdir()
             hold(staging)
             try:
-                make(staging)
+                with disk.writing(staging):
+                    make(staging)
                 staging.rename(final)
                 hold(final)
             finally:
@@ -148,7 +150,8 @@ def work_tree(kind: str, key: str, keep: int = 3) -> Iterator[Path]:
             tree.mkdir(exist_ok=True)
         try:
             prune(tree.parent.glob(f"{kind}-*"), keep)
-            yield tree
+            with disk.writing(tree):
+                yield tree
         finally:
             release(tree)
 
@@ -159,7 +162,8 @@ def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=area("work")) as name:
         hold(Path(name))
         try:
-            yield Path(name)
+            with disk.writing(Path(name)):
+                yield Path(name)
         finally:
             release(Path(name))
 

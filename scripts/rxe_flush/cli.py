@@ -3,12 +3,13 @@
 
 import argparse
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
 
-from . import VERSION, arguments
+from . import VERSION, arguments, disk
 from .errors import Error, UsageError
 from .paths import PACKAGED
 from .progress import say
@@ -95,6 +96,18 @@ def _need_checkout(what: str) -> None:
                          "it there with ./rxe-flush")
 
 
+def _run(args: argparse.Namespace) -> int:
+    try:
+        status = int(args.main(args))
+        print(end="", flush=True)
+    except OSError as error:
+        if not error.filename:
+            sys.stdout = io.StringIO()  # or Python tries again as it exits
+            disk.check(disk.of_descriptor(1))
+        raise
+    return status
+
+
 def _unwind(number: int, frame: object) -> None:
     raise KeyboardInterrupt(number)
 
@@ -107,7 +120,7 @@ def main(load_tool: Loader) -> int:
             signal.signal(number, _unwind)
     try:
         args = _parse(sys.argv[1:], load_tool)
-        return int(args.main(args))
+        return _run(args)
     except Error as error:
         say(str(error))
         return error.status

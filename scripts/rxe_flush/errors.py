@@ -20,5 +20,9 @@ class Timeout(Error):
     status = 124
 
 
+class DiskFull(Error):
+    """A file could not be written, and the message names it."""
+
+
 class GuestError(Error):
     """A guest did not boot, died, or had a kernel warning."""

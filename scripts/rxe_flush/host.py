@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Installing the host's own packages: the one step that needs root."""
+"""What building needs of the host, and only root can give it."""
 
 import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 from . import cache
 from .errors import Error
@@ -42,6 +43,14 @@ _FILES = {
     "libglib2.0-dev": "include/glib-2.0", "libisal-dev": "include/isa-l",
     "libpmem-dev": "include/libpmem.h", "libpmem2-dev": "include/libpmem2.h",
     "libslirp-dev": "include/slirp", "zlib1g-dev": "include/zlib.h"}
+
+_SYSCTL = Path("/proc/sys")
+# Settings that deny user namespaces: the value that does, and one that does
+# not. The first is Ubuntu's, and the second is Debian's.
+_NAMESPACE_SETTINGS = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "10000")}
 
 
 def has_dpkg() -> bool:
@@ -112,3 +121,21 @@ def _install(names: list[str]) -> None:
         raise Error("installing host packages failed:\n"
                     f"{install.stderr.decode(errors='replace')}"
                     f"The whole log is {path}; {advice}")
+
+
+def no_namespaces() -> str | None:
+    """Say what to do, if this user needs user namespaces and is denied."""
+    if os.geteuid() == 0:
+        return None
+    trial = subprocess.run(["unshare", "--map-root-user", "--mount", "true"],
+                           capture_output=True, text=True)
+    if trial.returncode == 0:
+        return None
+    changes = [f"{name}={allows}"
+               for name, (denies, allows) in _NAMESPACE_SETTINGS.items()
+               if (path := _SYSCTL / name.replace(".", "/")).exists()
+               and path.read_text().strip() == denies]
+    remedy = (f"have root run: sysctl {' '.join(changes)}" if changes
+              else "run as root, since a container or a sandbox denies them")
+    return (f"{trial.stderr.strip()}; building needs user namespaces, so use "
+            f"the archive, which builds nothing, or {remedy}")

@@ -10,11 +10,13 @@ import time
 from pathlib import Path
 from types import TracebackType
 
-from . import cache, process
+from . import cache, disk, host, process
 from .errors import Error
 from .progress import indent, say, say_transient, tail
 
-_CAUSE = re.compile(r"\b(error|ERROR|FAILED|undefined)\b|^E: |No space left")
+_CAUSE = re.compile(r"\b(error|ERROR|FAILED|undefined)\b|^E: ")
+_NO_SPACE = re.compile("No space left|Disk quota exceeded")
+_NEED_NAMESPACES = ("mmdebstrap", "unshare")
 _LOW_SPACE = 64 << 20
 _PLAIN_INTERVAL = 30
 
@@ -39,7 +41,7 @@ class Step:
     def run(self, *argv: str | Path, cwd: Path | None = None,
             env: dict[str, str] | None = None) -> None:
         """Run a command into the log, and raise Error if it fails."""
-        with self.log.open("ab", buffering=0) as log:
+        with disk.writing(self.log), self.log.open("ab", buffering=0) as log:
             line = f"$ {shlex.join(map(str, argv))}\n"
             log.write(line.encode(errors="replace"))
             start = log.tell()
@@ -50,7 +52,10 @@ class Step:
         finally:
             process.stop(child, grace=30)
         if status != 0:
-            raise Error(f"{self.title} failed:\n{self._cause(start)}\n"
+            cause = self._cause(start)
+            if argv[0] in _NEED_NAMESPACES and (why := host.no_namespaces()):
+                cause.append(why)
+            raise Error(f"{self.title} failed:\n{indent(cause)}\n"
                         f"The whole log is {self.log}")
 
     def _elapsed(self) -> int:
@@ -72,11 +77,13 @@ class Step:
             self._reported = time.monotonic()
             say(line)
 
-    def _cause(self, start: int) -> str:
-        if shutil.disk_usage(self.log.parent).free < _LOW_SPACE:
-            return indent([f"the disk that holds {self.log.parents[1]} is "
-                           "full; free some space or set RXE_FLUSH_CACHE"])
+    def _cause(self, start: int) -> list[str]:
         output = self.log.read_bytes()[start:].decode(errors="replace")
         lines = [line for line in output.splitlines() if len(line) < 500]
-        causes = [line for line in lines if _CAUSE.search(line)]
-        return indent(causes[:15] or lines[-15:])
+        # These lines name the file. What made it may have removed it again.
+        causes = [line for line in lines if _NO_SPACE.search(line)][:3]
+        if shutil.disk_usage(self.log.parent).free < _LOW_SPACE:
+            return [*causes, f"the disk that holds {self.log.parents[1]} is "
+                    "full; free some space or set RXE_FLUSH_CACHE"]
+        causes = causes or [line for line in lines if _CAUSE.search(line)]
+        return causes[:15] or lines[-15:]

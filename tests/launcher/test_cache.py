@@ -4,6 +4,7 @@
 import os
 import subprocess
 import time
+from unittest import mock
 
 from rxe_flush import cache
 from rxe_flush.build import image, qemu
@@ -96,6 +97,14 @@ class Steps(LauncherTest):
             step.run("sh", "-c", "echo a.c:1: error: no; seq 99; exit 1")
         self.assertIn("a.c:1: error: no", str(caught.exception))
         self.assertIn(str(step.log), str(caught.exception))
+
+    def test_denied_namespaces_are_named_if_the_command_needs_them(self):
+        with (mock.patch("rxe_flush.host.no_namespaces", lambda: "AppArmor"),
+              Step("making", "x") as step):
+            for program, named in ("unshare", True), ("env", False):
+                with self.assertRaises(Error) as caught:
+                    step.run(program, "false")
+                self.assertEqual("AppArmor" in str(caught.exception), named)
 
 
 class Graft(LauncherTest):

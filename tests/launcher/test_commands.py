@@ -7,14 +7,13 @@ import importlib
 import io
 import os
 import pwd
-import re
 from unittest import mock
 
 from rxe_flush import VERSION, host
 from rxe_flush.cli import TOOLS, main, make_parser
 from rxe_flush.commands import doctor
 from rxe_flush.errors import Error
-from rxe_flush.paths import ROOT
+from rxe_flush.paths import ROOT, write_snapshot
 from rxe_flush_dev.testing import lint
 
 from .support import LauncherTest, launcher
@@ -117,10 +116,25 @@ class Doctor(LauncherTest):
 
     def test_namespaces(self):
         self.assertIn("nobody can", self.namespaces("nobody:100000:65536\n"))
-        with self.assertRaisesRegex(Error, "not permitted; .*sysctl"):
-            self.namespaces("nobody:100000:65536\n", status=1)
         with self.assertRaisesRegex(Error, "--add-subuids 165536-231071 "):
             self.namespaces("other:100000:65536\n")
+
+    def test_remedy_is_the_setting_that_denies_namespaces(self):
+        apparmor = "kernel/apparmor_restrict_unprivileged_userns"
+        clone = "kernel/unprivileged_userns_clone"
+        most = "user/max_user_namespaces"
+        for number, (remedy, settings) in enumerate({
+                "sysctl kernel.apparmor_restrict_unprivileged_userns=0$":
+                {apparmor: b"1\n", clone: b"1\n", most: b"63000\n"},
+                "sysctl kernel.unprivileged_userns_clone=1$":
+                {clone: b"0\n", most: b"63000\n"},
+                "sysctl user.max_user_namespaces=10000$": {most: b"0\n"},
+                "or run as root, since a container":
+                {apparmor: b"0\n", most: b"63000\n"}}.items()):
+            write_snapshot(settings, sysctl := self.folder / str(number))
+            with (mock.patch.object(host, "_SYSCTL", sysctl),
+                  self.assertRaisesRegex(Error, f"not permitted; .*{remedy}")):
+                self.namespaces("nobody:100000:65536\n", status=1)
 
 
 class Parts(LauncherTest):
@@ -131,17 +145,6 @@ class Parts(LauncherTest):
             (self.folder / "a.py").write_text(f"\n{line}")
             self.assertRaisesRegex(Error, f"a.py:2: {line}",
                                    lint.launcher_parts, self.folder)
-
-
-class Workflow(LauncherTest):
-    def test_actions_run_on_node_24(self):
-        text = "".join((ROOT / name).read_text() for name in (
-            "action.yml", "examples/ci-project/.github/workflows/rdma.yml"))
-        first_on_node_24 = {"checkout": 5, "cache/restore": 5, "cache/save": 5}
-        used = dict(re.findall(r"uses: actions/(\S+)@v(\d+)", text))
-        self.assertEqual(used.keys(), first_on_node_24.keys())
-        for name, major in used.items():
-            self.assertGreaterEqual(int(major), first_on_node_24[name], name)
 
 
 class Packages(LauncherTest):

@@ -7,7 +7,6 @@ import platform
 import pwd
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 from .. import arch, cache, host
@@ -57,13 +56,8 @@ def packages() -> str:
 def namespaces() -> str:
     if os.geteuid() == 0:
         return "root needs none"
-    trial = subprocess.run(["unshare", "--map-root-user", "--mount", "true"],
-                           capture_output=True, text=True)
-    if trial.returncode != 0:
-        raise Error(f"{trial.stderr.strip()}; in a container, run as root, "
-                    "and otherwise have root run: sysctl "
-                    "kernel.unprivileged_userns_clone=1 "
-                    "user.max_user_namespaces=10000")
+    if why := host.no_namespaces():
+        raise Error(why)
     try:
         user = pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:

@@ -10,8 +10,7 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import memfd
-from ..errors import Error
+from .. import disk, memfd
 from ..progress import say
 from .config import MIB, Config
 from .options import option
@@ -90,8 +89,6 @@ class Network:
 
     def _start_capture(self, path: Path) -> int:
         file = self._fds.enter_context(path.open("wb", buffering=0))
-        try:
+        with disk.writing(path):
             file.write(_PCAP_HEADER)
-        except OSError as error:
-            raise Error(f"cannot write {path}: {error.strerror}") from None
         return file.fileno()

@@ -5,13 +5,14 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import process
+from .. import disk, process
 from ..errors import Error
 from ..paths import reopening
 from .config import (DEFAULT_PMEM_SIZE, DEVDAX, FSDAX, MIB, PMEM_ALIGNMENT,
@@ -97,7 +98,8 @@ class PmemFile:
     def copy_data(self, destination: Path) -> None:
         """Copy all but holes, and what a guest rebuilds when it boots."""
         fd = self._file.fileno()
-        with (mmap.mmap(fd, 0, prot=mmap.PROT_READ) as source,
+        with (disk.writing(destination),
+              mmap.mmap(fd, 0, prot=mmap.PROT_READ) as source,
               destination.open("wb") as copy):
             # Holes that were read ahead would count as data the next time.
             source.madvise(mmap.MADV_RANDOM)
@@ -108,7 +110,7 @@ class PmemFile:
                     copy.write(source[at:min(at + MIB, end)])
 
     def close(self) -> None:
-        with self._file:
+        with disk.writing(self.path), self._file:
             if self._file.writable():
                 os.fsync(self._file.fileno())
 
@@ -181,7 +183,9 @@ def _copy(tool: str, *arguments: str | Path) -> None:
     result = subprocess.run([process.tool(tool), *arguments], text=True,
                             capture_output=True, errors="replace")
     if result.returncode:
-        raise Error(f"cannot copy a pmem file: {result.stderr.strip()}")
+        said = re.sub(r"/proc/\d+/fd/\d+", lambda it: os.path.realpath(it[0]),
+                      result.stderr.strip())
+        raise Error(f"cannot copy a pmem file: {said}")
 
 
 def _create(path: Path, size: int) -> None:
