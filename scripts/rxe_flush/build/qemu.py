@@ -21,7 +21,7 @@ from . import upstream
 EMULATOR = arch.EMULATOR
 QTEST = "tests/qtest/rxe-flush-test"
 
-_OVERLAY = ["hw/rdma", "include/hw/rdma", "tests/lib", "tests/qtest",
+_OVERLAY = ["hw/rdma", "hw/share", "include/hw", "tests/lib", "tests/qtest",
             "docs/specs"]
 _PATCHES = ROOT / "patches"
 _NOT_SOURCE = [".git", "__pycache__", "/.pc", "/build", "/debian", "/patches"]
