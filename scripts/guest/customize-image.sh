@@ -19,7 +19,7 @@ truncate --size 0 /etc/apt/sources.list /etc/hostname /etc/resolv.conf
 # it. Rewriting a module also drops its signature, which is slow to check.
 release=$(ls /usr/lib/modules)
 modprobe --set-version "$release" --show-depends --all \
-    virtio_blk virtio_console virtio_net squashfs overlay 9p 9pnet_virtio \
+    virtio_blk virtio_console virtio_net squashfs overlay \
     rdma_ucm rdma_rxe crc32_generic nfit nd_pmem dax_pmem device_dax |
     awk '$1 == "insmod" { print $2 }' | sort -u |
     while read -r module; do

@@ -45,7 +45,6 @@ def cluster(nodes: int | None = None, *, root: _Path | None = None,
              *(("env", f"{k}={v}") for k, v in (env or {}).items())]
     parser = _Parser(add_help=False)
     arguments.add_guest_options(parser)
-    arguments.add_root_options(parser)
     args: argparse.Namespace = parser.parse_args(
         [*(f"--{name}={value}" for name, value in given if value is not None),
          *options])

@@ -28,7 +28,6 @@ def build(output: Path) -> Path:
     image = first.image
     guest = [initramfs.init(image), initramfs.witness(image),
              module.build(image),
-             module.build(image, module.SHARE_APPEND),
              *(it.initramfs for it in built), *demo.programs(image),
              image.disk, image.kernel]
     with (Step(f"packing {name} (about 2 minutes)", "archive") as step,

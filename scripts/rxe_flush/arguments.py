@@ -209,6 +209,10 @@ def add_guest_options(
         default=Config.provider,
         help="what libibverbs drives the device with: our own provider (the "
         "default), or rdma-core's for Soft-RoCE")
+    add("--root", type=path, metavar="DIR",
+        help="run commands in this tree, which is not changed, and in the "
+        "current folder, which is; / is the host's own")
+    add_env(parser)
     add("--share", type=share, action="append", default=[],
         metavar="DIR[:PATH]",
         help="host folder to mount at /share, as the working directory; "
@@ -264,17 +268,26 @@ def add_env(parser: argparse.ArgumentParser) -> None:
         help="set a variable, by default to the host's value; may be repeated")
 
 
-def add_root_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--root", type=path, metavar="DIR",
-        help="run commands in this tree, which is not changed, and in the "
-        "current folder, which is; / is the host's own")
-    add_env(parser)
-
-
 def add_name(parser: argparse.ArgumentParser,
              text: str = "which guests (default: default)") -> None:
     parser.add_argument("--name", type=session_name, help=text)
+
+
+def add_run_options(parser: argparse.ArgumentParser, what: str) -> None:
+    """Add those of the commands that boot guests, run `what`, and end."""
+    parser.add_argument(
+        "--on", type=node_list, action="extend", metavar="K[,K...]",
+        help=f"run {what} only on these nodes; the others stay up")
+    add_name(parser, "let exec, shell, fault and status join the guests by "
+             "this name")
+    parser.add_argument("--keep", action="store_true",
+                        help="leave the guests up after a failure")
+
+
+def chosen_nodes(args: argparse.Namespace, guests: Config) -> list[int]:
+    indices = sorted(set(args.on or range(guests.nodes)))
+    config.check_range("--on", indices[-1], 0, guests.nodes - 1)
+    return indices
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -294,16 +307,15 @@ def command(args: argparse.Namespace) -> list[str]:
 
 
 def _with_folders(base: Config, args: argparse.Namespace) -> Config:
-    root, shares = getattr(args, "root", None), list(dict.fromkeys(args.share))
+    root, shares = args.root, list(dict.fromkeys(args.share))
     workdir = Path.cwd() if root else None
     first = None
     if workdir:
         shares.append((workdir, None))
     elif plain := [source for source, target in shares if not target]:
         shares.remove((first := plain[0], None))
-    if shares and "root" not in args:
-        raise UsageError("--share is given twice, or with a path; this "
-                         "command takes one folder, which is at /share")
+    config.check_range("the number of shares", len(shares) + bool(first), 0,
+                       config.MAX_SHARES)
     return dataclasses.replace(
         base, root=root, workdir=workdir, share=first,
         mounts=tuple(Mount(source, target or source)
@@ -321,7 +333,7 @@ def guest_config(args: argparse.Namespace) -> Config:
                          f"{nodes}; give one kind, or one for each node")
     return _with_folders(Config(
         nics=tuple(nics * (nodes // len(nics))), provider=args.provider,
-        env=tuple(getattr(args, "env", ())), warm=True, pcap=args.pcap,
+        env=tuple(args.env), warm=True, pcap=args.pcap,
         pmem=args.pmem, pmem_size=args.pmem_size, pmem_mode=args.pmem_mode,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,

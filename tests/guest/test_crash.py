@@ -1,18 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """`rxe-flush crash-test`, on the log example and its faulty variants."""
 
+import os
 import re
 import subprocess
 from xml.etree import ElementTree
 
+from rxe_flush import host
 from rxe_flush.crash.trial import Inconclusive
 from rxe_flush.errors import Timeout
+from rxe_flush.paths import ROOT
 from rxe_flush.vm.config import MIB
 
 from . import crash_support as support
 from . import test_launcher
 from .crash_support import OWN_CHECK, install_logs, log_workload
 from .harness import launcher
+from .test_own_software import HOST_PACKAGES
 
 _LOCAL = "[ $RXF_NODE = 1 ] || ./cpu-log stored none 2"
 
@@ -103,6 +107,24 @@ class Search(support.SearchTest):
         self.assertEqual(
             self.search(workload, "--replay", "end", "--check", check), 0)
 
+    def test_workload_that_prints_much(self):
+        """Linux gives up on an interrupt after 100,000 that it cannot use."""
+        self.assertEqual(self.search(
+            f"{_LOCAL}; seq 60000", "--on", "0", "--replay", "end", "--check",
+            "tail -1 /trial/node0.out | grep 60000 && ! ls /trial/node1.out"),
+            0)
+
+    def test_check_draws_other_random_numbers(self):
+        draw = "cat /proc/sys/kernel/random/uuid"
+        self.assertEqual(self.search(
+            f"{draw}; {_LOCAL}", "--on", "0", "--replay", "end", "--check",
+            f"! grep $({draw}) /trial/node0.out"), 0)
+
+    def test_power_failure_releases_the_targets_locks(self):
+        self.assertEqual(self.search(
+            f"exec 3> lock; flock -n 3 || exit; sleep 999 & {_LOCAL}", "--on",
+            "0", "--replay", "end", "--check", "flock -n lock true"), 0)
+
     def test_failing_workload_is_no_pass(self):
         with self.assertRaisesRegex(
                 Inconclusive, "(?s)status 4 on node0, with no power.*why"):
@@ -172,3 +194,26 @@ class Command(test_launcher.LauncherTest):
         self.assertEnded(recheck, 1)
         self.assertIn(b"record 6 of 8 is damaged", recheck.stdout)
         self.assertTrue(pmem.read_bytes() == before)
+
+    def test_root_variables_shares_and_keep(self):
+        host.require(HOST_PACKAGES)
+        data, name = self.folder / "data", f"crash-{os.getpid()}"
+        data.mkdir()
+        subprocess.run(["gcc", "-o", data / "cpu-log", "-D_GNU_SOURCE", "-I",
+                        support.EXAMPLE, ROOT / "tests/guest/cpu-log.c"],
+                       check=True)
+
+        def join(command, *arguments):
+            return subprocess.run([ROOT / "rxe-flush", command, "--name", name,
+                                   *arguments], capture_output=True)
+
+        self.addCleanup(join, "down")
+        result = launcher(
+            "crash-test", "--nodes", "1", "--pmem-size", "32M", "--root", "/",
+            "--share", f"{data}:/data", "--env", "COUNT=3", "--keep",
+            "--name", name, "--replay", "end",
+            "--workload", "/data/cpu-log stored tail $COUNT", "--check",
+            "[ ! -e checked ] && touch checked", cwd=self.folder)
+        self.assertEnded(result, 1, "0 flushes and 6 fences", "still up")
+        self.assertTrue((self.folder / "checked").exists())
+        self.assertEnded(join("exec", "--", "cat", "/trial/node0.out"), 0)

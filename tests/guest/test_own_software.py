@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Software that was built on the host, and the folders that it lives in."""
 
-import contextlib
 import os
 import re
 import shutil
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -14,8 +12,9 @@ from pathlib import Path
 from rxe_flush import api, host
 from rxe_flush.paths import ROOT
 
-from .harness import GuestTest, launcher
+from .harness import GuestTest, launcher, launcher_argv
 from .test_launcher import LauncherTest
+from .trouble import until
 
 LOG = ROOT / "examples/log"
 HOST_PACKAGES = ["cmake", "ibverbs-providers", "librdmacm-dev",
@@ -52,6 +51,19 @@ class HostRoot(LauncherTest):
         self.assertNotIn(b"no RoCE frame", result.stderr)
         self.assertNotIn(b"no rxe provider", result.stderr)
 
+    def test_tree_that_changes(self):
+        """A program outside the shares is replaced, and then rewritten."""
+        program = self.folder / "build" / "program"
+        with api.cluster(options=[*map(str, launcher_argv("up")[2:]),
+                                  "--root", "/"]) as (node,):
+            for text, anew in ("old", True), ("newer", True), ("other", False):
+                if anew:
+                    shutil.rmtree(program.parent, ignore_errors=True)
+                    program.parent.mkdir()
+                program.write_text(f"#!/bin/sh\necho {text}")
+                program.chmod(0o755)
+                until(lambda: node.run([str(program)]).stdout == f"{text}\n")
+
     def test_pytest_example(self):
         result = subprocess.run(
             [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider",
@@ -59,6 +71,26 @@ class HostRoot(LauncherTest):
             env={**os.environ, "PYTHONPATH": str(ROOT / "scripts")},
             capture_output=True, timeout=900)
         self.assertIn(" 3 passed in ", result.stdout)
+
+
+class Containers(LauncherTest):
+    def test_user_namespaces_and_cgroups(self):
+        host.require([*HOST_PACKAGES, "bubblewrap"])
+        self.folder.chmod(0o755)
+        sandbox = ("bwrap --unshare-all --uid 5 --ro-bind / / --proc /proc "
+                   "--dev /dev sh -c 'echo $$ $(id -u)'")
+        with api.cluster(options=[
+                *map(str, launcher_argv("up")[2:]), "--root", "/",
+                f"--share={self.folder}:/data"]) as (node,):
+            for user in "root", "user":
+                result = node.run(f"unshare -Ur id -u; {sandbox}", user=user,
+                                  cwd="/data")
+                self.assertEqual(result.stdout, "0\n2 5\n")
+            self.assertEqual(node.run("ssh node0 unshare -Urn id -u").stdout,
+                             "0\n")
+            self.assertEqual(node.run(
+                "cd /sys/fs/cgroup; mkdir job; echo 0 > job/cgroup.procs; "
+                "cat /proc/self/cgroup").stdout, "0::/job\n")
 
 
 class OtherRoot(LauncherTest):
@@ -103,58 +135,6 @@ class Links(LauncherTest):
             cluster.boot(node)
             node.run("test -c /dev/dax0.0")
         self.assertEqual(other.read_text(), "mine")
-
-
-class Share(GuestTest):
-    def setUp(self):
-        super().setUp()
-        self.share = self.cluster.config.share
-
-    def test_mappings_sqlite_and_unlinked_files(self):
-        if self.nodes[0].run("test -e /proc/sys/debug/kprobes-optimization",
-                             check=False).status:
-            self.skipTest("this kernel has no kprobes")
-        folder = self.share / "disk"
-        folder.mkdir()
-        steps = Path(__file__).with_name("share-steps.py").read_bytes()
-        self.nodes[0].run("cd disk && python3 -", input=steps)
-        self.assertEqual((folder / "mapped").read_bytes()[:15],
-                         b"stored written!")
-        self.assertEqual(self.nodes[1].run("head -c15 disk/mapped").stdout,
-                         "stored written!")
-        with contextlib.closing(sqlite3.connect(folder / "db")) as database:
-            self.assertEqual(database.execute("select n from t").fetchall(),
-                             [(7,)])
-
-    def test_appends_from_two_nodes(self):
-        self.nodes[0].start("exec >> log; echo open >&2; echo first; read _; "
-                            "echo last", keep_input_open=True
-                            ).wait_for_output("open")
-        for job in [node.start("for n in $(seq 100); do echo $RXF_NODE-$n "
-                               ">> log; done") for node in self.nodes]:
-            job.wait()
-        creator, = self.nodes[0].agent.jobs
-        creator.close_input()
-        creator.wait()
-        self.assertCountEqual(
-            (self.share / "log").read_text().split(),
-            ["first", "last",
-             *(f"{k}-{n + 1}" for k in (0, 1) for n in range(100))])
-
-    def test_closed_files_are_seen_at_once(self):
-        first, second = self.nodes
-        second.run("! cat note")
-        first.run("echo one > note")
-        second.start("exec 3< note; cat; echo held; sleep 600 <&3"
-                     ).wait_for_output("held")
-        for writer, text in ((first, "two"), (second, "three"), (first, "4")):
-            writer.run(f"echo {text} >> note")
-        self.assertEqual(second.run("cat note").stdout.split(),
-                         ["one", "two", "three", "4"])
-        for text in ("a longer text than before", "short", "equal"):
-            (self.share / "note").write_text(text)
-            for node in self.nodes:
-                self.assertEqual(node.run("cat note").stdout, text)
 
 
 class Ssh(GuestTest):

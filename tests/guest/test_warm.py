@@ -43,3 +43,20 @@ class WarmStart(unittest.TestCase):
         cluster[0].run("rping -c -a node3 -C 1 -V")
         server.wait()
         cluster.check()
+
+    def test_node_that_boots_again_is_not_taken_for_its_old_self(self):
+        """With the same connection ID, its request would be a duplicate."""
+        _, _, *subject = map(str, launcher_argv("up"))
+        with api.cluster(2, options=[*subject, "--accel=tcg"]) as cluster:
+            server, client = cluster
+            server.serve("rping -s -P")
+            old = client.start("exec stdbuf -oL rping -c -a node0 -d")
+            old.wait_for_output("ESTABLISHED")
+            client.qmp("stop")
+            client.kill()
+            cluster.boot(client)
+            # The first is refused if the server still has the old QP number.
+            client.run("rping -c -a node0 -C 1 || rping -c -a node0 -C 1")
+            self.assertEqual(server.run(
+                "cat /sys/class/infiniband/*/ports/1/cm_rx_duplicates/req"
+            ).stdout, "0\n")

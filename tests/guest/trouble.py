@@ -9,7 +9,7 @@ from rxe_flush.vm.config import MIB, RXE_FLUSH
 from . import verbs
 from .harness import guests
 
-# Small, and with no 9p mount, so that they can be migrated and saved.
+# Small, so that they migrate and save quickly.
 SMALL_TRIO = guests(RXE_FLUSH, RXE_FLUSH, RXE_FLUSH, share=None,
                     memory=256 * MIB, pmem_size=32 * MIB)
 

@@ -68,13 +68,19 @@ class Streams(LauncherTest):
     def test_complaint_is_found_once_its_line_is_whole(self):
         console = Console(self.folder / "console")
         with console.path.open("ab", buffering=0) as log:
-            log.write(b"[    1.0] no WARNING: here\r\n[    2.0] WARN")
+            log.write(b"[    0.5] no WARNING: here\r\n[    2.0] WARN")
             self.assertEqual(console.new_complaint(), [])
             log.write(b"ING: CPU: 0\r\n")
         for take in False, True:
             self.assertEqual(console.new_complaint(take),
                              ["[    2.0] WARNING: CPU: 0"])
         self.assertEqual(console.new_complaint(), [])
+
+    def test_complaint_comes_with_the_lines_that_lead_to_it(self):
+        lines = ["[    9.0] irq 28: nobody cared", "[    9.1] Call Trace:"]
+        console = Console(self.folder / "console")
+        console.path.write_text("\n".join(["[    1.0] old", *lines, ""]))
+        self.assertEqual(console.new_complaint(), lines)
 
     def test_complaint_may_name_its_caller(self):
         console = Console(self.folder / "console")

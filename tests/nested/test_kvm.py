@@ -9,11 +9,11 @@ import subprocess
 import time
 import unittest
 from concurrent import futures
+from pathlib import Path
 
 from rxe_flush import cache, host, packages
 from rxe_flush.vm.cluster import Cluster
-from rxe_flush.vm.config import GIB, Config
-from rxe_flush.vm.options import shared_folder
+from rxe_flush.vm.config import GIB, Config, Mount
 
 _LIBRARIES = ("libfdt1", "libglib2.0-0t64", "libisal2", "libpmem1",
               "libpmem2", "libslirp0")
@@ -22,7 +22,6 @@ _TIMEOUT = 1200
 # The guest has no mirror. It borrows what its own boot had the host build.
 _BECOME_HOST = """
 modprobe kvm_amd
-mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 store /mnt
 cp -a /share/usr /
 mkdir -p ~/.cache/rxe-flush/store
 touch ~/.cache/rxe-flush/rxe-flush-cache
@@ -50,7 +49,7 @@ class Kvm(unittest.TestCase):
         cls.cluster = cls.enterClassContext(Cluster(Config(
             accel="tcg", memory=3 * GIB, share=share,
             packages=(*host.GUEST_PACKAGES, *_LIBRARIES),
-            qemu_args=tuple(shared_folder("store", cache.area("store"))))))
+            mounts=(Mount(cache.area("store"), Path("/mnt")),))))
         cls.cluster[0].run(["sh", "-ec", _BECOME_HOST], timeout=_TIMEOUT)
 
     def launcher(self, *arguments, input=b""):

@@ -49,6 +49,7 @@ typedef struct Refresh {
 } Refresh;
 
 void mount_root(void);
+void watch_locks(void);
 void refresh(const Refresh *fresh);
 
 /* Returns the pid, and the parent's non-blocking ends of the streams. */

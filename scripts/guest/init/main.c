@@ -278,6 +278,7 @@ int main(void)
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
+    watch_locks();
     ssh = ssh_listen();
     port = open_port();
     send_message(MSG_READY, 0, "", 0);

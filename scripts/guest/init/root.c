@@ -5,6 +5,7 @@
  * packages, and the base image.
  */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "init.h"
@@ -69,6 +71,15 @@ static void mount_overlay(void)
     mount_at("overlay", "/new", "overlay", 0, options);
 }
 
+/* What udev would provide, and containers need. Opening loads the module. */
+static void make_device(const char *path, dev_t number)
+{
+    if ((mknod(path, S_IFCHR, number) && errno != EEXIST) ||
+        chmod(path, 0666)) {
+        err(1, "cannot make %s", path);
+    }
+}
+
 void mount_root(void)
 {
     mount_at("devtmpfs", "/dev", "devtmpfs", 0, NULL);
@@ -80,6 +91,11 @@ void mount_root(void)
     }
     mount_at("proc", "/proc", "proc", 0, NULL);
     mount_at("sysfs", "/sys", "sysfs", 0, NULL);
+    /* A kernel of the user's own may have none. */
+    mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, "nsdelegate");
+    mkdir("/dev/net", 0755);
+    make_device("/dev/net/tun", makedev(10, 200));
+    make_device("/dev/fuse", makedev(10, 229));
     mount_at("devpts", "/dev/pts", "devpts", 0, "gid=5,mode=620");
     mount_at("tmpfs", "/dev/shm", "tmpfs", 0, NULL);
     mount_at("tmpfs", "/tmp", "tmpfs", 0, NULL);

@@ -38,9 +38,7 @@ def build(config: Config) -> Artifacts:
         linux, modules = kernel.build(tree, options)
         layers.append(linux.disk)
     else:
-        modules = [module.build(base, module.SHARE_APPEND)]
-        if RXE_FLUSH in config.nics:
-            modules.append(module.build(base))
+        modules = [module.build(base)] if RXE_FLUSH in config.nics else []
     tools = upstream.Upstream(PREBUILT) if PACKAGED else upstream.fetch()
     return Artifacts(tools, emulator(config.qemu_src), base, linux.kernel,
                      layers, initramfs.build(base, linux, modules))

@@ -19,8 +19,10 @@ _OVERLAY = GUEST_FILES / "overlay"
 
 
 def init(image: Image) -> Path:
-    return sysroot.program(image, "init", files_under(GUEST_FILES / "init"),
-                           ["-static", "-s"])
+    return sysroot.program(
+        image, "init",
+        files_under(GUEST_FILES / "init", ROOT / "include/hw/share"),
+        ["-static", "-s"])
 
 
 def witness(image: Image) -> Path:

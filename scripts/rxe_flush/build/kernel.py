@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A kernel that the user has built, and our modules built against it."""
+"""A kernel that the user has built, and our module built against it."""
 
 import re
 import shutil
@@ -21,9 +21,8 @@ _NEEDED = """
 
 
 def build(tree: Path, options: set[str]) -> tuple[image.Image, list[Path]]:
-    """Return an image with only the kernel's own files, and our modules."""
-    ours = [module.DRIVER, module.SHARE_APPEND]
-    files = {name: text for it in ours for name, text in it.sources().items()}
+    """Return an image with only the kernel's own files, and our module."""
+    files = module.sources()
     make_in_tree: list[str | Path] = [
         "make", "-C", tree, *["LLVM=1"] * ("CC_IS_CLANG" in options)]
 
@@ -32,10 +31,9 @@ def build(tree: Path, options: set[str]) -> tuple[image.Image, list[Path]]:
         result, source = image.Image(out), out / "source"
         write_snapshot(files, source)
         with Step(f"building the modules for {tree}", "own-kernel") as step:
-            for it in ours:
-                step.run(*make_in_tree, *it.make_arguments(source))
-                step.run("strip", "--strip-debug", "-o", out / it.name,
-                         source / it.folder / it.name)
+            step.run(*make_in_tree, *module.make_arguments(source))
+            step.run("strip", "--strip-debug", "-o", out / module.NAME,
+                     source / module.FOLDER / module.NAME)
             # Init loads the first modules itself, and cannot decompress.
             step.run(*make_in_tree, "modules_install", "INSTALL_MOD_STRIP=1",
                      f"INSTALL_MOD_PATH={result.root}/usr", "suffix-y=",
@@ -49,7 +47,7 @@ def build(tree: Path, options: set[str]) -> tuple[image.Image, list[Path]]:
 
     out = cache.artifact("own-kernel", cache.digest(_stamps(tree), files),
                          make, keep=2)
-    return image.Image(out), [out / it.name for it in ours]
+    return image.Image(out), [out / module.NAME]
 
 
 def check(tree: Path) -> set[str]:
@@ -70,7 +68,7 @@ def check(tree: Path) -> set[str]:
         raise UsageError(f"--kernel: {tree} lacks {', '.join(lacking)}")
     if "MODULE_SIG_FORCE" in options:
         raise UsageError(f"--kernel: {tree} has CONFIG_MODULE_SIG_FORCE, and "
-                         "so would refuse our modules, which are not signed")
+                         "so would refuse our module, which is not signed")
     return options
 
 

@@ -2,12 +2,15 @@
 """Cut the power at many points of a workload, and check what survives."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import re
 import shlex
 import sys
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 from .. import arguments
 from ..crash import evidence, junit, plan, power, rig
@@ -16,6 +19,8 @@ from ..crash.trial import Inconclusive, Outcome, Subject
 from ..errors import Error, UsageError
 from ..paths import ROOT
 from ..progress import say, say_transient
+from ..session.background import Background
+from ..session.server import Server
 from ..vm.config import Config, check_folder, check_range
 
 _MAX_POINTS = 100_000
@@ -23,8 +28,8 @@ _MAX_SEEDS = 1000
 _MAX_SECONDS = 24 * 3600
 _PROGRESS_SECONDS = 10
 _MAX_KEPT = 10
-_NOT_REPLAYED = ("--points", "--seeds", "--junit", "--replay")
-_FLAGS_NOT_REPLAYED = ("--keep-going", "--fail-recovery")
+_NOT_REPLAYED = ("--points", "--seeds", "--junit", "--replay", "--name")
+_FLAGS_NOT_REPLAYED = ("--keep", "--keep-going", "--fail-recovery")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the node that loses power (default: 0)")
     add("--wait-for", type=arguments.node_list, metavar="K[,K...]",
         help="the workload is over when it has ended on these nodes "
-        "(default: all but the target)")
+        "(default: all that run it but the target)")
     add("--points", type=int, default=50, metavar="N",
         help="the most crash points to try (default: 50)")
     add("--seeds", type=int, default=4, metavar="N",
@@ -68,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_guest_options(
         parser, default_nodes=2,
         pmem_help="start from copies of DIR/nodeK.pmem (default: zeros)")
+    arguments.add_run_options(parser, "the workload")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -75,14 +81,28 @@ def main(args: argparse.Namespace) -> int:
     _validate(args, config)
     subject = subject_of(args, config)
     suite = junit.Suite("crash-test")
-    results = args.junit.open("wb") if args.junit else None
-    try:
-        with rig.assemble(config, args.setup, args.timeout) as guests:
+    background = Background() if args.keep else None
+    with contextlib.ExitStack() as rest:
+        with _reported(suite, args.junit):
+            guests = rest.enter_context(
+                rig.assemble(config, args.setup, args.timeout))
+            server = Server(args.name, guests.cluster) if args.keep else None
             try:
                 status = search(guests, subject, args, suite)
             finally:
                 verdict = _conclude(guests, suite)
-            return status or verdict
+        if status and server and background:
+            guests.leave_as_checked()
+            server.start()
+            background.stay(server, status)
+    return status or verdict
+
+
+@contextlib.contextmanager
+def _reported(suite: junit.Suite, path: Path | None) -> Iterator[None]:
+    results = path.open("wb") if path else None
+    try:
+        yield
     except (Error, OSError, KeyboardInterrupt) as error:
         stopped = isinstance(error, KeyboardInterrupt)
         suite.add("the test ran to its end", junit.ERROR,
@@ -126,12 +146,16 @@ def subject_of(args: argparse.Namespace, config: Config) -> Subject:
         if not getattr(args, name).strip():
             raise UsageError(f"--{name} is empty")
     check_range("--target", args.target, 0, config.nodes - 1)
-    others = [k for k in range(config.nodes) if k != args.target]
-    wait_for = args.wait_for or others or [args.target]
+    on = arguments.chosen_nodes(args, config)
+    wait_for = args.wait_for or [k for k in on if k != args.target] or on
     for index in wait_for:
         check_range("--wait-for", index, 0, config.nodes - 1)
+        if index not in on:
+            raise UsageError(f"--wait-for: node{index} runs no workload; see "
+                             "--on")
     return Subject(args.workload, args.check, args.target, tuple(wait_for),
-                   args.timeout, args.keep_peers, args.fail_recovery)
+                   args.timeout, args.keep_peers, args.fail_recovery,
+                   tuple(k for k in range(config.nodes) if k not in on))
 
 
 def _validate(args: argparse.Namespace, config: Config) -> None:
@@ -149,6 +173,12 @@ def _validate(args: argparse.Namespace, config: Config) -> None:
         check_folder("--junit", args.junit.parent)
     if args.save and args.save.exists():
         check_folder("--save", args.save)
+    if args.name and not args.keep:
+        raise UsageError("--name needs --keep, as nothing can join guests "
+                         "that are being taken back in time")
+    if args.keep and args.keep_going:
+        raise UsageError("--keep stops at the first violation, so it cannot "
+                         "go with --keep-going")
     if args.recheck:
         if args.replay or args.keep_peers:
             raise UsageError("--recheck runs no workload, so it cannot go "

@@ -15,7 +15,7 @@ from ..session.background import Background
 from ..session.server import Server
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
-from ..vm.config import Config, check_range
+from ..vm.config import Config
 from ..vm.node import Node
 
 # For the other nodes once one has failed: enough to report a silent peer.
@@ -24,15 +24,7 @@ _GRACE_SECONDS = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_guest_options(parser)
-    arguments.add_root_options(parser)
-    parser.add_argument(
-        "--on", type=arguments.node_list, action="extend", metavar="K[,K...]",
-        help="run the command only on these nodes; the others stay up")
-    arguments.add_name(parser, "let exec, shell, fault and status join the "
-                       "guests by this name")
-    parser.add_argument(
-        "--keep", action="store_true",
-        help="leave the guests up if the command fails or times out")
+    arguments.add_run_options(parser, "the command")
     parser.add_argument(
         "--timeout", type=arguments.seconds, metavar="SECONDS",
         help="give up this long after the guests start, and show where each "
@@ -69,7 +61,6 @@ def main(args: argparse.Namespace) -> int:
                 status = status or verdict
             if status and server and background:
                 _show_refusals(cluster)
-                say(f"the guests are still up; {server.how_to_join()}")
                 background.stay(server, status)
             if args.power_fail is not None:
                 _cut_power(cluster, args.power_fail)
@@ -82,8 +73,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _chosen(args: argparse.Namespace, config: Config) -> list[int]:
-    indices = sorted(set(args.on or range(config.nodes)))
-    check_range("--on", indices[-1], 0, config.nodes - 1)
+    indices = arguments.chosen_nodes(args, config)
     if args.tty and len(indices) > 1:
         raise UsageError("--tty is for one node; choose it with --on")
     return indices

@@ -22,7 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_name(parser, "join these guests (default: default, if they "
                        "are up)")
     arguments.add_guest_options(parser)
-    arguments.add_root_options(parser)
     parser.add_argument("--node", type=arguments.node, default=0, metavar="K",
                         help="the node to open the shell in (default: 0)")
 

@@ -4,7 +4,6 @@
 import argparse
 
 from .. import arguments
-from ..progress import say
 from ..session.background import Background
 from ..session.server import Server
 from ..vm.cluster import Cluster
@@ -13,7 +12,6 @@ from ..vm.cluster import Cluster
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_name(parser, "a name for these guests (default: default)")
     arguments.add_guest_options(parser)
-    arguments.add_root_options(parser)
     parser.add_argument("--timeout", type=arguments.seconds, metavar="SECONDS",
                         help="give up if they take longer to boot")
 
@@ -24,5 +22,4 @@ def main(args: argparse.Namespace) -> int:
     server = Server(args.name, cluster)
     with cluster:
         server.start()
-        say(f"the guests are up; {server.how_to_join()}")
         background.stay(server, 0)

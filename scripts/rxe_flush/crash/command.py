@@ -12,21 +12,30 @@ from .. import hints
 from ..errors import Error
 from ..progress import indent, tail
 from ..vm.agent import MAX_CAPTURE
+from ..vm.config import FSDAX
 from ..vm.node import Node
 
 QEMU_ARGS = ("-chardev", "null,id=output",
              "-device", "virtio-serial-pci,id=hvc,max_ports=1,ioeventfd=off",
              "-device", "virtconsole,bus=hvc.0,chardev=output")
 
+# The console's driver takes each buffer back before its interrupt comes. After
+# enough of those, Linux would report that nobody cared.
+KERNEL_ARGS = ("noirqdebug",)
+
+MOUNT_PMEM = "mount -o dax /dev/pmem0 /pmem"
+
 _SHOWN_LINES = 10
-_ENTER = """
-mount --all && cd "$1" &&
-    exec sh -c "$3" < /dev/null > /dev/hvc0 2> "/trial/$2.err"
-"""
+_ENTER = 'exec sh -c "$2" < /dev/null > /dev/hvc0 2> "/trial/$1.err"'
+
+
+def has_dax_files(node: Node) -> bool:
+    return bool(node.machine.pmem and node.machine.pmem.mode == FSDAX)
 
 
 class Command:
-    def __init__(self, node: Node, name: str, text: str, trial: Path) -> None:
+    def __init__(self, node: Node, name: str, text: str, trial: Path,
+                 mounts_pmem: bool) -> None:
         self.node = node
         self.name = name
         self._text = text
@@ -35,9 +44,10 @@ class Command:
         self._output = trial.with_name(f"{name}.out")
         node.qmp("chardev-change", id="output", backend={
             "type": "file", "data": {"out": str(self._output)}})
-        folder = "/share" if node.machine.config.share else "/root"
-        self.job = node.start(["sh", "-c", _ENTER, "sh", folder, name, text],
-                              cwd="/", env={"TERM": "dumb"})
+        script = f"{MOUNT_PMEM} && {_ENTER}" if mounts_pmem else _ENTER
+        self.job = node.start(
+            ["sh", "-c", script, "sh", name, text],
+            env={"TERM": "dumb"} | dict(node.machine.config.env))
 
     @property
     def status(self) -> int | None:

@@ -10,33 +10,21 @@ from pathlib import Path
 from .. import cache
 from ..errors import Timeout
 from ..progress import say
-from ..vm import folders, pmem
+from ..vm import pmem
 from ..vm.agent import DEFAULT_TIMEOUT
 from ..vm.cluster import Cluster
-from ..vm.config import Config
+from ..vm.config import Config, Mount
 from ..vm.monitor import QmpError
-from ..vm.options import shared_folder
 from ..vm.snapshot import Snapshot
 from . import command, evidence, power
 from .plan import CrashPoint
 from .trial import Inconclusive, Outcome, Subject, Trial
 
-# Leaves the 9p folders and /pmem unmounted, and the usual programs in the page
-# cache. Only code that is there stays translated from one trial to the next.
+# Leaves the usual programs in the page cache. Only code that is there stays
+# translated from one trial to the next.
 _PREPARE = """
-set -e
-modprobe --all 9pnet_virtio 9p
-mkdir /trial
-echo "trial /trial 9p trans=virtio,version=9p2000.L,access=any" > /etc/fstab
-[ -d /sys/module/share_append ] || WRITABLE=$WRITABLE,cache=none
-! mountpoint -q /share || echo "share /share 9p $WRITABLE" >> /etc/fstab
-umount --all --types 9p
-if mountpoint -q /pmem; then
-    echo "/dev/pmem0 /pmem auto dax" >> /etc/fstab
-    umount /pmem
-fi
-cat $(ldd "$(which mount)" "$(which rping)" | grep -o '/[^ :]*') \\
-    /usr/lib/*/libibverbs/librxe-* /bin/sleep > /dev/null
+cat $(ldd /usr/bin/rping | grep -o '/[^ :]*') /usr/lib/*/libibverbs/librxe-* \\
+    /bin/sleep > /dev/null
 ibv_devices
 """
 
@@ -47,10 +35,11 @@ class Rig:
     def __init__(self, cluster: Cluster, scratch: Path) -> None:
         self.cluster = cluster
         self._scratch = scratch
-        for job in [node.start(_PREPARE, system=True,
-                               env={"WRITABLE": folders.WRITABLE})
-                    for node in cluster]:
+        for job in [node.start(_PREPARE, system=True) for node in cluster]:
             job.wait()
+        for node in cluster:
+            if command.has_dax_files(node):
+                node.run(["umount", "/pmem"])
         cluster.check()
         for node in cluster:
             node.qmp("stop")
@@ -70,6 +59,14 @@ class Rig:
         """Keep what the last check was given, by default with the logs."""
         return evidence.keep(self._scratch, parent or self.cluster.folder,
                              name)
+
+    def leave_as_checked(self) -> None:
+        """Let the nodes run on that the last check could reach."""
+        for snapshot in self._snapshots:
+            if snapshot.halted:
+                snapshot.node.kill()
+            elif snapshot.node.alive:
+                snapshot.node.qmp("cont")
 
     @contextlib.contextmanager
     def _trial(self, subject: Subject) -> Iterator[Trial]:
@@ -111,8 +108,9 @@ def assemble(config: Config, setup: str | None = None,
         cluster = Cluster(dataclasses.replace(
             power.allow_failure(config, "crash-test"), pmem=scratch,
             ram_files=scratch, log_refusals=True,
-            qemu_args=(*config.qemu_args, *command.QEMU_ARGS,
-                       *shared_folder(evidence.TRIAL, trial))))
+            mounts=(*config.mounts, Mount(trial, Path("/", evidence.TRIAL))),
+            qemu_args=(*config.qemu_args, *command.QEMU_ARGS),
+            kernel_args=(*config.kernel_args, *command.KERNEL_ARGS)))
         _copy_pmem(config, scratch)
         say("booting the guests")
         with cluster:

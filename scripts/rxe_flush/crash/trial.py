@@ -11,11 +11,10 @@ from pathlib import Path
 from ..errors import Error, Timeout
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
-from ..vm.config import FSDAX
 from ..vm.node import Node
 from ..vm.snapshot import Snapshot
 from . import evidence, power
-from .command import Command
+from .command import MOUNT_PMEM, Command, has_dax_files
 from .plan import END, CrashPoint, Survey
 
 _SETTLING_ROUNDS = 10
@@ -43,6 +42,7 @@ class Subject:
     timeout: float
     keep_peers: bool = False
     fail_recovery: bool = False
+    idle: tuple[int, ...] = ()  # the nodes that do not run the workload
 
 
 @dataclass
@@ -99,23 +99,29 @@ class Trial:
         self._prepare_target(point)
         for node in self._cluster:
             node.qmp("cont")
-        commands = [self._start(node, node.name, self._subject.workload)
-                    for node in self._cluster]
+        commands = {node.index: self._start_workload(node)
+                    for node in self._cluster
+                    if node.index not in self._subject.idle}
         # Then the target gets a moment in which to finish too, or to fail.
         if not self._watch_workload([commands[index].job for index
                                      in self._subject.wait_for]):
             self._watch_workload([_pause(self._target)])
         if point:
             self._cut(point)
-            _settle([c for c in commands if c.node is not self._target])
+            _settle([command for command in commands.values()
+                     if command.node is not self._target])
         else:
             self._outcome.workload = power.survey(self._target)
         self._cluster.check()
         if not self._subject.keep_peers:
             for snapshot in self._snapshots:
                 snapshot.halt()
-        for command in commands:
+        for command in commands.values():
             command.publish()
+
+    def _start_workload(self, node: Node) -> Command:
+        return self._start(node, node.name, self._subject.workload,
+                           mounted=node is self._target)
 
     def _watch_workload(self, awaited: list[Job]) -> bool:
         """Return whether the power failed before these jobs ended."""
@@ -139,9 +145,11 @@ class Trial:
         evidence.stage(target, self._folder, self._scratch)
         self._prepare_target(point)
         target.qmp("cont")
+        # Or it would draw the very random numbers that the workload did.
+        target.agent.refresh()
         if subject.keep_peers:
             target.run(_NEW_CONNECTION_IDS, system=True)
-        check = self._start(target, name, subject.check)
+        check = self._start(target, name, subject.check, mounted=False)
         try:
             _, failed = self._watch([check.job], [check])
             if failed:
@@ -159,9 +167,9 @@ class Trial:
     def _mount_pmem(self) -> None:
         """Ahead of the workload, so that all places are its own."""
         target = self._target
-        if target.machine.pmem and target.machine.pmem.mode == FSDAX:
+        if has_dax_files(target):
             target.qmp("cont")
-            target.run(["mount", "--all", "--types", "no9p"], system=True)
+            target.run(MOUNT_PMEM)
             target.qmp("stop")
 
     def _prepare_target(self, point: CrashPoint | None) -> None:
@@ -170,8 +178,10 @@ class Trial:
         if point and self._armed:
             power.arm(self._target, point.kind, point.number, point.seed)
 
-    def _start(self, node: Node, name: str, text: str) -> Command:
-        self._commands.append(Command(node, name, text, self._folder))
+    def _start(self, node: Node, name: str, text: str,
+               mounted: bool) -> Command:
+        self._commands.append(Command(node, name, text, self._folder,
+                                      has_dax_files(node) and not mounted))
         return self._commands[-1]
 
     def _watch(self, awaited: Sequence[Job],

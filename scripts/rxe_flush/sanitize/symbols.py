@@ -85,7 +85,7 @@ def _addr2line(node: Node, name: str, offsets: list[str]) -> str:
                 text=True, errors="replace", timeout=_SECONDS).stdout
     with contextlib.suppress(Error):
         if node.alive and node.qmp("query-status")["running"]:
-            root = folders.ROOT if node.machine.config.root else ""
+            root = folders.root_of_commands(node.machine.config)
             return node.run([*_ADDR2LINE, root + name, *offsets], system=True,
                             check=False, timeout=_SECONDS).stdout
     return ""

@@ -12,6 +12,7 @@ import signal
 import threading
 from typing import NoReturn
 
+from ..progress import say
 from .server import Server
 
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGWINCH)
@@ -40,6 +41,8 @@ class Background:
 
     def stay(self, server: Server, status: int) -> NoReturn:
         """Let the command exit, and serve until a signal comes."""
+        say(f"the guests are {'still up' if status else 'up'}; "
+            f"{server.how_to_join()}")
         self._staying = server.checks_kernels = True
         os.chdir("/")
         # Whoever gave us a pipe may be waiting for its end.

@@ -80,6 +80,7 @@ class Machine:
     def _boot(self) -> list[str]:
         built = self.artifacts
         append = [*_KERNEL_ARGS, f"rxf_layers={len(built.layers)}",
+                  f"rxf_shares={len(self.config.shares)}",
                   *(arch.kernel_clock_rate() if self.accel == "tcg" else []),
                   *self.config.kernel_args]
         argv = ["-kernel", str(built.kernel), "-append", " ".join(append),

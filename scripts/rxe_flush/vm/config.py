@@ -152,7 +152,6 @@ class Config:
                              f"node{option.node} with an rxe-flush device")
 
     def _validate_shares(self) -> None:
-        check_range("the number of shares", len(self.shares), 0, MAX_SHARES)
         sources: dict[Path, Path] = {}
         for mount in self.shares:
             check_folder("--share", mount.source)

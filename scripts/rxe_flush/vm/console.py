@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Finding the kernel's complaints in a guest's console log."""
 
+import math
 import re
 from pathlib import Path
 
@@ -10,6 +11,9 @@ _COMPLAINT = re.compile(
     r"general protection fault|UBSAN: |Call Trace:|INFO: task .* blocked|"
     r"rcu: INFO: .* stall)")
 _REPORT_LINES = 60
+# Many reports state their cause, in words of their own, before their stack.
+_LEAD_SECONDS = 1
+_LEAD_LINES = 10
 
 
 class Console:
@@ -29,5 +33,16 @@ class Console:
         lines = text.decode(errors="replace").splitlines()
         for number, line in enumerate(lines):
             if _COMPLAINT.match(line):
-                return lines[number:number + _REPORT_LINES]
+                return [*_lead(lines[:number], line),
+                        *lines[number:number + _REPORT_LINES]]
         return []
+
+
+def _lead(before: list[str], complaint: str) -> list[str]:
+    since = _time(complaint) - _LEAD_SECONDS
+    return [line for line in before[-_LEAD_LINES:] if _time(line) >= since]
+
+
+def _time(line: str) -> float:
+    stamp = re.match(r"\[ *(\d+\.\d+)\]", line)
+    return float(stamp[1]) if stamp else -math.inf

@@ -4,15 +4,11 @@
 import os
 from pathlib import Path
 
-from .config import SHARE, Config, Mount
-from .options import shared_folder
+from .config import Config, Mount
+from .options import option
 
-ROOT = "/run/root/merged"  # where a guest has put the user's root together
-
-_9P = "trans=virtio,version=9p2000.L,msize=512000,access=any"
-# Only mappings are cached. Reads, writes and names always go to the host.
-WRITABLE = f"{_9P},cache=mmap,directio"
-READ_ONLY = f"{_9P},ro,cache=loose,ignoreqv,noxattr"
+ASSEMBLY = "/run/root/merged"  # where a guest puts the user's root together
+_ENTERED = "/.."  # where it is after that; see step_enter in set-up
 
 _MAX_LINKS = 40
 # What the host's programs need, to be found and to find their libraries.
@@ -21,17 +17,27 @@ _INHERITED = """
 """.split()
 
 
+def root_of_commands(config: Config) -> str:
+    """Return the path from our image to the root that the user's have."""
+    return _ENTERED if config.root else "/"
+
+
 def tagged(config: Config) -> dict[str, Mount]:
-    return {"share" if mount.target == SHARE else f"share{number}": mount
+    return {f"share{number}": mount
             for number, mount in enumerate(config.shares)}
 
 
 def qemu_args(config: Config) -> list[str]:
     argv = [word for tag, mount in tagged(config).items()
-            for word in shared_folder(tag, mount.source)]
+            for word in _device(tag, mount.source)]
     if config.root:
-        argv += shared_folder("root", config.root, readonly="on")
+        argv += _device("root", config.root, readonly="on")
     return argv
+
+
+def _device(tag: str, path: Path, **settings: str) -> list[str]:
+    return ["-device", option("virtio-share-pci", tag=tag, path=path,
+                              **settings)]
 
 
 def resolve(root: Path, path: Path) -> Path:

@@ -27,7 +27,7 @@ from .refusals import Refusals
 Command = str | Sequence[str]  # a string is for the shell
 
 # Unlike unmounting, it works while files are open. It fails if done already.
-_FREEZE = "! mountpoint -q /pmem || fsfreeze --freeze /pmem || sync -f /pmem"
+_FREEZE = "fsfreeze --freeze pmem || sync -f pmem"
 _FREEZE_SECONDS = 30
 
 DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
@@ -155,7 +155,8 @@ class Node:
             return
         try:
             if self.qmp("query-status")["running"]:
-                self.run(_FREEZE, system=True, timeout=_FREEZE_SECONDS)
+                self.run(_FREEZE, system=True, timeout=_FREEZE_SECONDS,
+                         cwd=folders.root_of_commands(self.machine.config))
         except Error as error:
             say(f"{self.name}'s /pmem may lack what was not synced: {error}")
 
@@ -198,7 +199,7 @@ class Node:
             {**self.env, "HOME": home, "USER": user,
              **({} if system else self._users_env), **(env or {})},
             cwd or ("/" if system else str(folder)), uid, terminal,
-            folders.ROOT if config.root and not system else "/")
+            "/" if system else folders.root_of_commands(config))
         job = self.agent.start(request, stdout, stderr)
         if not keep_input_open:
             job.close_input()

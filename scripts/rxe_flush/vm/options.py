@@ -10,12 +10,6 @@ def option(head: str, /, **settings: object) -> str:
                              for name, value in settings.items())])
 
 
-def shared_folder(tag: str, path: Path, **settings: str) -> list[str]:
-    return ["-fsdev", option("local", id=tag, path=path, security_model="none",
-                             multidevs="remap", **settings),
-            "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
-
-
 def ram_file(name: str, path: Path, size: int, private: bool) -> list[str]:
     """Keep RAM in a file or, if `private`, only start from what that holds."""
     access = "share=off,readonly=on,rom=off" if private else "share=on"

@@ -13,9 +13,7 @@ _PROGRAM = "/usr/lib/rxe-flush/set-up"
 
 def preload(machine: Machine) -> list[str]:
     """Return what can be done once, for all nodes of this kind."""
-    parts = ["9p"] if machine.config.shares or machine.config.root else []
-    if machine.pmem:
-        parts.append("dax")
+    parts = ["dax"] if machine.pmem else []
     return [_PROGRAM, *(f"preload={part}" for part
                         in [*parts, machine.nic.replace("-", "_")])]
 
@@ -34,6 +32,8 @@ def command(machine: Machine) -> list[str]:
         steps.append(pmem.mode)
     if machine.index in config.sanitized:
         steps.append("witness")
+    if root:
+        steps.append("enter")
     return [_PROGRAM, *steps]
 
 
@@ -48,6 +48,7 @@ def variables(machine: Machine, env: Mapping[str, str]) -> dict[str, str]:
     return {"NAME": f"node{index}", "MAC": network.mac(index),
             "ADDRESS": f"{network.address(index)}/{network.PREFIX_LENGTH}",
             "MTU": str(network.MTU), "HOSTS": "\n".join(hosts),
-            "ROOT": folders.ROOT if config.root else "",
-            "WRITABLE": folders.WRITABLE, "READ_ONLY": folders.READ_ONLY,
+            "ROOT": folders.ASSEMBLY if config.root else "",
+            "SSH_ROOT": (folders.root_of_commands(config) if config.root
+                         else "none"),
             "SSH_ENV": " ".join(f'"{setting}"' for setting in settings)}

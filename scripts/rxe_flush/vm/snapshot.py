@@ -3,7 +3,7 @@
 
 A node's RAM is saved as a file, which a new QEMU maps privately. That QEMU is
 then rewound in place, and so keeps the code that it has translated. The
-cluster needs `ram_files` and `pmem`, and QEMU saves no guest with a 9p mount.
+cluster needs `ram_files` and `pmem`.
 """
 
 from pathlib import Path
@@ -23,7 +23,7 @@ class Snapshot:
         self._pmem = node.machine.pmem
         self._saved_pmem = self._pmem.path.with_suffix(".saved")
         self._state = self._pmem.path.with_suffix(".state")
-        self._halted = False
+        self.halted = False
         node.qmp("stop")
         state_file.save(node, self._state)
         node.kill()
@@ -31,8 +31,8 @@ class Snapshot:
 
     def halt(self) -> None:
         """Stop the node until it is loaded, and lose what is sent to it."""
-        if self.node.alive and not self._halted:
-            self._halted = True
+        if self.node.alive and not self.halted:
+            self.halted = True
             self.node.qmp("stop")
             self._set_link(False)
             self._set("ram", "reset", "pcie.0")
@@ -49,7 +49,7 @@ class Snapshot:
         if not node.alive:
             self._launch(keep_pmem)
         self.halt()
-        self._halted = False
+        self.halted = False
         self._set_link(True)
         self._set("ram", "restore", node.machine.config.memory)
         # The namespace's metadata belongs with the RAM of the same moment.
@@ -60,7 +60,7 @@ class Snapshot:
     def _launch(self, keep_pmem: bool) -> None:
         node = self.node
         node.kill()
-        self._halted = False
+        self.halted = False
         self._pmem.restore(self._saved_pmem, keep_pmem)
         node.launch([*_rewinder("ram", node.machine.ram_file),
                      *_rewinder("pmem0", self._saved_pmem)],

@@ -2,7 +2,7 @@
 """Starting nodes from a saved boot, which is made once for each kind of node.
 
 The saved guest has its modules loaded. It has no link, and has not touched
-its NIC, its pmem or the host's folders. Its RAM is a file, which each QEMU
+its NIC, its pmem or any file of the host's. Its RAM is a file, which each QEMU
 maps privately.
 """
 
