@@ -43,6 +43,11 @@ _DPKG_OPTIONS = [
       for name in _UNUSED_MODULES),
 ]
 
+# The kernel's package needs a maker of initramfs, and guests boot from ours.
+# This one would run at once, and fail where a container cannot mount /proc.
+_NO_INITRAMFS = ('chroot "$1" sh -ec \'dpkg-divert --no-rename "$0"; '
+                 'ln -s ../bin/true "$0"\' /usr/sbin/update-tirfs')
+
 # Not compressed: an emulated CPU is slow to decompress.
 _SQUASHFS = ["-tar", "-noI", "-noD", "-noF", "-noX", "-no-fragments", "-b",
              "32K", "-no-duplicates", "-no-progress", "-root-mode", "755",
@@ -143,6 +148,7 @@ def install(kind: str, packages: Sequence[str], out: Path, *hooks: str,
         _mmdebstrap(step, tar, "--variant=apt",
                     f"--include={','.join(packages)}",
                     *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
+                    f"--essential-hook={_NO_INITRAMFS}",
                     *(f"--customize-hook={hook}" for hook in hooks),
                     f"--customize-hook=upload {_quote(_CUSTOMIZE)} /customize",
                     '--customize-hook=chroot "$1" sh /customize',
