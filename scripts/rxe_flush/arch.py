@@ -26,6 +26,16 @@ KERNEL_PRINTS_EARLY = "earlyprintk=ttyS0"
 # unless there is a boot console. This one's port does not exist.
 KERNEL_PRINTS_AT_ONCE = "earlyprintk=ttyS1 keep_bootcon"
 KERNEL_TRUSTS_CLOCK = "no_timer_check tsc=reliable"
+KERNEL_PRINTS_CODE = "print-fatal-signals=1"
+
+EMULATED_CFLAGS = "-march=x86-64-v3"  # the most that TCG has all of
+# Instructions, as the kernel prints their bytes.
+SYSTEM_CALL = "0f 05"
+TRAP = re.compile("(67 )?0f (0b|b9)")  # UD2 and UD1
+AVX512 = re.compile(r"""(?x) (6[457]\ )* (
+    62 |  # the EVEX prefix, and VEX's instructions for mask registers
+    (c5\ .. | c4\ [02468ace]1\ ..)\ (4[124-7ab] | 9[0-389]) |
+    c4\ [02468ace]3\ ..\ 3[0-3])""")
 
 
 def kernel_clock_rate() -> list[str]:

@@ -10,6 +10,7 @@ import threading
 import tty
 from collections.abc import Iterator
 
+from . import disk
 from .vm.agent import CHUNK, Job
 
 _MAX_LINE = 1 << 20
@@ -40,7 +41,7 @@ class Output:
             self(b"\n")
 
     def _write(self, data: bytes) -> None:
-        with _writing:
+        with _writing, disk.writing(disk.of_descriptor(self._fd)):
             while data:
                 select.select([], [self._fd], [])
                 data = data[os.write(self._fd, data):]

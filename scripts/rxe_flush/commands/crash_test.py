@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import arguments
+from .. import arguments, disk
 from ..crash import evidence, junit, plan, power, rig
 from ..crash.plan import CrashPoint, Survey
 from ..crash.trial import Inconclusive, Outcome, Subject
@@ -110,7 +110,7 @@ def _reported(suite: junit.Suite, path: Path | None) -> Iterator[None]:
         raise
     finally:
         if results:
-            with results:
+            with disk.writing(args.junit), results:
                 results.write(suite.as_xml())
 
 

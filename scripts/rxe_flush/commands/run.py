@@ -13,6 +13,7 @@ from ..errors import Error, UsageError
 from ..progress import say
 from ..session.background import Background
 from ..session.server import Server
+from ..vm import illegal
 from ..vm.agent import Job
 from ..vm.cluster import Cluster
 from ..vm.config import Config
@@ -118,6 +119,9 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
                 if config.root and config.workdir
                 else hints.explain(command, status, config.share, node.finds)):
         say(hint)
+    if cluster.accel == "tcg" and (cause := illegal.explain(
+            status, *(it.console.path for it in cluster))):
+        say(cause)
     return status
 
 

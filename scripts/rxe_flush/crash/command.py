@@ -77,7 +77,7 @@ class Command:
         if errors.is_file() and not errors.is_symlink():
             lines += tail(errors, _SHOWN_LINES)
         if not lines:
-            return ""
+            return self._hint()
         return (f"\n  the output of {self.name} ended with:\n"
                 + indent(line[:500] for line in lines) + self._hint())
 
@@ -91,4 +91,5 @@ class Command:
             return ""
         hint = hints.explain(["sh", "-c", self._text], status.result(),
                              self.node.machine.config.share)
+        hint = self.job.explain(status.result()) or hint
         return f"\n  {hint}" if hint else ""

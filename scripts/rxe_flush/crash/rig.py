@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import cache
+from .. import cache, disk
 from ..errors import Timeout
 from ..progress import say
 from ..vm import pmem
@@ -71,7 +71,9 @@ class Rig:
     @contextlib.contextmanager
     def _trial(self, subject: Subject) -> Iterator[Trial]:
         try:
-            yield Trial(self.cluster, self._snapshots, subject, self._scratch)
+            with disk.writing(self._scratch):
+                yield Trial(self.cluster, self._snapshots, subject,
+                            self._scratch)
             self.cluster.findings.show_new()
         except QmpError:
             self.cluster.check()  # which says why, if QEMU has ended

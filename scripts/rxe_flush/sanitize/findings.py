@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .. import disk
 from ..paths import reopening
 from ..progress import indent, say
 from ..vm.config import Config
@@ -146,7 +147,8 @@ class Findings:
     def _write(self) -> None:
         text = json.dumps(as_json(self._found.values()), indent=2) + "\n"
         if self._file and text != self._written:
-            reopening(self._file).write_text(text)
+            with disk.writing(path := reopening(self._file)):
+                path.write_text(text)
             self._written = text
 
 

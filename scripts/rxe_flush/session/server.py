@@ -111,8 +111,9 @@ class _Request:
         if self._server.checks_kernels:
             guest.check()
         found = self._cluster.findings.take(guest)
+        messages = [*map(str, found), job.explain(status)]
         return {"status": status or findings.status(found),
-                "messages": list(map(str, found))}
+                "messages": list(filter(None, messages))}
 
     def _fault(self, settings: list[tuple[int | None, str, str]]) -> None:
         ours = [node for node in self._cluster

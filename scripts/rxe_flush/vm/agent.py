@@ -71,6 +71,7 @@ class Result:
     status: int
     stdout_bytes: bytes
     stderr_bytes: bytes
+    cause: str = ""  # of the status, if the launcher knows one
 
     @property
     def stdout(self) -> str:
@@ -89,7 +90,8 @@ class Result:
 class CommandFailed(Error):
     def __init__(self, result: Result) -> None:
         super().__init__(f"{result.title} exited with status {result.status}:"
-                         f"\n{result.stdout[-4000:]}{result.stderr[-4000:]}")
+                         f"\n{result.stdout[-4000:]}{result.stderr[-4000:]}"
+                         + result.cause)
         self.result = result
 
 
@@ -115,6 +117,7 @@ class Job:
                  stdout: Sink | None, stderr: Sink | None) -> None:
         self.title = title
         self.status: Future[int] = Future()
+        self.explain: Callable[[int], str] = lambda status: ""
         self._send = send
         self._sinks = {Message.STDOUT: stdout, Message.STDERR: stderr}
         self._output = {stream: bytearray() for stream in self._sinks}
@@ -139,7 +142,9 @@ class Job:
             self.signal(signal.SIGKILL)
             raise Timeout(f"{self.title} was still running after {timeout:g} "
                           f"s:\n{self.output[-4000:]}") from None
-        result = Result(self.title, status, *map(bytes, self._output.values()))
+        stdout, stderr = map(bytes, self._output.values())
+        result = Result(self.title, status, stdout, stderr,
+                        self.explain(status))
         return result.check() if check else result
 
     def wait_for_output(self, pattern: str,

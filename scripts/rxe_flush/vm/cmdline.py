@@ -19,7 +19,7 @@ _NO_EVENTFD = "ioeventfd=off"
 
 _KERNEL_ARGS = [
     # Warnings reach the console, and an oops or a panic ends QEMU.
-    arch.KERNEL_CONSOLE, arch.KERNEL_PRINTS_AT_ONCE,
+    arch.KERNEL_CONSOLE, arch.KERNEL_PRINTS_AT_ONCE, arch.KERNEL_PRINTS_CODE,
     "loglevel=5 printk.time=1 oops=panic panic=-1",
     # For speed.
     arch.KERNEL_TRUSTS_CLOCK, "mitigations=off cryptomgr.notests nowatchdog",
@@ -44,6 +44,12 @@ class Machine:
     def ram_file(self) -> Path:
         assert self.config.ram_files
         return self.config.ram_files / f"node{self.index}.ram"
+
+    @property
+    def written_files(self) -> list[Path | None]:
+        """Those that QEMU does not outlive a failure to write."""
+        return [self.config.pcap, self.config.ram_files and self.ram_file,
+                self.pmem.path if self.pmem else None]
 
     def argv(self, console: Path, agent: int, monitor: int,
              cable: network.Cable | None, from_snapshot: bool) -> list[str]:

@@ -13,10 +13,10 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any
 
-from .. import process
-from ..errors import Error, GuestError, Timeout, UsageError
+from .. import disk, process
+from ..errors import DiskFull, Error, GuestError, Timeout, UsageError
 from ..progress import indent, say, tail
-from . import faults, folders, network, setup
+from . import faults, folders, illegal, network, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
 from .cmdline import DEVICE_ID, Machine
 from .config import FSDAX, RXE_FLUSH, SHARE
@@ -97,7 +97,8 @@ class Node:
         self.qemu_log = Path(f"{stem}-qemu.log")
         agent, agent_end = socket.socketpair()
         monitor, monitor_end = socket.socketpair()
-        with (agent_end, monitor_end, self.qemu_log.open("wb") as log,
+        with (agent_end, monitor_end, disk.writing(self._folder),
+              self.qemu_log.open("wb") as log,
               contextlib.ExitStack() as afterwards):
             fds = [agent_end.fileno(), monitor_end.fileno()]
             argv = [*self.machine.argv(self.console.path, fds[0], fds[1],
@@ -200,7 +201,10 @@ class Node:
              **({} if system else self._users_env), **(env or {})},
             cwd or ("/" if system else str(folder)), uid, terminal,
             "/" if system else folders.root_of_commands(config))
+        explain = illegal.watch(self.console.path)
         job = self.agent.start(request, stdout, stderr)
+        if self.machine.accel == "tcg":
+            job.explain = explain
         if not keep_input_open:
             job.close_input()
         return job
@@ -293,6 +297,8 @@ class Node:
                              f"{indent(report)}\nSee {self.console.path}")
         if self.stage != "off" and not self.alive:
             raise self._explain_loss()
+        if self._boots:
+            disk.check(self.console.path)  # or it may have lost a complaint
 
     def describe_refusals(self) -> str | None:
         """Say why the device failed requests."""
@@ -318,6 +324,10 @@ class Node:
             how = f"QEMU exited with status {status}"
         else:
             how = "the guest panicked, rebooted or powered off"
+        try:
+            disk.check(*self.machine.written_files, self.console.path)
+        except DiskFull as full:
+            how += f"\n  {full}"
         return GuestError(self.report(f"stopped while {stage}: {how}"))
 
     def report(self, what: str, device: Sequence[str] = ()) -> str:
