@@ -214,6 +214,6 @@ class Command(test_launcher.LauncherTest):
             "--name", name, "--replay", "end",
             "--workload", "/data/cpu-log stored tail $COUNT", "--check",
             "[ ! -e checked ] && touch checked", cwd=self.folder)
-        self.assertEnded(result, 1, "0 flushes and 6 fences", "still up")
+        self.assertEnded(result, 1, "0 flushes and 3 fences", "still up")
         self.assertTrue((self.folder / "checked").exists())
         self.assertEnded(join("exec", "--", "cat", "/trial/node0.out"), 0)

@@ -96,6 +96,7 @@ void mount_root(void)
     mkdir("/dev/net", 0755);
     make_device("/dev/net/tun", makedev(10, 200));
     make_device("/dev/fuse", makedev(10, 229));
+    chmod("/dev/udmabuf", 0666);
     mount_at("devpts", "/dev/pts", "devpts", 0, "gid=5,mode=620");
     mount_at("tmpfs", "/dev/shm", "tmpfs", 0, NULL);
     mount_at("tmpfs", "/tmp", "tmpfs", 0, NULL);

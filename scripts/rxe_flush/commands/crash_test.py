@@ -109,8 +109,8 @@ def _reported(suite: junit.Suite, path: Path | None) -> Iterator[None]:
                   "interrupted" if stopped else str(error))
         raise
     finally:
-        if results:
-            with disk.writing(args.junit), results:
+        if path and results:
+            with disk.writing(path), results:
                 results.write(suite.as_xml())
 
 

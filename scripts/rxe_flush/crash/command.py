@@ -89,7 +89,9 @@ class Command:
         status = self.job.status
         if self.job.running or status.exception() or not status.result():
             return ""
-        hint = hints.explain(["sh", "-c", self._text], status.result(),
-                             self.node.machine.config.share)
-        hint = self.job.explain(status.result()) or hint
+        config = self.node.machine.config
+        hint: str | None = self.job.explain(status.result())
+        if not (hint or config.root):
+            hint = hints.explain(["sh", "-c", self._text], status.result(),
+                                 config.share)
         return f"\n  {hint}" if hint else ""
