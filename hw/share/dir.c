@@ -299,7 +299,7 @@ int share_readdir(Share *s, ShareRequest *req)
 {
     const struct fuse_read_in *in = req->arg;
     size_t room = MIN(in->size, SHARE_MAX_IO);
-    g_autofree char *entries = g_malloc(room);
+    g_autofree char *entries = g_malloc(room + 1);
     int fd = req->handle->fd;
     ssize_t len;
 

@@ -14,8 +14,8 @@ from ..build import engine, sanitized
 from . import programs, pyunit, subject
 from .report import Report
 
-_SANITIZERS = {"UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
-               "G_SLICE": "always-malloc"}
+SANITIZERS = {"UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
+              "G_SLICE": "always-malloc"}
 
 
 def qemu_source() -> Path | None:
@@ -38,19 +38,23 @@ def unit(report: Report) -> None:
 
 
 def _run_meson_test(report: Report, name: str, test: dict[str, Any]) -> None:
-    env = _SANITIZERS | test["env"]
+    env = SANITIZERS | test["env"]
     if test["protocol"] == "tap":
         programs.run_glib_tests(report, f"{name}:", test["cmd"], env)
     else:
         report.case(name, partial(programs.capture, test["cmd"], env))
 
 
-def qtest(report: Report) -> None:
+def sanitized_emulator() -> Path:
     variant = subject.current().variant
-    emulator = (qemu.emulator(variant.user_source, sanitize=True)
-                if variant.sanitize else sanitized.emulator(variant))
-    env = _SANITIZERS | {"QTEST_QEMU_BINARY": str(emulator)}
-    programs.run_glib_tests(report, "qtest", [str(qemu.qtest(variant))], env)
+    return (qemu.emulator(variant.user_source, sanitize=True)
+            if variant.sanitize else sanitized.emulator(variant))
+
+
+def qtest(report: Report) -> None:
+    env = SANITIZERS | {"QTEST_QEMU_BINARY": str(sanitized_emulator())}
+    program = qemu.qtest(subject.current().variant)
+    programs.run_glib_tests(report, "qtest", [str(program)], env)
 
 
 def guest(report: Report) -> None:
