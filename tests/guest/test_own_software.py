@@ -27,6 +27,17 @@ add_library(extra SHARED ${CMAKE_BINARY_DIR}/extra.c)
 target_link_libraries(verbs-test -Wl,--no-as-needed extra)
 """
 
+_CONTAINER = """
+set -e
+export XDG_RUNTIME_DIR=$(mktemp -d)
+cd $XDG_RUNTIME_DIR; mkdir -p rootfs/usr; ln -s usr/lib usr/lib64 rootfs
+crun spec --rootless
+sed -i 's|"sh"|"/usr/bin/uname", "-n"|; s|"terminal": true|"terminal": false|
+    s|"mounts": .|&{"destination":"/usr","source":"/usr","options":["rbind"]},|
+' config.json
+crun run one
+"""
+
 
 class HostRoot(LauncherTest):
     def setUp(self):
@@ -75,7 +86,7 @@ class HostRoot(LauncherTest):
 
 class Containers(LauncherTest):
     def test_user_namespaces_and_cgroups(self):
-        host.require([*HOST_PACKAGES, "bubblewrap"])
+        host.require([*HOST_PACKAGES, "bubblewrap", "crun"])
         self.folder.chmod(0o755)
         sandbox = ("bwrap --unshare-all --uid 5 --ro-bind / / --proc /proc "
                    "--dev /dev sh -c 'echo $$ $(id -u)'")
@@ -86,6 +97,8 @@ class Containers(LauncherTest):
                 result = node.run(f"unshare -Ur id -u; {sandbox}", user=user,
                                   cwd="/data")
                 self.assertEqual(result.stdout, "0\n2 5\n")
+            self.assertEqual(node.run(_CONTAINER, user="user", cwd="/").stdout,
+                             "crun\n")
             self.assertEqual(node.run("ssh node0 unshare -Urn id -u").stdout,
                              "0\n")
             self.assertEqual(node.run(
