@@ -39,6 +39,7 @@ rxf_core_sources = files(
   'roce/verbs/rq.c',
   'roce/verbs/sq.c',
   'roce/verbs/srq.c',
+  'roce/verbs/xrc.c',
   'roce/transport/backlog.c',
   'roce/transport/completer.c',
   'roce/transport/conn.c',

@@ -74,7 +74,7 @@ static bool rxf_is_version_1(void *opaque, int version_id)
     return version_id == 1;
 }
 
-/* From version 2 on, the NIC's state begins with a version of its own */
+/* In this section's version 2, the NIC's state begins with one of its own */
 const VMStateDescription rxf_vmstate = {
     .name = TYPE_RXE_FLUSH_PCI,
     .version_id = 2,

@@ -61,7 +61,8 @@ static QDict *rxf_describe_qp(const RoceConn *conn)
 {
     static const char *const types[] = {
         [RXF_QPT_GSI] = "GSI", [RXF_QPT_RC] = "RC", [RXF_QPT_UC] = "UC",
-        [RXF_QPT_UD] = "UD",
+        [RXF_QPT_UD] = "UD", [RXF_QPT_XRC_INI] = "XRC_SEND",
+        [RXF_QPT_XRC_TGT] = "XRC_RECV",
     };
     const RoceQp *qp = &conn->qp;
     QDict *dict = qdict_new();
@@ -74,6 +75,8 @@ static QDict *rxf_describe_qp(const RoceConn *conn)
     qdict_put_int(dict, "unacked-psn", conn->window.oldest_psn);
     qdict_put_int(dict, "expected-psn", conn->responder.psn);
     qdict_put_int(dict, "in-flight", qp->sq.sends.length);
+    qdict_put_int(dict, "timeout", qp->attr.timeout);
+    qdict_put_bool(dict, "rnr-wait", conn->completer.rnr_wait);
     if (qp->last_error) {
         qdict_put_str(dict, "last-error", qp->last_error);
     }

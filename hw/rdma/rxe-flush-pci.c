@@ -93,6 +93,26 @@ static void rxf_doorbell_write(void *opaque, hwaddr offset, uint64_t value,
     defer_call_end();
 }
 
+static uint64_t rxf_context_read(void *opaque, hwaddr offset, unsigned size)
+{
+    RxfState *s = opaque;
+
+    return extract64(rxf_nic_read_context(s->nic, offset), 0, 8 * size);
+}
+
+static void rxf_context_write(void *opaque, hwaddr offset, uint64_t value,
+                              unsigned size)
+{
+    RxfState *s = opaque;
+
+    trace_rxf_context_write(s, offset, value);
+    if (size == 4 && offset % 4 == 0) {
+        defer_call_begin();
+        rxf_nic_write_context(s->nic, offset, value);
+        defer_call_end();
+    }
+}
+
 static const MemoryRegionOps rxf_reg_ops = {
     .read = rxf_reg_read,
     .write = rxf_reg_write,
@@ -105,6 +125,15 @@ static const MemoryRegionOps rxf_doorbell_ops = {
     .write = rxf_doorbell_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
     .valid = { .min_access_size = 4, .max_access_size = 4 },
+};
+
+/* Any access is taken, since a process must not make the bus fail one */
+static const MemoryRegionOps rxf_context_ops = {
+    .read = rxf_context_read,
+    .write = rxf_context_write,
+    .endianness = DEVICE_LITTLE_ENDIAN,
+    .valid = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
+    .impl = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
 };
 
 static void rxf_reset_hold(Object *obj, ResetType type)
@@ -182,10 +211,25 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
 }
 
 static void rxf_init_bar(RxfState *s, int bar, MemoryRegion *mr,
-                         const MemoryRegionOps *ops, const char *name)
+                         const MemoryRegionOps *ops, const char *name,
+                         uint64_t size)
 {
-    memory_region_init_io(mr, OBJECT(s), ops, s, name, RXF_BAR_SIZE);
+    memory_region_init_io(mr, OBJECT(s), ops, s, name, size);
     pci_register_bar(PCI_DEVICE(s), bar, PCI_BASE_ADDRESS_SPACE_MEMORY, mr);
+}
+
+/*
+ * Enough for the port's 100 Gb/s. A VM that was saved with a slower link must
+ * load, so these registers are not compared then, and it keeps what it had.
+ */
+static void rxf_init_link(PCIDevice *pdev)
+{
+    uint8_t *cmask = pdev->cmask + pdev->exp.exp_cap;
+
+    pcie_cap_fill_link_ep_usp(pdev, QEMU_PCI_EXP_LNK_X16, QEMU_PCI_EXP_LNK_16GT);
+    pci_set_long(cmask + PCI_EXP_LNKCAP, 0);
+    pci_set_long(cmask + PCI_EXP_LNKCAP2, 0);
+    pci_set_word(cmask + PCI_EXP_LNKCTL2, 0);
 }
 
 static bool rxf_init_pci(RxfState *s, Error **errp)
@@ -197,6 +241,7 @@ static bool rxf_init_pci(RxfState *s, Error **errp)
         return false;
     }
     pcie_cap_flr_init(pdev);
+    rxf_init_link(pdev);
     if (msix_init_exclusive_bar(pdev, RXF_NUM_VECTORS, RXF_BAR_MSIX, errp)) {
         pcie_cap_exit(pdev);
         return false;
@@ -204,9 +249,12 @@ static bool rxf_init_pci(RxfState *s, Error **errp)
     for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {
         msix_vector_use(pdev, vector);
     }
-    rxf_init_bar(s, RXF_BAR_REGS, &s->regs, &rxf_reg_ops, "rxe-flush-regs");
+    rxf_init_bar(s, RXF_BAR_REGS, &s->regs, &rxf_reg_ops, "rxe-flush-regs",
+                 RXF_BAR_SIZE);
     rxf_init_bar(s, RXF_BAR_DOORBELLS, &s->doorbells, &rxf_doorbell_ops,
-                 "rxe-flush-doorbells");
+                 "rxe-flush-doorbells", RXF_BAR_SIZE);
+    rxf_init_bar(s, RXF_BAR_CONTEXTS, &s->contexts, &rxf_context_ops,
+                 "rxe-flush-contexts", RXF_NUM_CONTEXTS * RXF_CONTEXT_SIZE);
     return true;
 }
 

@@ -37,6 +37,7 @@ struct RxfState {
     RxfNic *nic;
     MemoryRegion regs;
     MemoryRegion doorbells;
+    MemoryRegion contexts;
 
     /* rxe-flush-dma.c */
     MemoryListener ram_listener;

@@ -127,6 +127,16 @@ void drv_cleanup(Drv *drv)
     g_clear_pointer(&drv->objects, g_ptr_array_unref);
 }
 
+void drv_doorbell(Drv *drv, uint16_t context, uint32_t doorbell, uint32_t value)
+{
+    if (context) {
+        drv->bus->write_context(drv->opaque,
+                                context * RXF_CONTEXT_SIZE + doorbell, value);
+    } else {
+        drv->bus->doorbell(drv->opaque, doorbell, value);
+    }
+}
+
 int drv_command(Drv *drv, struct rxf_command *cmd)
 {
     DrvRing *ring = &drv->rings[RXF_RING_ADMIN];

@@ -31,6 +31,7 @@ typedef struct DrvBus {
     uint64_t (*alloc)(void *opaque, size_t len);
     void (*write_reg)(void *opaque, uint32_t reg, uint32_t value);
     void (*doorbell)(void *opaque, uint32_t doorbell, uint32_t value);
+    void (*write_context)(void *opaque, uint32_t offset, uint32_t value);
     /* Lets the device work a little. False gives up the wait. */
     bool (*wait)(void *opaque);
 } DrvBus;
@@ -60,6 +61,7 @@ struct Drv {
 typedef struct DrvQueue {
     uint32_t handle;
     DrvRing ring;
+    uint16_t context;           /* a CQ is armed through that page, if any */
 } DrvQueue;
 
 /* Zero gives a default: RC, 2^6 slots, room for 32 SGEs, a CQ of its own */
@@ -73,12 +75,15 @@ typedef struct DrvQpInit {
     uint8_t log_slot_size;
     bool signal_all;
     bool privileged;
+    uint16_t context;
+    uint32_t xrcd;
 } DrvQpInit;
 
 typedef struct DrvQp {
     Drv *drv;
     uint32_t qpn;
     enum rxf_qp_type type;
+    uint16_t context;           /* it is rung through that page, if any */
     DrvQueue *send_cq;
     DrvQueue *recv_cq;
     DrvRing sq;
@@ -116,6 +121,7 @@ typedef struct DrvWr {
     uint8_t placement;
     uint8_t level;
     uint32_t ah, qpn, qkey;     /* UD; ah is nonzero */
+    uint32_t srq;               /* XRC */
     uint32_t access;
     uint32_t mr_key, new_rkey;  /* BIND_MW */
     uint64_t page_list;         /* FAST_REG */
@@ -140,6 +146,9 @@ bool drv_ring_is_busy(const DrvRing *ring);
 bool drv_ring_push(DrvRing *ring, const void *entry, size_t len);
 bool drv_ring_pop(DrvRing *ring, void *entry, size_t len);
 
+/* Through @context's page, or with zero the kernel's */
+void drv_doorbell(Drv *drv, uint16_t context, uint32_t doorbell,
+                  uint32_t value);
 /* Returns the status, and leaves the result in @cmd */
 int drv_command(Drv *drv, struct rxf_command *cmd);
 int drv_command_on(Drv *drv, enum rxf_command_opcode opcode, uint32_t handle);
@@ -156,9 +165,14 @@ void drv_note(Drv *drv, uint32_t handle, struct rxf_note note);
 
 /* verbs.c */
 DrvQueue *drv_create_cq(Drv *drv, unsigned log_slots);
+DrvQueue *drv_create_cq_ex(Drv *drv, unsigned log_slots, uint8_t flags,
+                           uint16_t context);
+int drv_moderate_cq(DrvQueue *cq, uint16_t count, uint16_t period_us);
 int drv_resize_cq(DrvQueue *cq, unsigned log_slots);
 void drv_arm_cq(DrvQueue *cq, bool solicited_only);
 DrvQueue *drv_create_srq(Drv *drv, uint32_t pd, unsigned log_slots);
+DrvQueue *drv_create_xrc_srq(Drv *drv, uint32_t pd, unsigned log_slots,
+                             uint32_t xrcd, DrvQueue *cq);
 int drv_resize_srq(DrvQueue *srq, unsigned log_slots);
 int drv_arm_srq(DrvQueue *srq, uint32_t limit);
 
@@ -183,6 +197,9 @@ int drv_try_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
                    uint32_t access, DrvMr *mr);
 DrvMr drv_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,
                  uint32_t access);
+/* Gives @mr's key what @change names, and stages its pages if need be */
+int drv_modify_mr(Drv *drv, DrvMr mr, uint8_t change, uint32_t pd,
+                  uint32_t access, bool on_demand);
 uint32_t drv_create_ah(Drv *drv, uint32_t pd, struct rxf_av av);
 int drv_mcast(DrvQp *qp, enum rxf_command_opcode opcode, const uint8_t *mgid);
 

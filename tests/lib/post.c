@@ -79,6 +79,7 @@ bool drv_queue_send(DrvQp *qp, const DrvWr *wr)
     uint8_t *tail = slot.bytes + sizeof(*wqe);
 
     wqe->wr_id = GUINT64_TO_LE(wr->id);
+    wqe->xrc_srq = GUINT32_TO_LE(wr->srq);
     wqe->opcode = GUINT32_TO_LE(wr->opcode);
     wqe->flags = GUINT32_TO_LE(wr->flags | (wr->data ? RXF_SEND_INLINE : 0));
     wqe->imm = GUINT32_TO_BE(wr->imm);
@@ -119,7 +120,7 @@ bool drv_queue_recv(DrvRing *ring, const DrvWr *wr)
 
 void drv_ring_qp(DrvQp *qp)
 {
-    qp->drv->bus->doorbell(qp->drv->opaque, RXF_DB_QP, qp->qpn);
+    drv_doorbell(qp->drv, qp->context, RXF_DB_QP, qp->qpn);
 }
 
 void drv_post_send(DrvQp *qp, DrvWr wr)

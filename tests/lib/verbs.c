@@ -47,15 +47,34 @@ static int resize(DrvQueue *queue, unsigned log_slots, struct rxf_command *cmd)
     return status;
 }
 
-DrvQueue *drv_create_cq(Drv *drv, unsigned log_slots)
+DrvQueue *drv_create_cq_ex(Drv *drv, unsigned log_slots, uint8_t flags,
+                           uint16_t context)
 {
     DrvQueue *cq = new_object(drv, sizeof(*cq));
     struct rxf_command cmd = { .opcode = RXF_CMD_CREATE_CQ };
 
     cmd.cq.log_slots = log_slots;
+    cmd.cq.flags = flags;
+    cmd.cq.context = GUINT16_TO_LE(context);
+    cq->context = context;
     stage_new_ring(drv, 0, &cq->ring, log_slots, LOG_CQE_SIZE);
     cq->handle = create(drv, &cmd);
     return cq;
+}
+
+DrvQueue *drv_create_cq(Drv *drv, unsigned log_slots)
+{
+    return drv_create_cq_ex(drv, log_slots, 0, 0);
+}
+
+int drv_moderate_cq(DrvQueue *cq, uint16_t count, uint16_t period_us)
+{
+    struct rxf_command cmd = { .opcode = RXF_CMD_MODERATE_CQ };
+
+    cmd.handle = GUINT32_TO_LE(cq->handle);
+    cmd.moderation.count = GUINT16_TO_LE(count);
+    cmd.moderation.period_us = GUINT16_TO_LE(period_us);
+    return drv_command(cq->ring.drv, &cmd);
 }
 
 int drv_resize_cq(DrvQueue *cq, unsigned log_slots)
@@ -68,13 +87,12 @@ int drv_resize_cq(DrvQueue *cq, unsigned log_slots)
 
 void drv_arm_cq(DrvQueue *cq, bool solicited_only)
 {
-    Drv *drv = cq->ring.drv;
-
-    drv->bus->doorbell(drv->opaque, solicited_only ? RXF_DB_CQ_ARM_SOLICITED
-                                                   : RXF_DB_CQ_ARM, cq->handle);
+    drv_doorbell(cq->ring.drv, cq->context, solicited_only
+                 ? RXF_DB_CQ_ARM_SOLICITED : RXF_DB_CQ_ARM, cq->handle);
 }
 
-DrvQueue *drv_create_srq(Drv *drv, uint32_t pd, unsigned log_slots)
+DrvQueue *drv_create_xrc_srq(Drv *drv, uint32_t pd, unsigned log_slots,
+                             uint32_t xrcd, DrvQueue *cq)
 {
     DrvQueue *srq = new_object(drv, sizeof(*srq));
     struct rxf_command cmd = { .opcode = RXF_CMD_CREATE_SRQ };
@@ -82,9 +100,16 @@ DrvQueue *drv_create_srq(Drv *drv, uint32_t pd, unsigned log_slots)
     cmd.srq.pd = GUINT32_TO_LE(pd);
     cmd.srq.log_slots = log_slots;
     cmd.srq.log_slot_size = RXF_MAX_LOG_SLOT_SIZE;
+    cmd.srq.xrcd = GUINT32_TO_LE(xrcd);
+    cmd.srq.cq = GUINT32_TO_LE(cq ? cq->handle : 0);
     stage_new_ring(drv, 0, &srq->ring, log_slots, RXF_MAX_LOG_SLOT_SIZE);
     srq->handle = create(drv, &cmd);
     return srq;
+}
+
+DrvQueue *drv_create_srq(Drv *drv, uint32_t pd, unsigned log_slots)
+{
+    return drv_create_xrc_srq(drv, pd, log_slots, 0, NULL);
 }
 
 int drv_resize_srq(DrvQueue *srq, unsigned log_slots)
@@ -110,14 +135,18 @@ DrvQp *drv_create_qp(Drv *drv, DrvQpInit init)
     unsigned log_slot_size = init.log_slot_size ?: RXF_MAX_LOG_SLOT_SIZE;
     struct rxf_command cmd = { .opcode = RXF_CMD_CREATE_QP };
     DrvQp *qp = new_object(drv, sizeof(*qp));
-    uint32_t staged;
+    uint32_t staged = 0;
 
     qp->drv = drv;
     qp->type = init.type ?: RXF_QPT_RC;
-    qp->send_cq = init.send_cq ?: drv_create_cq(drv, log_slots + 2);
+    qp->context = init.context;
+    qp->send_cq = init.send_cq ?: drv_create_cq_ex(drv, log_slots + 2, 0,
+                                                   init.context);
     qp->recv_cq = init.recv_cq ?: qp->send_cq;
-    staged = stage_new_ring(drv, 0, &qp->sq, log_slots, log_slot_size);
-    if (!init.srq) {
+    if (qp->type != RXF_QPT_XRC_TGT) {
+        staged = stage_new_ring(drv, 0, &qp->sq, log_slots, log_slot_size);
+    }
+    if (!init.srq && qp->type < RXF_QPT_XRC_INI) {
         stage_new_ring(drv, staged, &qp->rq, log_slots, log_slot_size);
     }
     cmd.flags = init.privileged ? RXF_CMD_PRIVILEGED : 0;
@@ -132,6 +161,8 @@ DrvQp *drv_create_qp(Drv *drv, DrvQpInit init)
         .sq_log_slot_size = log_slot_size,
         .rq_log_slots = qp->rq.log_slots,
         .rq_log_slot_size = qp->rq.log_slot_size,
+        .context = GUINT16_TO_LE(init.context),
+        .xrcd = GUINT32_TO_LE(init.xrcd),
     };
     qp->qpn = create(drv, &cmd);
     return qp;
@@ -197,8 +228,8 @@ struct rxf_qp_attr drv_default_attr(struct rxf_av av, uint32_t dest_qpn)
 
 void drv_bring_up(DrvQp *qp, struct rxf_qp_attr attr)
 {
-    bool connected = qp->type == RXF_QPT_RC || qp->type == RXF_QPT_UC;
-    bool reliable = qp->type == RXF_QPT_RC;
+    bool reliable = qp->type == RXF_QPT_RC || qp->type >= RXF_QPT_XRC_INI;
+    bool connected = reliable || qp->type == RXF_QPT_UC;
     const uint32_t masks[] = {
         [RXF_QPS_INIT] = connected ? RXF_QP_ACCESS : RXF_QP_QKEY,
         [RXF_QPS_RTR] =
@@ -236,10 +267,10 @@ int drv_create_key(Drv *drv, struct rxf_key_attr attr, uint32_t *key)
     return status;
 }
 
-int drv_create_region(Drv *drv, uint32_t pd, uint32_t access, bool on_demand,
-                      DrvMr *mr)
+static struct rxf_key_attr region_attr(const DrvMr *mr, uint32_t pd,
+                                       uint32_t access, bool on_demand)
 {
-    return drv_create_key(drv, (struct rxf_key_attr) {
+    return (struct rxf_key_attr) {
         .type = RXF_KEY_REGION,
         .on_demand = on_demand,
         .iova = GUINT64_TO_LE(mr->addr),
@@ -248,7 +279,28 @@ int drv_create_region(Drv *drv, uint32_t pd, uint32_t access, bool on_demand,
         .access = GUINT32_TO_LE(access),
         .offset = GUINT32_TO_LE(mr->addr % DRV_PAGE_SIZE),
         .page_shift = RXF_PAGE_SHIFT,
-    }, &mr->key);
+    };
+}
+
+int drv_create_region(Drv *drv, uint32_t pd, uint32_t access, bool on_demand,
+                      DrvMr *mr)
+{
+    return drv_create_key(drv, region_attr(mr, pd, access, on_demand),
+                          &mr->key);
+}
+
+int drv_modify_mr(Drv *drv, DrvMr mr, uint8_t change, uint32_t pd,
+                  uint32_t access, bool on_demand)
+{
+    struct rxf_command cmd = { .opcode = RXF_CMD_MODIFY_KEY };
+
+    if (change & RXF_CHANGE_MEMORY && !on_demand) {
+        drv_stage_range(drv, 0, mr.addr, mr.length);
+    }
+    cmd.handle = GUINT32_TO_LE(mr.key);
+    cmd.key = region_attr(&mr, pd, access, on_demand);
+    cmd.key.change = change;
+    return drv_command(drv, &cmd);
 }
 
 int drv_try_reg_mr(Drv *drv, uint32_t pd, uint64_t addr, uint64_t length,

@@ -145,9 +145,6 @@ static void test_local_checks(void)
         { RXF_WR_WRITE, drv_sge(p->a.mr, BUF_SIZE - 7, 8) },
         { RXF_WR_WRITE, drv_sge(p->a.mr, -1, 8) },
         { RXF_WR_SEND, drv_sge(drv_reg_mr(p->a.drv, 1, addr, 8, 0), 0, 8) },
-        { RXF_WR_READ, drv_sge(drv_reg_mr(p->a.drv, 0, addr, 8, 0), 0, 8) },
-        { RXF_WR_FETCH_ADD,
-          drv_sge(drv_reg_mr(p->a.drv, 0, addr, 8, 0), 0, 8) },
         { RXF_WR_SEND, { addr, 8, new_key(&p->a, RXF_KEY_DMA, 0) } },
     };
 
@@ -161,6 +158,52 @@ static void test_local_checks(void)
         pair_do(p, wr, RXF_WC_LOC_PROT_ERR);
     }
     assert_counter(&p->a, TX_PACKETS, 0);
+}
+
+/* A local error does not mean that nothing was done */
+static void test_fetch_with_bad_lkey(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    DrvMr read_only = drv_reg_mr(p->a.drv, 0, p->a.mr.addr, 8, 0);
+    DrvWr add = pair_wr(p, 1, RXF_WR_FETCH_ADD, 8);
+    DrvWr read = pair_wr(p, 2, RXF_WR_READ, 8);
+    uint64_t word = end_word(&p->b, 0);
+
+    add.sge.key ^= 1;
+    add.value = 5;
+    pair_do(p, add, RXF_WC_LOC_PROT_ERR);
+    g_assert_cmphex(end_word(&p->b, 0), ==, word + 5);
+    assert_state(p->b.qp, RXF_QPS_RTS);
+
+    pair_connect(p, RXF_QPT_RC);
+    read.sge.key = read_only.key;
+    pair_do(p, read, RXF_WC_LOC_PROT_ERR);
+    assert_counter(&p->b, TX_PACKETS, 2);
+
+    pair_connect(p, RXF_QPT_RC);
+    read.rkey ^= 1;
+    pair_do(p, read, RXF_WC_REM_ACCESS_ERR);
+    pair_connect(p, RXF_QPT_RC);
+    add.addr++;
+    pair_do(p, add, RXF_WC_REM_INV_REQ_ERR);
+    assert_untouched(&p->a);
+}
+
+static void test_immediate_with_bad_rkey(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    DrvWr wr = pair_wr(p, 1, RXF_WR_WRITE_IMM, 8);
+
+    wr.rkey ^= 1;
+    end_recv(&p->b, 7, 0);
+    end_recv(&p->b, 8, 0);
+    pair_do(p, wr, RXF_WC_REM_ACCESS_ERR);
+    drv_expect(p->b.cq, 7, RXF_WC_LOC_ACCESS_ERR);
+    drv_expect(p->b.cq, 8, RXF_WC_WR_FLUSH_ERR);
+
+    pair_connect(p, RXF_QPT_RC);
+    pair_do(p, wr, RXF_WC_REM_ACCESS_ERR);
+    assert_no_cqe(p->b.cq);
 }
 
 static void test_key_destroyed_in_flight(void)
@@ -364,10 +407,15 @@ static void test_window_type_2_belongs_to_its_qp(void)
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
         pair_connect(p, RXF_QPT_RC);
         end_recv(&p->b, 2, 0);
+        /* The peer sends no NAK for it */
         pair_do(p, (DrvWr) { .opcode = RXF_WR_SEND_INV, .rkey = keys[i] },
-                RXF_WC_REM_ACCESS_ERR);
-        drv_expect(p->b.cq, 2, RXF_WC_LOC_ACCESS_ERR);
+                RXF_WC_RETRY_EXC_ERR);
+        drv_expect(p->b.cq, 2, RXF_WC_MW_BIND_ERR);
     }
+    pair_connect(p, RXF_QPT_RC);
+    run_on_b(p, (DrvWr) { .opcode = RXF_WR_LOCAL_INV, .rkey = bind.new_rkey },
+             RXF_WC_MW_BIND_ERR);
+    assert_logged(&p->b, "belongs to QP");
 }
 
 static void test_invalid_binds(void)
@@ -509,6 +557,9 @@ int main(int argc, char **argv)
                     test_foreign_and_dead_rkeys);
     g_test_add_func("/keys/misaligned-atomics", test_misaligned_atomics);
     g_test_add_func("/keys/local-checks", test_local_checks);
+    g_test_add_func("/keys/fetch-with-bad-lkey", test_fetch_with_bad_lkey);
+    g_test_add_func("/keys/immediate-with-bad-rkey",
+                    test_immediate_with_bad_rkey);
     g_test_add_func("/keys/key-destroyed-in-flight",
                     test_key_destroyed_in_flight);
     g_test_add_func("/keys/unreachable-memory", test_unreachable_memory);

@@ -272,7 +272,7 @@ static void test_long_datagram_spares_a_read_only_page(void)
     map(&s->b, 0, RXF_PAGE_READ);
     drv_post_recv(s->p->b.qp, 1, drv_sge(s->b.mr, 0, 50));
     perform(s, pair_wr(s->p, 1, RXF_WR_SEND, 100), RXF_WC_SUCCESS);
-    expect(&s->p->b, 1, RXF_WC_LOC_PROT_ERR);
+    assert_logged(&s->p->b, "holds only 50 bytes");
     assert_untouched(&s->p->b);
 }
 

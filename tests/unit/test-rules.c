@@ -157,6 +157,10 @@ static void test_4_flush_needs_rights_on_qp_and_mr(void)
 
 static void test_5_capabilities_are_true(void)
 {
+    const uint32_t others = RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING |
+                            RXF_CAP_CONTEXTS | RXF_CAP_TIMESTAMPS |
+                            RXF_CAP_IGNORE_OVERRUN | RXF_CAP_MODERATION |
+                            RXF_CAP_MODIFY_KEY | RXF_CAP_XRC;
     HostConfig off = pair_config();
     g_autoptr(Pair) p = NULL;
     DrvMr mr;
@@ -164,9 +168,8 @@ static void test_5_capabilities_are_true(void)
     off.nic.flush = false;
     p = pair_hosts(pair_config(), off);
     g_assert_cmphex(le32toh(drv_query_device(p->a.drv).caps), ==,
-                    RXF_CAP_FLUSH | RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING);
-    g_assert_cmphex(le32toh(drv_query_device(p->b.drv).caps), ==,
-                    RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING);
+                    others | RXF_CAP_FLUSH);
+    g_assert_cmphex(le32toh(drv_query_device(p->b.drv).caps), ==, others);
     for (unsigned rights = 1; rights < 4; rights++) {
         g_assert_cmpint(drv_try_reg_mr(p->b.drv, 0, HOST_PMEM, 64,
                                        rights * RXF_ACCESS_FLUSH_GLOBAL, &mr),

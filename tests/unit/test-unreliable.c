@@ -66,7 +66,11 @@ static void test_ud_errors(void)
 
     end_recv(&p->b, 7, DRV_GRH_LEN + 7);
     pair_do(p, wr, RXF_WC_SUCCESS);
-    drv_expect(p->b.cq, 7, RXF_WC_LOC_LEN_ERR);
+    assert_no_cqe(p->b.cq);
+    assert_untouched(&p->b);
+    assert_logged(&p->b, "dropped: the receive (wr_id 7) holds only 47 bytes");
+    pair_do(p, pair_wr(p, 1, RXF_WR_SEND, 7), RXF_WC_SUCCESS);
+    drv_expect(p->b.cq, 7, RXF_WC_SUCCESS);
 
     wr.ah = drv_create_ah(p->a.drv, 1, drv_av(p->a.drv, p->b.drv));
     pair_do(p, wr, RXF_WC_LOC_QP_OP_ERR);

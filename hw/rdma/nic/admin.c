@@ -12,11 +12,13 @@
 #include "hw/rdma/roce/verbs/mcast.h"
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/paging.h"
+#include "hw/rdma/roce/verbs/xrc.h"
 #include "hw/rdma/sanitize/sanitizer.h"
 
 enum {
     TAKES_PAGES = 1 << 0,
     WORKS_IF_FATAL = 1 << 1,
+    SETTLES = 1 << 2,           /* what shuffling has put off for the object */
 };
 
 /* One of the three handlers is set. The last two get the object of kind. */
@@ -36,13 +38,29 @@ static RxfNic *nic_of(RoceVerbs *verbs)
 
 static uint32_t capabilities(const RoceVerbs *verbs)
 {
-    const uint64_t *limits = verbs->limits;
+    static const struct {
+        uint32_t with, without;
+    } bits[RXF_NUM_LIMITS] = {
+        [RXF_LIMIT_ATOMICS].without = RXF_CAP_NO_ATOMICS,
+        [RXF_LIMIT_FLUSH].with = RXF_CAP_FLUSH,
+        [RXF_LIMIT_ATOMIC_WRITE].with = RXF_CAP_ATOMIC_WRITE,
+        [RXF_LIMIT_PAGING].with = RXF_CAP_PAGING,
+        [RXF_LIMIT_UC_PAGING].without = RXF_CAP_NO_UC_PAGING,
+        [RXF_LIMIT_UD_RQ_PAGING].without = RXF_CAP_NO_UD_RQ_PAGING,
+        [RXF_LIMIT_TIMESTAMPS].with = RXF_CAP_TIMESTAMPS,
+        [RXF_LIMIT_IGNORE_OVERRUN].with = RXF_CAP_IGNORE_OVERRUN,
+        [RXF_LIMIT_MODERATION].with = RXF_CAP_MODERATION,
+        [RXF_LIMIT_MODIFY_KEY].with = RXF_CAP_MODIFY_KEY,
+        [RXF_LIMIT_XRC].with = RXF_CAP_XRC,
+        [RXF_LIMIT_DMABUF].without = RXF_CAP_NO_DMABUF,
+        [RXF_LIMIT_WC_LIDS].without = RXF_CAP_NO_WC_LIDS,
+    };
+    uint32_t caps = RXF_CAP_CONTEXTS | (verbs->observer ? RXF_CAP_NOTES : 0);
 
-    return (verbs->flush && limits[RXF_LIMIT_FLUSH] ? RXF_CAP_FLUSH : 0) |
-           (limits[RXF_LIMIT_ATOMIC_WRITE] ? RXF_CAP_ATOMIC_WRITE : 0) |
-           (limits[RXF_LIMIT_ATOMICS] ? 0 : RXF_CAP_NO_ATOMICS) |
-           (limits[RXF_LIMIT_PAGING] ? RXF_CAP_PAGING : 0) |
-           (verbs->observer ? RXF_CAP_NOTES : 0);
+    for (int i = 0; i < RXF_NUM_LIMITS; i++) {
+        caps |= verbs->limits[i] ? bits[i].with : bits[i].without;
+    }
+    return verbs->flush ? caps : caps & ~RXF_CAP_FLUSH;
 }
 
 static RoceStatus query_device(RoceVerbs *verbs, struct rxf_command *cmd,
@@ -71,6 +89,7 @@ static RoceStatus query_device(RoceVerbs *verbs, struct rxf_command *cmd,
         .max_init_rd_atomic = htole32(limits[RXF_LIMIT_INIT_RD_ATOM]),
         .max_message = htole32(limits[RXF_LIMIT_MESSAGE]),
         .max_fast_reg_pages = htole32(ROCE_MAX_FAST_PAGES),
+        .max_dm_size = htole32(limits[RXF_LIMIT_DM_SIZE]),
         .max_mcast_groups = htole32(ROCE_MAX_GROUPS),
         .max_mcast_qps = htole32(ROCE_MAX_GROUP_QPS),
     };
@@ -118,7 +137,7 @@ static RoceStatus refuse(RoceVerbs *verbs, struct rxf_command *cmd,
     [RXF_CMD_##op] = { .name = #op, .flags = how, .kind = ROCE_KIND_##what, \
                        .on_object = fn }
 #define DESTROY(op, what, fn) \
-    [RXF_CMD_##op] = { .name = #op, .flags = WORKS_IF_FATAL, \
+    [RXF_CMD_##op] = { .name = #op, .flags = WORKS_IF_FATAL | SETTLES, \
                        .kind = ROCE_KIND_##what, .destroy = fn }
 
 static const Command commands[RXF_NUM_COMMANDS] = {
@@ -132,7 +151,7 @@ static const Command commands[RXF_NUM_COMMANDS] = {
     ON_OBJECT(RESIZE_SRQ, SRQ, roce_srq_resize, TAKES_PAGES),
     ON_OBJECT(ARM_SRQ, SRQ, roce_srq_arm, 0),
     ON_OBJECT(QUERY_SRQ, SRQ, roce_srq_query, WORKS_IF_FATAL),
-    DESTROY(DESTROY_SRQ, SRQ, roce_srq_destroy),
+    DESTROY(DESTROY_SRQ, SRQ, roce_xrc_destroy_srq),
     ON_DEVICE(CREATE_QP, roce_conn_create, TAKES_PAGES),
     ON_OBJECT(MODIFY_QP, QP, roce_conn_modify, 0),
     ON_OBJECT(QUERY_QP, QP, roce_conn_query, WORKS_IF_FATAL),
@@ -147,10 +166,12 @@ static const Command commands[RXF_NUM_COMMANDS] = {
     [RXF_CMD_REFUSE] = { .name = "a verb", .flags = WORKS_IF_FATAL,
                          .on_device = refuse },
     ON_DEVICE(NOTE, san_note, WORKS_IF_FATAL),
-    ON_OBJECT(MAP_PAGES, MR, roce_paging_map, 0),
-    ON_OBJECT(UNMAP_PAGES, MR, roce_paging_unmap, WORKS_IF_FATAL),
+    ON_OBJECT(MAP_PAGES, MR, roce_paging_map, SETTLES),
+    ON_OBJECT(UNMAP_PAGES, MR, roce_paging_unmap, WORKS_IF_FATAL | SETTLES),
     ON_OBJECT(TAKE_FAULT, QP, roce_paging_take_fault, 0),
     ON_OBJECT(END_FAULT, QP, roce_conn_end_fault, 0),
+    ON_OBJECT(MODERATE_CQ, CQ, roce_cq_moderate, 0),
+    ON_OBJECT(MODIFY_KEY, MR, roce_key_modify, TAKES_PAGES | SETTLES),
 };
 
 /* In a device that has failed, every QP is in ERR already */
@@ -179,16 +200,15 @@ static RoceStatus dispatch(RxfNic *nic, const Command *command,
     if (status != RXF_OK || command->on_device) {
         return status ?: command->on_device(verbs, cmd, err);
     }
-    /* What is put off may refer to the object */
-    if (nic->transport.shuffle) {
-        roce_shuffle_settle(&nic->transport);
-    }
     obj = command->kind == ROCE_KIND_MR
           ? (RoceObject *)roce_key_find(verbs, handle)
           : roce_object_find(verbs, command->kind, handle);
     if (!obj) {
         return rxf_reject(err, RXF_ERR_NO_OBJECT, "0x%x does not exist",
                           handle);
+    }
+    if (nic->transport.shuffle && command->flags & SETTLES) {
+        roce_shuffle_settle_object(&nic->transport, obj);
     }
     if (command->on_object) {
         return command->on_object(obj, cmd, err);
@@ -202,9 +222,14 @@ static RoceStatus dispatch(RxfNic *nic, const Command *command,
 
 static bool takes_pages(const Command *command, const struct rxf_command *cmd)
 {
-    return command->flags & TAKES_PAGES &&
-           (cmd->opcode != RXF_CMD_CREATE_KEY ||
-            (cmd->key.type == RXF_KEY_REGION && !cmd->key.on_demand));
+    switch (cmd->opcode) {
+    case RXF_CMD_CREATE_KEY:
+        return cmd->key.type == RXF_KEY_REGION && !cmd->key.on_demand;
+    case RXF_CMD_MODIFY_KEY:
+        return cmd->key.change & RXF_CHANGE_MEMORY && !cmd->key.on_demand;
+    default:
+        return command->flags & TAKES_PAGES;
+    }
 }
 
 static RoceStatus execute(RxfNic *nic, struct rxf_command *cmd)

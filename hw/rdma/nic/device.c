@@ -61,14 +61,14 @@ void rxf_leave(RxfNic *nic)
     if (--nic->depth || host->paused) {
         return;
     }
-    if (transport->shuffle &&
-        transport->verbs.events[RXF_RING_ASYNC_EQ].length) {
-        roce_shuffle_settle(transport);
+    if (transport->shuffle) {
+        roce_shuffle_settle_events(transport);
     }
     deliver_events(nic, RXF_RING_COMPLETION_EQ, RXF_VECTOR_COMPLETION);
     deliver_events(nic, RXF_RING_ASYNC_EQ, RXF_VECTOR_ASYNC);
     deadline = MIN(roce_port_deadline(&transport->port),
-                   transport->sched.next_expiry);
+                   MIN(transport->sched.next_expiry,
+                       transport->verbs.next_event));
     if (deadline < nic->timer) {
         nic->timer = deadline;
         host->ops->set_timer(host->opaque, deadline);

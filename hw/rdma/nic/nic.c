@@ -64,7 +64,7 @@ RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
     transport->verbs.flush = config->flush;
     transport->port.mirror_loopback = config->mirror_loopback;
     transport->port.patience_ns = config->patience_ns;
-    roce_transport_init(transport, config->mac[ROCE_MAC_LEN - 1]);
+    roce_transport_init(transport, config->mac);
     roce_limits_apply(&transport->verbs, &config->limits);
     if (config->sanitize) {
         san_start(&transport->verbs, &transport->sched);
@@ -138,6 +138,7 @@ void rxf_nic_run(RxfNic *nic)
     roce_port_expire(&nic->transport.port);
     roce_sched_expire(&nic->transport.sched);
     roce_sched_run(&nic->transport.sched);
+    roce_cqs_expire(&nic->transport.verbs);
     rxf_leave(nic);
 }
 

@@ -153,31 +153,40 @@ void rxf_nic_write_reg(RxfNic *nic, uint32_t offset, uint32_t value)
     rxf_leave(nic);
 }
 
-static void *find(RxfNic *nic, RoceKind kind, uint32_t handle)
+/* For the doorbells that name a QP or a CQ */
+static RoceObject *find_queue(RxfNic *nic, uint32_t offset, uint32_t handle)
 {
-    void *obj = roce_object_find(&nic->transport.verbs, kind, handle);
+    return roce_object_find(&nic->transport.verbs, offset == RXF_DB_QP
+                            ? ROCE_KIND_QP : ROCE_KIND_CQ, handle);
+}
 
-    if (!obj) {
-        rxf_log(&nic->host, "doorbell for %s 0x%x, which does not exist",
-                kind == ROCE_KIND_QP ? "QP" : "CQ", handle);
+static bool is_queue_doorbell(uint32_t offset)
+{
+    return offset == RXF_DB_QP || offset == RXF_DB_CQ_ARM ||
+           offset == RXF_DB_CQ_ARM_SOLICITED;
+}
+
+static void ring_queue(RxfNic *nic, uint32_t offset, RoceObject *queue)
+{
+    if (offset != RXF_DB_QP) {
+        roce_cq_arm((RoceCq *)queue, offset == RXF_DB_CQ_ARM
+                                     ? ROCE_ARM_ALL : ROCE_ARM_SOLICITED);
+        return;
     }
-    return obj;
+    rxf_enter(nic);
+    roce_conn_doorbell((RoceConn *)queue);
+    roce_sched_run(&nic->transport.sched);
+    rxf_leave(nic);
 }
 
 /* For an event queue, entering and leaving is all it takes */
-static void start_work(RxfNic *nic, uint32_t offset, uint32_t value)
+static void ring_port(RxfNic *nic, enum rxf_port_ring ring)
 {
-    RoceConn *conn = offset == RXF_DB_QP ? find(nic, ROCE_KIND_QP, value)
-                                         : NULL;
-
     rxf_enter(nic);
-    if (conn) {
-        roce_conn_doorbell(conn);
-        roce_sched_run(&nic->transport.sched);
-    } else if (offset == RXF_DB_PORT_RING && value == RXF_RING_ADMIN) {
+    if (ring == RXF_RING_ADMIN) {
         rxf_admin_process(nic);
         roce_sched_run(&nic->transport.sched);
-    } else if (offset == RXF_DB_PORT_RING && value == RXF_RING_NET_TX) {
+    } else if (ring == RXF_RING_NET_TX) {
         rxf_ethernet_transmit(nic);
     }
     rxf_leave(nic);
@@ -185,21 +194,44 @@ static void start_work(RxfNic *nic, uint32_t offset, uint32_t value)
 
 void rxf_nic_doorbell(RxfNic *nic, uint32_t offset, uint32_t value)
 {
-    RoceCq *cq;
+    RoceObject *queue;
 
-    if (offset == RXF_DB_QP ||
-        (offset == RXF_DB_PORT_RING && value < RXF_NUM_PORT_RINGS)) {
-        start_work(nic, offset, value);
-    } else if (offset == RXF_DB_CQ_ARM || offset == RXF_DB_CQ_ARM_SOLICITED) {
-        cq = find(nic, ROCE_KIND_CQ, value);
-        if (cq) {
-            roce_cq_arm(cq, offset == RXF_DB_CQ_ARM ? ROCE_ARM_ALL
-                                                    : ROCE_ARM_SOLICITED);
+    if (is_queue_doorbell(offset)) {
+        queue = find_queue(nic, offset, value);
+        if (queue) {
+            ring_queue(nic, offset, queue);
+        } else {
+            rxf_log(&nic->host, "doorbell for %s 0x%x, which does not exist",
+                    offset == RXF_DB_QP ? "QP" : "CQ", value);
         }
+    } else if (offset == RXF_DB_PORT_RING && value < RXF_NUM_PORT_RINGS) {
+        ring_port(nic, value);
     } else if (offset == RXF_DB_NET_ARM) {
         rxf_ethernet_arm(nic);
     } else {
         rxf_log(&nic->host, "cannot write 0x%x to doorbell 0x%x", value,
                 offset);
     }
+}
+
+/* Nothing is logged, or one process could bury what the log says of others */
+void rxf_nic_write_context(RxfNic *nic, uint32_t offset, uint32_t value)
+{
+    uint32_t context = offset / RXF_CONTEXT_SIZE;
+    uint32_t doorbell = offset % RXF_CONTEXT_SIZE;
+    RoceObject *queue = context && is_queue_doorbell(doorbell)
+                        ? find_queue(nic, doorbell, value) : NULL;
+
+    if (queue && queue->context == context) {
+        ring_queue(nic, doorbell, queue);
+    }
+}
+
+uint64_t rxf_nic_read_context(RxfNic *nic, uint32_t offset)
+{
+    uint32_t byte = offset % RXF_CONTEXT_SIZE - RXF_CONTEXT_CLOCK;
+    RxfHost *host = &nic->host;
+
+    return byte < sizeof(uint64_t)
+           ? (uint64_t)host->ops->now_ns(host->opaque) >> (8 * byte) : 0;
 }

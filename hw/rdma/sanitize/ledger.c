@@ -107,6 +107,25 @@ void san_forget_receives(RoceQp *qp)
     free_all(&san_qp(qp)->taken);
 }
 
+/* An XRC SRQ can go before the targets that have taken from it */
+static void forget_taken(SanQueue *srq)
+{
+    g_autoptr(GList) qps = roce_objects(srq->owner->verbs, ROCE_KIND_QP);
+
+    for (GList *qp = qps; qp; qp = qp->next) {
+        SanQp *books = ((RoceObject *)qp->data)->observed;
+        GList *next;
+
+        for (GList *link = books ? books->taken.head : NULL; link;
+             link = next) {
+            next = link->next;
+            if (((SanRequest *)link->data)->queue == srq) {
+                san_request_free(link->data);
+            }
+        }
+    }
+}
+
 void san_forget_object(RoceObject *obj)
 {
     void *books = obj->observed;
@@ -120,6 +139,9 @@ void san_forget_object(RoceObject *obj)
         close_queue(&((SanQp *)books)->sq);
         close_queue(&((SanQp *)books)->rq);
     } else if (obj->kind == ROCE_KIND_SRQ) {
+        if (((RoceSrq *)obj)->xrcd) {
+            forget_taken(books);
+        }
         close_queue(books);
     } else if (obj->kind == ROCE_KIND_CQ) {
         roce_timer_set(san_of(obj->verbs)->sched, &((SanCq *)books)->timer,

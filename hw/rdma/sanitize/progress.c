@@ -94,9 +94,11 @@ static void give_back(SanRequest *request)
     san_request_release(request);
 }
 
+/* An XRC target takes the answers to all that its SRQ's program has sent */
 void san_answered(RoceQp *qp)
 {
-    GQueue *owned = &san_qp(qp)->owned;
+    GQueue *owned = qp->xrcd ? &san_srq(qp->srq)->domain->sends
+                             : &san_qp(qp)->owned;
 
     while (owned->length) {
         give_back(san_first(owned));
@@ -106,7 +108,8 @@ void san_answered(RoceQp *qp)
 /* The answer may come on another QP than the question went */
 static void retire_receive(SanRequest *receive)
 {
-    GQueue *sends = &san_qp(receive->qp)->sq.domain->sends;
+    GQueue *sends = receive->qp->xrcd ? &receive->queue->domain->sends
+                                      : &san_qp(receive->qp)->sq.domain->sends;
 
     while (sends->length && san_first(sends)->time < receive->time) {
         give_back(san_first(sends));
@@ -144,7 +147,8 @@ static void check_room(SanCq *books, RoceQp *qp, const SanRequest *request)
     RoceCq *cq = books->cq;
     uint32_t depth = books->depth ?: roce_ring_mask(&cq->ring);
 
-    if (!cq->failed && san_cq_entries(cq) >= depth) {
+    if (!cq->failed && !(cq->flags & RXF_CQ_IGNORE_OVERRUN) &&
+        san_cq_entries(cq) >= depth) {
         san_report(&san_of(cq->obj.verbs)->findings, SAN_CQ_OVERRUN,
                    request ? san_subject(request)
                            : (SanSubject) { .process = san_qp(qp)->sq.process,
@@ -152,6 +156,12 @@ static void check_room(SanCq *books, RoceQp *qp, const SanRequest *request)
                    "a completion came to CQ 0x%x, whose %u entries were all "
                    "waiting to be polled", cq->obj.handle, depth);
     }
+}
+
+static RoceCq *cq_of(const SanRequest *request)
+{
+    return request->kind ? request->qp->send_cq :
+           request->qp->recv_cq ?: ((RoceSrq *)request->queue->owner)->cq;
 }
 
 /*
@@ -164,7 +174,7 @@ void san_complete(RoceQp *qp, RoceCq *cq, bool urgent)
     SanCq *books = san_cq(cq);
 
     /* One that was held back may be for a request that has been forgotten */
-    if (request && cq != (request->kind ? qp->send_cq : qp->recv_cq)) {
+    if (request && cq != cq_of(request)) {
         request = NULL;
     }
     check_room(books, qp, request);

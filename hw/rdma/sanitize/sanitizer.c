@@ -24,7 +24,9 @@ static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
         return;
     }
     san_qp(qp)->was_written = true;
-    san_answered(qp);
+    if (qp->srq || !qp->xrcd) {
+        san_answered(qp);
+    }
     /* An atomic's word does not go the way of other data */
     if (span->length == sizeof(uint64_t)) {
         roce_pages_run(span->pages, span->offset, 1, &addr);

@@ -12,6 +12,7 @@
 #include "hw/rdma/roce/transport/responder.h"
 #include "hw/rdma/roce/transport/window.h"
 #include "hw/rdma/roce/verbs/modify.h"
+#include "hw/rdma/roce/verbs/xrc.h"
 #include "hw/rdma/state/conn.h"
 
 #define MAX_ERROR_LEN   512
@@ -93,7 +94,7 @@ static bool restart_sends(RoceConn *conn, uint32_t started,
     }
     return acknowledged < roce_sq_oldest(qp)->num_psns && sent <= end &&
            (roce_send_needs_response(send) ? sent == end : sent >= begin) &&
-           (qp->type == RXF_QPT_RC ||
+           (roce_qp_is_reliable(qp) ||
             (sent == acknowledged && (qp->type == RXF_QPT_UC || !sent)));
 }
 
@@ -142,7 +143,7 @@ static void requester(RoceConn *conn, RxfStream *stream)
     RXF_STREAM_U24(stream, started);
     RXF_STREAM_U24(stream, acknowledged);
     RXF_STREAM_U24(stream, oldest_psn);
-    if (stream->version >= 2) {
+    if (stream->version >= 3) {
         RXF_STREAM_U24(stream, qp->sq.unreported);
     }
     if (stream->loading) {
@@ -158,10 +159,26 @@ static void requester(RoceConn *conn, RxfStream *stream)
     }
 }
 
+static void selected_srq(RoceQp *target, RxfStream *stream)
+{
+    uint32_t number = rxf_stream_number(stream, 4, roce_object_handle(
+                                        (RoceObject *)target->srq),
+                                        ROCE_24_BITS);
+    RxfError err;
+
+    if (stream->loading && number) {
+        rxf_stream_check(stream, roce_xrc_select(target, number, &err),
+                         "an XRC target's SRQ is invalid");
+    }
+}
+
 static void message(RoceConn *conn, RxfStream *stream)
 {
     RoceRecvQueue *recv = &conn->qp.rq;
 
+    if (conn->qp.xrcd) {
+        selected_srq(&conn->qp, stream);
+    }
     RXF_STREAM(stream, 1, conn->execute.op, ROCE_OP_WRITE);
     RXF_STREAM_U32(stream, conn->execute.received);
     RXF_STREAM_U64(stream, conn->execute.addr);
@@ -172,6 +189,9 @@ static void message(RoceConn *conn, RxfStream *stream)
         RXF_STREAM(stream, 1, recv->num_sge, ROCE_MAX_SGE);
         rxf_stream_bytes(stream, recv->sge,
                          recv->num_sge * sizeof(recv->sge[0]));
+        recv->present = rxf_stream_check(stream, conn->qp.recv_cq ||
+                                         conn->qp.srq,
+                                         "a QP's receive has no queue");
     }
 }
 
@@ -190,6 +210,11 @@ static void answers(RoceConn *conn, RxfStream *stream)
     RXF_STREAM(stream, 4, reply->sent, ROCE_MAX_MESSAGE);
     RXF_STREAM_BOOL(stream, reply->duplicate);
     RXF_STREAM_U64(stream, reply->addr);
+    if (conn->qp.xrcd) {
+        RXF_STREAM_U32(stream, reply->pd);
+    } else {
+        reply->pd = conn->qp.pd;
+    }
     RXF_STREAM_U32(stream, reply->rkey);
     RXF_STREAM(stream, 4, reply->length, ROCE_MAX_MESSAGE);
     RXF_STREAM_U64(stream, reply->original);
@@ -231,7 +256,7 @@ static void responder(RoceConn *conn, RxfStream *stream)
     message(conn, stream);
     answers(conn, stream);
     if (stream->loading && (conn->reply.op || conn->ack.pending)) {
-        rxf_stream_check(stream, conn->qp.type == RXF_QPT_RC &&
+        rxf_stream_check(stream, roce_qp_is_reliable(&conn->qp) &&
                          conn->qp.state >= RXF_QPS_RTR,
                          "a QP's reply is invalid");
     }
@@ -251,7 +276,7 @@ void rxf_state_conn(RoceConn *conn, RxfStream *stream)
     if (stream->loading) {
         conn->purge_interval = purged;
         /* The ring may say so, and then it has to be cleared in time */
-        conn->qp.sq.busy = conn->qp.type == RXF_QPT_RC &&
+        conn->qp.sq.busy = roce_qp_is_reliable(&conn->qp) && !conn->qp.xrcd &&
                            roce_qp_can_send(&conn->qp);
         roce_conn_wake(conn, &conn->response_task);
         roce_conn_wake(conn, &conn->purge_task);

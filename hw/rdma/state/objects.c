@@ -71,7 +71,22 @@ static void describe_cq(RoceObject *obj, struct rxf_command *cmd,
                         const RocePages *pages[2])
 {
     cmd->cq.log_slots = ((RoceCq *)obj)->ring.log_slots;
+    cmd->cq.flags = ((RoceCq *)obj)->flags;
+    cmd->cq.context = htole16(obj->context);
     pages[0] = &((RoceCq *)obj)->ring.pages;
+}
+
+/* An event that was waiting waits for a whole period again */
+static void moderation(RoceCq *cq, RxfStream *stream)
+{
+    uint32_t unannounced = cq->unannounced;
+
+    RXF_STREAM(stream, 2, cq->max_count, RXF_MAX_MODERATION_COUNT);
+    RXF_STREAM(stream, 2, cq->period_us, RXF_MAX_MODERATION_US);
+    if (RXF_STREAM(stream, 2, unannounced, RXF_MAX_MODERATION_COUNT) &&
+        stream->loading) {
+        roce_cq_announce(cq, unannounced);
+    }
 }
 
 static void cq_state(RoceObject *obj, RxfStream *stream)
@@ -81,6 +96,9 @@ static void cq_state(RoceObject *obj, RxfStream *stream)
     rxf_state_ring(&cq->ring, stream);
     RXF_STREAM(stream, 1, cq->arm, ROCE_ARM_ALL);
     RXF_STREAM_BOOL(stream, cq->failed);
+    if (stream->version >= 4) {
+        moderation(cq, stream);
+    }
 }
 
 /* The limit is state, since a resize may have left it above the size */
@@ -200,9 +218,11 @@ static void describe_qp(RoceObject *obj, struct rxf_command *cmd,
     RoceQp *qp = (RoceQp *)obj;
 
     cmd->qp.pd = htole32(qp->pd);
-    cmd->qp.send_cq = htole32(qp->send_cq->obj.handle);
-    cmd->qp.recv_cq = htole32(qp->recv_cq->obj.handle);
-    cmd->qp.srq = htole32(qp->srq ? qp->srq->obj.handle : 0);
+    cmd->qp.send_cq = htole32(roce_object_handle((RoceObject *)qp->send_cq));
+    cmd->qp.recv_cq = htole32(roce_object_handle((RoceObject *)qp->recv_cq));
+    cmd->qp.srq = htole32(roce_object_handle((RoceObject *)qp->srq));
+    cmd->qp.context = htole16(obj->context);
+    cmd->qp.xrcd = htole32(qp->xrcd);
     cmd->qp.type = qp->type;
     cmd->qp.signal_all = qp->signal_all;
     cmd->qp.sq_log_slots = qp->sq.ring.log_slots;
@@ -359,14 +379,31 @@ static void staged(RoceVerbs *verbs, RxfStream *stream)
     save_pages(pages, stream);
 }
 
+/*
+ * Nodes that start from one saved boot differ in their address alone. So each
+ * goes on as far from its own first handle as the saved one had come.
+ */
+static void next_handles(RoceVerbs *verbs, RxfStream *stream)
+{
+    uint32_t first = verbs->first_handle;
+
+    if (stream->version >= 4) {
+        RXF_STREAM_U24(stream, first);
+    }
+    for (int i = 0; i < NUM_TABLES; i++) {
+        uint32_t *next = &verbs->tables[i].next_handle;
+
+        RXF_STREAM_U32(stream, *next);
+        *next = (*next - first + verbs->first_handle) & ROCE_24_BITS;
+    }
+}
+
 void rxf_state_objects(RoceVerbs *verbs, RxfStream *stream)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(codecs); i++) {
         objects(verbs, &codecs[i], stream);
     }
-    for (int i = 0; i < NUM_TABLES; i++) {
-        RXF_STREAM_U32(stream, verbs->tables[i].next_handle);
-    }
+    next_handles(verbs, stream);
     groups(verbs, stream);
     for (int i = 0; i < NUM_QUEUES; i++) {
         events(verbs, &verbs->events[i], stream);

@@ -104,13 +104,11 @@ static void nvdimm(PmemClient *client, PmemRegion *region, RxfStream *stream)
     PmemExtent all = { region, 0, region->size };
     bool awaited = !stream->loading && pmem_commit_awaits(client->domain, all);
 
-    if (stream->version >= 2 && RXF_STREAM_BOOL(stream, awaited) &&
-        stream->loading) {
+    if (stream->version == 1) {
+        rxf_state_load_undo_log(client, region, stream);
+    } else if (RXF_STREAM_BOOL(stream, awaited) && stream->loading) {
         rxf_stream_check(stream, pmem_region_is_durable(region),
                          "a FLUSH awaits an NVDIMM that is not persistent");
-    }
-    if (stream->version < 3) {
-        rxf_state_load_undo_log(client, region, stream);
     }
 }
 
@@ -157,7 +155,8 @@ static void walk(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
         registers(nic, link, stream);
         version(stream, 1, 1);
     } else {
-        version(stream, 2, RXF_STATE_VERSION);
+        /* No release has written version 2 */
+        version(stream, 3, RXF_STATE_VERSION);
         registers(nic, link, stream);
     }
     rxf_stream_check(stream, rxf_stream_number(stream, 1, flush, true) == flush,
@@ -166,7 +165,7 @@ static void walk(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
     counters(&nic->host, stream);
     port_rings(nic, stream);
     rxf_state_objects(&nic->transport.verbs, stream);
-    if (stream->version >= 2) {
+    if (stream->version >= 3) {
         gids(&nic->transport.port, stream);
     }
     nvdimms(&nic->pmem, stream);

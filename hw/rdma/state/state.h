@@ -12,7 +12,7 @@
 #include "hw/rdma/nic/nic.h"
 
 /* Released streams must load for ever: a new field needs a new version */
-#define RXF_STATE_VERSION 3
+#define RXF_STATE_VERSION 4
 
 /* Why the link is down. The host keeps these. */
 typedef struct RxfLinkState {

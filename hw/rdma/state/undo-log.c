@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Loading the unflushed writes of versions 1 and 2
+ * Loading the unflushed writes of version 1
  *
- * Those had three layers of 512-byte chunks: syncing, claimed and volatile.
- * For each word they kept what the NIC had found there and what it had left.
+ * It had three layers of 512-byte chunks: syncing, claimed and volatile.
+ * For each word it kept what the NIC had found there and what it had left.
  */
 
 #include "hw/rdma/state/undo-log.h"

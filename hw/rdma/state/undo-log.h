@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Loading the unflushed writes that versions 1 and 2 kept in each NIC's state
+ * Loading the unflushed writes that version 1 kept in each NIC's state
  */
 
 #ifndef HW_RDMA_STATE_UNDO_LOG_H

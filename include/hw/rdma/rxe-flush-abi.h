@@ -22,7 +22,8 @@
 #define RXF_BAR_REGS            0
 #define RXF_BAR_DOORBELLS       1
 #define RXF_BAR_MSIX            2
-#define RXF_BAR_SIZE            0x1000
+#define RXF_BAR_SIZE            0x1000  /* of those three */
+#define RXF_BAR_CONTEXTS        3
 
 enum rxf_vector {
     RXF_VECTOR_ASYNC,
@@ -69,13 +70,27 @@ enum rxf_port_ring {
 #define RXF_PORT_RING_MAX_LOG_SLOTS 10
 #define RXF_ADMIN_MAX_LOG_SLOTS     4
 
-/* Doorbells, 32 bits each. A write has taken effect when it completes. */
+/* Doorbells, 32 bits each. Writes are posted; a register read flushes them. */
 
 #define RXF_DB_QP               0x00    /* QP number: look at both its queues */
 #define RXF_DB_CQ_ARM           0x04    /* CQ handle */
 #define RXF_DB_CQ_ARM_SOLICITED 0x08    /* CQ handle */
 #define RXF_DB_PORT_RING        0x0c    /* enum rxf_port_ring: index moved */
 #define RXF_DB_NET_ARM          0x10    /* allow one RXF_VECTOR_NET interrupt */
+
+/*
+ * RXF_BAR_CONTEXTS has a page for each context, which a process may map. Page n
+ * has the first three doorbells above, for the QPs and CQs that were created
+ * with context n and no others. Here an arming is not posted: it has taken
+ * effect when the write completes. Context 0 is none, and its page rings
+ * nothing.
+ */
+#define RXF_NUM_CONTEXTS        256
+#define RXF_CONTEXT_SIZE        0x1000
+
+/* In every page: nanoseconds. Read all 64 bits at once, or either half. */
+#define RXF_CONTEXT_CLOCK       0x800
+#define RXF_CLOCK_KHZ           1000000
 
 /*
  * Every ring is this header and then its slots. Indices are stored masked and
@@ -90,7 +105,8 @@ struct rxf_ring_header {
     __u8 reserved1[124];
     __le32 consumer;
     __le32 busy;                /* a send ring needs no doorbell for now */
-    __u8 reserved2[120];
+    __le32 flushing;            /* a receive ring's QP is in ERR */
+    __u8 reserved2[116];
 };
 
 /* The rings of QPs, CQs and SRQs are lists of pages of this size */
@@ -180,7 +196,7 @@ struct rxf_sge {
 /* SGEs, inline data or the 8 bytes of an ATOMIC WRITE follow in the slot */
 struct rxf_send_wqe {
     __le64 wr_id;
-    __le32 reserved0;
+    __le32 xrc_srq;             /* on an XRC QP: the number of the peer's SRQ */
     __le32 opcode;
     __le32 flags;
     union {
@@ -285,6 +301,13 @@ enum rxf_wc_opcode {
 /* An 802.1Q tag control field whose VLAN id is this stands for no tag */
 #define RXF_NO_VLAN             0xfff
 
+/* Which of the QP's rings a completion frees slots of */
+enum rxf_cqe_queue {
+    RXF_CQE_SRQ,                /* neither */
+    RXF_CQE_SQ,
+    RXF_CQE_RQ,
+};
+
 struct rxf_cqe {
     __le64 wr_id;
     __le32 status;
@@ -303,11 +326,18 @@ struct rxf_cqe {
     __u8 reserved1;
     __u8 port;
     __u8 reserved2;
-    /* The provider stops here. The rest is valid with RXF_WC_GRH. */
-    __u8 smac[6];
-    __le16 vlan;
-    __u8 ip_version;
-    __u8 reserved3[7];
+    /* The rxe provider stops here */
+    union {
+        struct {                /* with RXF_WC_GRH */
+            __u8 smac[6];
+            __le16 vlan;
+        };
+        __le64 timestamp;       /* instead, in a CQ with RXF_CQ_TIMESTAMPS */
+    };
+    __u8 ip_version;            /* with RXF_WC_GRH */
+    __u8 queue;                 /* enum rxf_cqe_queue */
+    __le16 consumer;            /* of that ring, just after this request */
+    __u8 reserved3[4];
 };
 
 /* Admin commands */
@@ -341,6 +371,8 @@ enum rxf_command_opcode {
     RXF_CMD_UNMAP_PAGES,        /* handle is the key; map, with no list */
     RXF_CMD_TAKE_FAULT,         /* handle is the QP; returns fault */
     RXF_CMD_END_FAULT,          /* handle, fault.cause and fault.failed */
+    RXF_CMD_MODERATE_CQ,        /* handle and moderation */
+    RXF_CMD_MODIFY_KEY,         /* handle is the key; key, and perhaps pages */
     RXF_NUM_COMMANDS,
 };
 
@@ -369,6 +401,18 @@ enum rxf_command_status {
 #define RXF_CAP_PAGING          (1 << 2)
 #define RXF_CAP_NO_ATOMICS      (1 << 3)
 #define RXF_CAP_NOTES           (1 << 4)
+#define RXF_CAP_CONTEXTS        (1 << 5)
+#define RXF_CAP_TIMESTAMPS      (1 << 6)
+#define RXF_CAP_IGNORE_OVERRUN  (1 << 7)
+#define RXF_CAP_MODERATION      (1 << 8)
+#define RXF_CAP_MODIFY_KEY      (1 << 9)
+#define RXF_CAP_XRC             (1 << 10)
+/* With RXF_CAP_PAGING: where there is none all the same */
+#define RXF_CAP_NO_UC_PAGING    (1 << 11)
+#define RXF_CAP_NO_UD_RQ_PAGING (1 << 12)
+/* What the limits property has software refuse, as another NIC's does */
+#define RXF_CAP_NO_DMABUF       (1 << 13)
+#define RXF_CAP_NO_WC_LIDS      (1 << 14)
 
 struct rxf_device_attr {
     __le64 max_mr_size;
@@ -394,9 +438,10 @@ struct rxf_device_attr {
     __le32 max_read_sge;
     __le32 max_srq_sge;
     __le32 max_init_rd_atomic;
+    __le32 max_dm_size;         /* of RAM that may stand in as device memory */
 };
 
-/* Those from RXF_LIMIT_ATOMICS on are features */
+/* New limits go at the end */
 enum rxf_limit {
     RXF_LIMIT_QP,
     RXF_LIMIT_CQ,
@@ -422,6 +467,17 @@ enum rxf_limit {
     RXF_LIMIT_UC,
     RXF_LIMIT_UD,
     RXF_LIMIT_PAGING,
+    RXF_LIMIT_UC_PAGING,
+    RXF_LIMIT_UD_RQ_PAGING,
+    RXF_LIMIT_TIMESTAMPS,
+    RXF_LIMIT_IGNORE_OVERRUN,
+    RXF_LIMIT_MODERATION,
+    RXF_LIMIT_MODIFY_KEY,
+    RXF_LIMIT_XRC,
+    RXF_LIMIT_DMABUF,
+    RXF_LIMIT_WC_LIDS,
+    RXF_LIMIT_DM_SIZE,
+    RXF_LIMIT_SQ_SIZE,
     RXF_NUM_LIMITS,
 };
 
@@ -438,16 +494,37 @@ struct rxf_stage_attr {
     __le32 num_pages;
 };
 
+#define RXF_CQ_TIMESTAMPS       (1 << 0)
+#define RXF_CQ_IGNORE_OVERRUN   (1 << 1)
+
+/* A resize takes only log_slots */
 struct rxf_cq_attr {
     __u8 log_slots;
+    __u8 flags;
+    __le16 context;
 };
 
-/* A protection domain is any number that the driver chooses */
+#define RXF_MAX_MODERATION_COUNT    0xffff
+#define RXF_MAX_MODERATION_US       0xfff
+
+/* An event waits for period_us, or for count completions if that is not zero */
+struct rxf_moderation_attr {
+    __le16 count;
+    __le16 period_us;
+};
+
+/*
+ * A protection domain is any number that the driver chooses, and an XRC domain
+ * any but zero. An XRC SRQ's number is its handle.
+ */
 struct rxf_srq_attr {
     __le32 pd;
     __le32 limit;
     __u8 log_slots;
     __u8 log_slot_size;
+    __u8 reserved[2];
+    __le32 xrcd;                /* zero: it is a plain SRQ, and has no CQ */
+    __le32 cq;
 };
 
 enum rxf_qp_type {
@@ -455,6 +532,8 @@ enum rxf_qp_type {
     RXF_QPT_RC = 2,
     RXF_QPT_UC = 3,
     RXF_QPT_UD = 4,
+    RXF_QPT_XRC_INI = 9,        /* has only pd, send_cq and a send ring */
+    RXF_QPT_XRC_TGT = 10,       /* has only xrcd */
 };
 
 /* The send ring's pages are staged first, then the receive ring's */
@@ -469,6 +548,12 @@ struct rxf_qp_init_attr {
     __u8 sq_log_slot_size;
     __u8 rq_log_slots;
     __u8 rq_log_slot_size;
+    __le16 context;
+    __le32 xrcd;
+    /* What the program asked for, or zero. Only RXF_LIMIT_SQ_SIZE looks. */
+    __le32 max_send_wr;
+    __le16 max_send_sge;
+    __le16 max_inline;
 };
 
 /* An IPv4-mapped source GID selects IPv4 */
@@ -539,6 +624,11 @@ enum rxf_key_type {
     RXF_KEY_WINDOW_2,           /* pd */
 };
 
+/* What RXF_CMD_MODIFY_KEY changes of a region. Its key stays the same. */
+#define RXF_CHANGE_MEMORY       (1 << 0)    /* all but pd and access */
+#define RXF_CHANGE_PD           (1 << 1)
+#define RXF_CHANGE_ACCESS       (1 << 2)
+
 /* One key serves as both lkey and rkey */
 struct rxf_key_attr {
     __le64 iova;
@@ -550,6 +640,7 @@ struct rxf_key_attr {
     __u8 type;
     __u8 page_shift;
     __u8 on_demand;             /* a region with no staged pages */
+    __u8 change;
 };
 
 #define RXF_MAX_MAP_PAGES       512
@@ -648,6 +739,7 @@ struct rxf_command {
         __le64 counter;
         struct rxf_stage_attr stage;
         struct rxf_cq_attr cq;
+        struct rxf_moderation_attr moderation;
         struct rxf_srq_attr srq;
         struct rxf_qp_init_attr qp;
         struct rxf_qp_attr qp_attr;
@@ -705,6 +797,9 @@ enum rxf_counter {
     RXF_CNT_PAGE_FAULTS,
     RXF_CNT_FAILED_PAGE_FAULTS,
     RXF_CNT_INVALIDATED_PAGES,
+    RXF_CNT_TX_MULTICAST,
+    RXF_CNT_RX_MULTICAST,
+    RXF_CNT_LINK_DOWNED,
     RXF_NUM_COUNTERS,
 };
 
@@ -748,7 +843,10 @@ enum rxf_counter {
     X(NET_RX_DROPPED, net_rx_dropped) \
     X(PAGE_FAULTS, page_faults) \
     X(FAILED_PAGE_FAULTS, failed_page_faults) \
-    X(INVALIDATED_PAGES, invalidated_pages)
+    X(INVALIDATED_PAGES, invalidated_pages) \
+    X(TX_MULTICAST, tx_multicast) \
+    X(RX_MULTICAST, rx_multicast) \
+    X(LINK_DOWNED, link_downed)
 
 _Static_assert(sizeof(struct rxf_ring_header) == 384, "ring header");
 _Static_assert(sizeof(struct rxf_send_wqe) == 208, "send WQE");

@@ -12,9 +12,12 @@ PORTABLE = "portable"
 NUMBERS = """
     max_qp max_cq max_srq max_mr max_mw max_ah max_qp_wr max_srq_wr max_cqe
     max_sge max_recv_sge max_sge_rd max_srq_sge max_inline_data max_qp_rd_atom
-    max_qp_init_rd_atom max_msg_sz max_mr_size
+    max_qp_init_rd_atom max_msg_sz max_mr_size max_dm_size max_sq_size
 """.split()
-FEATURES = "atomic_cap flush atomic_write uc ud odp".split()
+FEATURES = """
+    atomic_cap flush atomic_write uc ud odp odp_uc odp_ud_recv timestamps
+    ignore_overrun cq_moderation rereg_mr xrc dmabuf wc_lids
+""".split()
 
 Limits = dict[str, int]
 

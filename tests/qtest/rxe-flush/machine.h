@@ -37,6 +37,7 @@ typedef struct RxfNic {
     QPCIDevice *pdev;
     QPCIBar regs;
     QPCIBar doorbells;
+    QPCIBar contexts;
     uint64_t messages;          /* where MSI-X writes go, a word per vector */
     Drv drv;
 } RxfNic;

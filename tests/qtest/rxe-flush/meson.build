@@ -13,7 +13,7 @@ rxf_shim_path = custom_target(
   command: ['echo', '#define RXF_SHIM_PATH "rxe-flush/msync-shim.so"'])
 
 rxf_streams = []
-foreach name : ['stream-v1', 'stream-v2', 'stream-v3']
+foreach name : ['stream-v1', 'stream-v3', 'stream-v4']
   rxf_streams += custom_target(
     input: name + '.bin', output: name + '.h', capture: true,
     command: [python, '-c',

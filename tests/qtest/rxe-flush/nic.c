@@ -51,6 +51,13 @@ static void bus_doorbell(void *nic, uint32_t doorbell, uint32_t value)
     rxf_doorbell(nic, doorbell, value);
 }
 
+static void bus_write_context(void *opaque, uint32_t offset, uint32_t value)
+{
+    RxfNic *nic = opaque;
+
+    qpci_io_writel(nic->pdev, nic->contexts, offset, value);
+}
+
 static bool bus_wait(void *nic)
 {
     return rxf_keep_waiting();
@@ -62,6 +69,7 @@ static const DrvBus bus = {
     .alloc = bus_alloc,
     .write_reg = bus_write_reg,
     .doorbell = bus_doorbell,
+    .write_context = bus_write_context,
     .wait = bus_wait,
 };
 
@@ -99,6 +107,7 @@ void rxf_nic_open(RxfNic *nic)
     nic->regs = qpci_iomap(nic->pdev, RXF_BAR_REGS, NULL);
     nic->doorbells = qpci_iomap(nic->pdev, RXF_BAR_DOORBELLS, NULL);
     qpci_msix_enable(nic->pdev);
+    nic->contexts = qpci_iomap(nic->pdev, RXF_BAR_CONTEXTS, NULL);
     qpci_device_enable(nic->pdev);
     nic->messages = rxf_alloc(nic->vm, RXF_NUM_VECTORS * sizeof(uint32_t));
     for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {

@@ -3,7 +3,7 @@
  * Streams that releases have saved, which must load for ever
  *
  * Never replace one. To add one for a new version, set RXF_SAVE_STREAM to a
- * path, run one of these tests, and gzip the result.
+ * path, run that version's test, and gzip the result.
  */
 
 #include "qemu/osdep.h"
@@ -14,26 +14,32 @@
 #include "wire.h"
 
 #define PIECE 1024
+#define XRC_DOMAIN 3
+#define CONTEXT 9
 
 static const uint8_t stream_v1[] = {
 #include "tests/qtest/rxe-flush/stream-v1.h"
 };
-static const uint8_t stream_v2[] = {
-#include "tests/qtest/rxe-flush/stream-v2.h"
-};
 static const uint8_t stream_v3[] = {
 #include "tests/qtest/rxe-flush/stream-v3.h"
 };
+static const uint8_t stream_v4[] = {
+#include "tests/qtest/rxe-flush/stream-v4.h"
+};
 
+/* By version. No release has written version 2. */
 static const struct iovec streams[] = {
-    { (void *)stream_v1, sizeof(stream_v1) },
-    { (void *)stream_v2, sizeof(stream_v2) },
-    { (void *)stream_v3, sizeof(stream_v3) },
+    [1] = { (void *)stream_v1, sizeof(stream_v1) },
+    [3] = { (void *)stream_v3, sizeof(stream_v3) },
+    [4] = { (void *)stream_v4, sizeof(stream_v4) },
 };
 
 typedef struct Scene {
     RxfPair wire, loop;
     RocePacket add, write;
+    /* From version 4 on */
+    DrvQp *target, *mapped;
+    RocePacket send;
 } Scene;
 
 /* With little RAM and blank firmware, the stream is small */
@@ -101,10 +107,76 @@ static void check_scene(RxfWire *wire, Scene *s)
     rxf_wire_expect(wire, ROCE_OP_ACK, 2);
     g_assert_cmphex(qtest_readb(vm->qts, s->write.addr + 2 * PIECE - 1), ==,
                     0xff);
+}
 
+static void cut_power(RxfWire *wire, Scene *s)
+{
     g_assert_true(rxf_remote_holds(&s->loop, 0, PIECE / 2, 2));
     qobject_unref(rxf_power_fail(wire->nic));
     g_assert_true(rxf_remote_holds(&s->loop, 0, PIECE, 1));
+}
+
+/* Until version 4, handles began at the address's last byte times 256 */
+static void use_old_numbers(RxfWire *wire, Scene *s)
+{
+    uint32_t first = wire->nic->drv.mac[5] << 8;
+
+    s->wire.requester->qpn = first;
+    s->add.rkey = s->write.rkey = first << 8;
+}
+
+/* Half an XRC message, for a CQ with a context, timestamps and moderation */
+static void set_scene_4(RxfWire *wire, Scene *s)
+{
+    Drv *drv = &wire->nic->drv;
+    DrvQueue *cq = drv_create_cq_ex(drv, 2, RXF_CQ_TIMESTAMPS, CONTEXT);
+    DrvQueue *srq = drv_create_xrc_srq(drv, 0, 1, XRC_DOMAIN, cq);
+    DrvWr receive = { .id = 7, .sge = drv_sge(s->wire.local, 8192, 2 * PIECE) };
+    DrvQpInit init = { .send_cq = cq, .log_slots = 1, .context = CONTEXT,
+                       .signal_all = true };
+
+    s->mapped = drv_create_qp(drv, init);
+    drv_bring_up(s->mapped, drv_default_attr(drv_av(drv, drv), s->mapped->qpn));
+    g_assert_cmpint(drv_moderate_cq(cq, 3, 100), ==, RXF_OK);
+    drv_arm_cq(cq, false);
+    drv_post_send(s->mapped, (DrvWr) { .id = 1, .opcode = RXF_WR_WRITE });
+    drv_expect(cq, 1, RXF_WC_SUCCESS);
+
+    init.type = RXF_QPT_XRC_TGT;
+    init.xrcd = XRC_DOMAIN;
+    s->target = drv_create_qp(drv, init);
+    drv_bring_up(s->target, drv_default_attr(drv_av(drv, &wire->peer),
+                                             RXF_PEER_QPN));
+    drv_queue_recv(&srq->ring, &receive);
+    s->send = s->write;
+    s->send.service = ROCE_XRC;
+    s->send.op = ROCE_OP_SEND;
+    s->send.psn = 0;
+    s->send.srq = srq->handle;
+    rxf_wire_send(wire, s->target, s->send);
+    rxf_wire_expect(wire, ROCE_OP_ACK, 0);
+}
+
+static void check_scene_4(RxfWire *wire, Scene *s)
+{
+    DrvQueue *cq = s->mapped->send_cq;
+    struct rxf_event event;
+    struct rxf_cqe cqe;
+
+    s->send.flags = ROCE_LAST;
+    s->send.psn = 1;
+    rxf_wire_send(wire, s->target, s->send);
+    rxf_wire_expect(wire, ROCE_OP_ACK, 1);
+    cqe = drv_expect(cq, 7, RXF_WC_SUCCESS);
+    g_assert_cmpuint(cqe.byte_len, ==, 2 * PIECE);
+    g_assert_false(drv_next_event(&wire->nic->drv, RXF_RING_COMPLETION_EQ,
+                                  &event));
+
+    rxf_advance(wire->nic->vm, 1);
+    drv_post_send(s->mapped, (DrvWr) { .id = 2, .opcode = RXF_WR_WRITE });
+    g_assert_cmpuint(le64_to_cpu(drv_expect(cq, 2, RXF_WC_SUCCESS).timestamp),
+                     ==, le64_to_cpu(cqe.timestamp) + 1);
+    rxf_expect_event(wire->nic, RXF_EVENT_COMPLETION, cq->handle);
 }
 
 static void unpack(const char *path, const struct iovec *packed)
@@ -122,8 +194,10 @@ static void unpack(const char *path, const struct iovec *packed)
     inflateEnd(&z);
 }
 
-static void test_version(const void *packed)
+static void test_version(const void *data)
 {
+    const struct iovec *packed = data;
+    int version = packed - streams;
     g_autoptr(RxfVm) vm = rxf_vm_new();
     g_autoptr(RxfWire) wire = rxf_wire_new(vm, "");
     g_autofree char *stream = rxf_vm_path(vm, "stream");
@@ -133,6 +207,11 @@ static void test_version(const void *packed)
 
     start(vm);
     scene = set_scene(wire);
+    if (version >= 4) {
+        set_scene_4(wire, &scene);
+    } else {
+        use_old_numbers(wire, &scene);
+    }
     if (save_as) {
         g_assert_no_errno(symlink(save_as, stream));
         rxf_vm_save(vm);
@@ -142,14 +221,20 @@ static void test_version(const void *packed)
     unlink(pmem);
     g_assert_true(rxf_vm_load(vm));
     check_scene(wire, &scene);
+    if (version >= 4) {
+        check_scene_4(wire, &scene);
+    }
+    cut_power(wire, &scene);
 }
 
 void rxf_add_old_stream_tests(void)
 {
     for (int i = 0; i < ARRAY_SIZE(streams); i++) {
         g_autofree char *name =
-            g_strdup_printf("rxe-flush/migrate/old-stream/%d", i + 1);
+            g_strdup_printf("rxe-flush/migrate/old-stream/%d", i);
 
-        qtest_add_data_func(name, &streams[i], test_version);
+        if (streams[i].iov_base) {
+            qtest_add_data_func(name, &streams[i], test_version);
+        }
     }
 }

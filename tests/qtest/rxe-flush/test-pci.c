@@ -35,6 +35,58 @@ static void test_probe(void)
         g_assert_false(qpci_iomap(pdev, bar, &size).is_io);
         g_assert_cmpuint(size, ==, RXF_BAR_SIZE);
     }
+    qpci_iomap(pdev, RXF_BAR_CONTEXTS, &size);
+    g_assert_cmpuint(size, ==, 1 * MiB);
+}
+
+/* 16 GT/s and 16 lanes, which is what a 100 Gb/s port needs */
+static void test_link(void)
+{
+    RxfNic *nic;
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
+    uint8_t cap = qpci_find_capability(nic->pdev, PCI_CAP_ID_EXP, 0);
+
+    g_assert_cmphex(qpci_config_readw(nic->pdev, cap + PCI_EXP_LNKCAP) &
+                    (PCI_EXP_LNKCAP_SLS | PCI_EXP_LNKCAP_MLW), ==,
+                    PCI_EXP_LNKCAP_SLS_16_0GB | 16 << 4);
+    g_assert_cmphex(qpci_config_readw(nic->pdev, cap + PCI_EXP_LNKSTA) &
+                    (PCI_EXP_LNKSTA_CLS | PCI_EXP_LNKSTA_NLW), ==,
+                    PCI_EXP_LNKSTA_CLS_16_0GB | 16 << PCI_EXP_LNKSTA_NLW_SHIFT);
+}
+
+static void test_context_page(void)
+{
+    RxfNic *nic;
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
+    DrvQp *qp = drv_create_qp(&nic->drv, (DrvQpInit) { .context = 255 });
+    uint64_t page = nic->contexts.addr + 255 * RXF_CONTEXT_SIZE;
+    DrvWr wr = { .id = 1, .opcode = RXF_WR_WRITE, .flags = RXF_SEND_SIGNALED };
+
+    drv_bring_up(qp, drv_default_attr(drv_av(&nic->drv, &nic->drv), qp->qpn));
+    drv_queue_send(qp, &wr);
+    qtest_writel(vm->qts, page - RXF_CONTEXT_SIZE + RXF_DB_QP, qp->qpn);
+    qtest_writeq(vm->qts, page + RXF_DB_QP, qp->qpn);
+    qtest_writew(vm->qts, page + RXF_DB_QP, qp->qpn);
+    qtest_writel(vm->qts, page + RXF_DB_QP + 1, qp->qpn);
+    rxf_assert_no_completion(qp);
+    drv_arm_cq(qp->send_cq, false);
+    drv_ring_qp(qp);
+    drv_expect(qp->send_cq, 1, RXF_WC_SUCCESS);
+    rxf_expect_event(nic, RXF_EVENT_COMPLETION, qp->send_cq->handle);
+}
+
+static void test_clock(void)
+{
+    RxfNic *nic;
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
+    uint64_t clock = nic->contexts.addr + RXF_CONTEXT_CLOCK;
+    uint64_t now = qtest_readq(vm->qts, clock) + 10 * NANOSECONDS_PER_SECOND;
+
+    rxf_advance(vm, 10 * NANOSECONDS_PER_SECOND);
+    g_assert_cmpuint(qtest_readq(vm->qts, clock + RXF_CONTEXT_SIZE), ==, now);
+    g_assert_cmpuint(qtest_readl(vm->qts, clock), ==, (uint32_t)now);
+    g_assert_cmpuint(qtest_readl(vm->qts, clock + 4), ==, now >> 32);
+    g_assert_cmpuint(qtest_readq(vm->qts, clock + 8), ==, 0);
 }
 
 static void assert_defaults(RxfNic *nic)
@@ -177,6 +229,8 @@ static void test_every_width(void)
     poke_bar(nic, nic->doorbells, doorbells_end, poke_narrow);
     assert_defaults(nic);
     poke_bar(nic, nic->doorbells, doorbells_end, poke_wide);
+    poke_bar(nic, nic->contexts, doorbells_end, poke_narrow);
+    poke_bar(nic, nic->contexts, doorbells_end, poke_wide);
     rxf_write(&pair, 0, 100, 1);
 
     poke_bar(nic, nic->regs, regs_end, poke_wide);
@@ -236,6 +290,9 @@ static void test_bad_properties(void)
 void rxf_add_pci_tests(void)
 {
     qtest_add_func("rxe-flush/pci/probe", test_probe);
+    qtest_add_func("rxe-flush/pci/link", test_link);
+    qtest_add_func("rxe-flush/pci/context-page", test_context_page);
+    qtest_add_func("rxe-flush/pci/clock", test_clock);
     qtest_add_data_func("rxe-flush/pci/reset/register", reset_by_register,
                         test_reset);
     qtest_add_data_func("rxe-flush/pci/reset/function", reset_function,

@@ -350,8 +350,8 @@ static void test_hot_plugged_nvdimm(void)
                     "mem-path=%s/pmem,size=%" PRId64, vm->dir, RXF_PMEM_SIZE);
     rxf_vm_start(vm);
     /* It could still be a requester */
-    g_assert_cmphex(le32_to_cpu(drv_query_device(&nic->drv).caps), ==,
-                    RXF_CAP_FLUSH | RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING);
+    g_assert_true(le32_to_cpu(drv_query_device(&nic->drv).caps) &
+                  RXF_CAP_FLUSH);
     qtest_qmp_device_add(vm->qts, "nvdimm", "nvdimm", "{'memdev': 'mem'}");
     pair = rxf_pmem_pair(nic, nic);
     rxf_run(&pair, rxf_flush_wr(&pair, 0, 8), RXF_WC_SUCCESS);
@@ -366,8 +366,9 @@ static void test_flush_off(void)
 
     rxf_vm_add_pmem(vm);
     rxf_vm_start(vm);
-    g_assert_cmphex(le32_to_cpu(drv_query_device(&nic->drv).caps), ==,
-                    RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING);
+    g_assert_cmphex(le32_to_cpu(drv_query_device(&nic->drv).caps) &
+                    (RXF_CAP_FLUSH | RXF_CAP_ATOMIC_WRITE), ==,
+                    RXF_CAP_ATOMIC_WRITE);
     g_assert_cmpint(try_persistent(nic, RXF_PMEM_BASE, 4096), ==,
                     RXF_ERR_UNSUPPORTED);
 

@@ -78,8 +78,8 @@ static void test_qps(void)
     qps = rxf_get(wire->nic, "qps");
     rxf_assert_json(qps, "[{'qp': %u, 'type': 'RC', 'state': 'RTS', "
                     "'dest-qp': %u, 'in-flight': 2, 'send-psn': 6, "
-                    "'unacked-psn': 2, 'expected-psn': 1}]", qp->qpn,
-                    RXF_PEER_QPN);
+                    "'unacked-psn': 2, 'expected-psn': 1, 'timeout': 14, "
+                    "'rnr-wait': false}]", qp->qpn, RXF_PEER_QPN);
     qobject_unref(qps);
 }
 

@@ -188,13 +188,19 @@ static void bus_doorbell(void *host, uint32_t doorbell, uint32_t value)
     rxf_nic_doorbell(((Host *)host)->nic, doorbell, value);
 }
 
+static void bus_write_context(void *host, uint32_t offset, uint32_t value)
+{
+    rxf_nic_write_context(((Host *)host)->nic, offset, value);
+}
+
 static bool bus_wait(void *host)
 {
     return world_step(((Host *)host)->world, GIVE_UP);
 }
 
 static const DrvBus bus = {
-    bus_read, bus_write, bus_alloc, bus_write_reg, bus_doorbell, bus_wait,
+    bus_read, bus_write, bus_alloc, bus_write_reg, bus_doorbell,
+    bus_write_context, bus_wait,
 };
 
 static void new_nic(Host *host)

@@ -187,6 +187,11 @@ static inline bool op_is_send(const Op *op)
            op->opcode == RXF_WR_SEND_INV;
 }
 
+static inline bool op_fetches(const Op *op)
+{
+    return op->opcode >= RXF_WR_READ && op->opcode <= RXF_WR_FETCH_ADD;
+}
+
 static inline bool op_modifies(const Op *op)
 {
     return op->opcode == RXF_WR_WRITE || op->opcode == RXF_WR_WRITE_IMM ||

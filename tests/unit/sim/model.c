@@ -82,7 +82,8 @@ void model_execute(Flow *flow, Op *op, const DrvWr *wr)
                              ? RXF_WC_LOC_LEN_ERR : op->status
                              ? RXF_WC_WR_FLUSH_ERR : RXF_WC_SUCCESS;
     }
-    if (op->status) {
+    /* A fetch fails for its lkey only when the peer has executed it */
+    if (op->status && !(op->status == RXF_WC_LOC_PROT_ERR && op_fetches(op))) {
         return;
     }
     if (op->opcode == RXF_WR_READ) {
@@ -181,7 +182,7 @@ static void check_success(Flow *flow, const Op *op, SimTally *tally)
         check_addition(flow, op);
     } else if (op->races) {
         check_racing_read(flow, op, tally);
-    } else if (op->opcode >= RXF_WR_READ && op->opcode <= RXF_WR_FETCH_ADD) {
+    } else if (op_fetches(op)) {
         CHECK(flow, op, buffer_holds(flow->from, &op->local, 0, op->data,
                                      op->length), "it brought back wrong data");
     }
@@ -205,10 +206,7 @@ static void check_error_fields(const struct rxf_cqe *cqe)
 /* A requester drops a response that meets a page fault */
 static bool may_lose_answer(const Flow *flow, const Op *op)
 {
-    return !flow->lossless ||
-           (flow->from->pager.enabled && (op->opcode == RXF_WR_READ ||
-                                          op->opcode == RXF_WR_COMPARE_SWAP ||
-                                          op->opcode == RXF_WR_FETCH_ADD));
+    return !flow->lossless || (flow->from->pager.enabled && op_fetches(op));
 }
 
 /* A dead peer's last answers can be lost, and then only the timer is left */
@@ -292,7 +290,10 @@ static void received(Flow *flow, const struct rxf_cqe *cqe)
               "flow %u: receive %u completed out of turn", flow->number,
               (unsigned)cqe->wr_id);
     op = &flow->ops[flow->receivers[flow->receives_completed++]];
-    CHECK(flow, op, cqe->status == op->receive_status,
+    /* The packet that is refused takes the receive, if it has the immediate */
+    CHECK(flow, op, cqe->status == op->receive_status ||
+          (cqe->status == RXF_WC_LOC_ACCESS_ERR &&
+           op->status == RXF_WC_REM_ACCESS_ERR),
           "its receive has a wrong status");
     known = cqe->status || delivers(flow, op, cqe, &op->receive);
     /* Unreliable messages may be lost, late or doubled, but never damaged */

@@ -27,8 +27,7 @@ static bool lacks_fence(const Flow *flow, const Op *op)
 {
     for (const Op *earlier = op; !earlier->fenced &&
          earlier-- > &flow->ops[flow->completed];) {
-        if (earlier->opcode >= RXF_WR_READ &&
-            earlier->opcode <= RXF_WR_FETCH_ADD &&
+        if (op_fetches(earlier) &&
             (op->opcode == RXF_WR_SEND_INV || op->status || earlier->status ||
              (op_modifies(op) && ops_overlap(op, earlier)))) {
             return true;

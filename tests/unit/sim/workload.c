@@ -164,6 +164,11 @@ static bool needs_fence(Flow *flow, const Op *op)
 {
     bool dares = op->opcode == RXF_WR_WRITE && sim_one_in(2);
 
+    /* Or the peer may execute any number of them before that one fails */
+    if (flow->doom == DOOM_LKEY && flow->spoiled && op == flow->spoiled + 1 &&
+        op_fetches(flow->spoiled)) {
+        return true;
+    }
     for (Op *read = &flow->ops[flow->completed]; read < op; read++) {
         if (read->opcode != RXF_WR_READ) {
             continue;

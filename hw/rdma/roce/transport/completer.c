@@ -49,7 +49,7 @@ void roce_completer_sent(RoceConn *conn, uint32_t psns, bool asks, bool arrives)
     bool was_idle = !roce_window_outstanding(conn);
 
     roce_window_sent(conn, psns, asks, arrives);
-    if (conn->qp.type != RXF_QPT_RC) {
+    if (!roce_qp_is_reliable(&conn->qp)) {
         roce_window_advance(conn, psns);
     } else if (was_idle || conn->timer.deadline == RXF_NEVER) {
         heard_from_peer(conn);
@@ -182,7 +182,7 @@ static RoceWcStatus handle_response(RoceConn *conn, const RocePacket *pkt,
         return rxf_reject(err, RXF_WC_BAD_RESP_ERR, "the answer is a %s of %u "
                           "bytes", roce_op_name(pkt->op), pkt->payload_len);
     }
-    if (send->kind->op == ROCE_OP_FLUSH) {
+    if (send->kind->op == ROCE_OP_FLUSH && qp->type == RXF_QPT_RC) {
         roce_peer_flushed(conn->transport->peers, qp->attr.av.dgid,
                           send->soft_icrc);
     } else if (pkt->op == ROCE_OP_ATOMIC_ACK) {

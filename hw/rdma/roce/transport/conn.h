@@ -61,6 +61,7 @@ typedef struct RoceReply {
     uint32_t sent;              /* bytes */
     bool duplicate;
     uint64_t addr;
+    uint32_t pd;                /* an XRC target's own may have moved on */
     uint32_t rkey;
     uint32_t length;
     uint64_t original;
@@ -131,6 +132,7 @@ typedef enum RoceVerdict {
     /* From here on the fault is the responder's own */
     ROCE_RECEIVE_TOO_SHORT,
     ROCE_RECEIVE_BAD_KEY,
+    ROCE_CANNOT_INVALIDATE,
     ROCE_OPERATION_FAILED,
 } RoceVerdict;
 

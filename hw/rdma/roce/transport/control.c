@@ -51,6 +51,9 @@ RoceStatus roce_conn_create(RoceVerbs *verbs, struct rxf_command *cmd,
 
 static void stop(RoceConn *conn)
 {
+    if (conn->shuffled) {
+        roce_shuffle_settle_object(conn->transport, &conn->qp.obj);
+    }
     /* Frames can arrive while the last ones are sent */
     roce_qp_set_state(&conn->qp, RXF_QPS_RESET);
     roce_responder_stop(conn);
@@ -98,6 +101,7 @@ void roce_conn_failed(RoceObject *obj)
     roce_sq_set_busy(&conn->qp, false);
     roce_completer_stop(conn);
     if (conn->qp.state == RXF_QPS_ERR) {
+        roce_ring_set_flushing(&conn->qp.rq.ring, true);
         roce_responder_stop(conn);
     }
     roce_conn_wake(conn, &conn->purge_task);

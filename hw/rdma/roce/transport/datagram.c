@@ -36,11 +36,17 @@ static RoceVerdict place(RoceConn *conn, const RoceRoute *route,
                          const RocePacket *pkt, RxfError *err)
 {
     uint8_t grh[ROCE_GRH_LEN] = { 0 };
+    RoceVerdict verdict;
 
     memcpy(grh + sizeof(grh) - route->ip_header_len, route->ip,
            route->ip_header_len);
-    return roce_execute_prepare(conn, 0, sizeof(grh) + pkt->payload_len, true,
-                                err) ?:
+    verdict = roce_execute_prepare(conn, 0, sizeof(grh) + pkt->payload_len,
+                                   true, err);
+    /* Anyone can send one that is too long, so the receive stays for the next */
+    if (verdict == ROCE_RECEIVE_TOO_SHORT) {
+        return ROCE_INVALID_REQUEST;
+    }
+    return verdict ?:
            roce_execute_place(conn, 0, grh, sizeof(grh), !pkt->payload_len,
                               err) ?:
            roce_execute_place(conn, sizeof(grh), pkt->payload, pkt->payload_len,

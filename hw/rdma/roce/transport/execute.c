@@ -9,6 +9,7 @@
 #include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/rq.h"
+#include "hw/rdma/roce/verbs/xrc.h"
 
 static bool qp_allows(RoceConn *conn, uint32_t rights, RxfError *err)
 {
@@ -86,6 +87,9 @@ RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
     if (verdict != ROCE_DONE) {
         return verdict;
     }
+    if (!roce_rq_holds(&conn->qp, (uint64_t)offset + len, err)) {
+        return ROCE_RECEIVE_TOO_SHORT;
+    }
     presence = roce_rq_page_in(&conn->qp, offset, len, last, err);
     return presence == ROCE_ABSENT ? ROCE_PAGE_FAULT :
            presence == ROCE_UNMAPPED ? ROCE_RECEIVE_BAD_KEY : ROCE_DONE;
@@ -94,10 +98,8 @@ RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
 RoceVerdict roce_execute_place(RoceConn *conn, uint32_t offset, const void *buf,
                                size_t len, bool last, RxfError *err)
 {
-    RoceWcStatus status = roce_rq_place(&conn->qp, offset, buf, len, last, err);
-
-    return status == RXF_WC_LOC_LEN_ERR ? ROCE_RECEIVE_TOO_SHORT :
-           status ? ROCE_RECEIVE_BAD_KEY : ROCE_DONE;
+    return roce_rq_place(&conn->qp, offset, buf, len, last, err)
+           ? ROCE_DONE : ROCE_RECEIVE_BAD_KEY;
 }
 
 static RoceExecute *begin_message(RoceConn *conn, const RocePacket *pkt)
@@ -145,8 +147,8 @@ static RoceVerdict execute_send(RoceConn *conn, const RocePacket *pkt,
         return verdict;
     }
     if (pkt->flags & ROCE_INV &&
-        !roce_key_invalidate(&conn->qp, pkt->imm, true, err)) {
-        return ROCE_ACCESS_VIOLATION;
+        !roce_key_invalidate(&conn->qp, pkt->imm, err)) {
+        return ROCE_CANNOT_INVALIDATE;
     }
     return continue_message(conn, pkt);
 }
@@ -170,13 +172,18 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
                           "up to %u bytes", message->length);
     }
     /* All that is left, so that a WRITE which overruns changes nothing */
-    if (!roce_access_remote(qp, message->rkey,
-                            message->addr + message->received, left,
-                            RXF_ACCESS_REMOTE_WRITE, &span, err)) {
-        return ROCE_ACCESS_VIOLATION;
+    verdict = roce_access_remote(qp, qp->pd, message->rkey,
+                                 message->addr + message->received, left,
+                                 RXF_ACCESS_REMOTE_WRITE, &span, err)
+              ? page_in(conn, &span, pkt->payload_len, true, err)
+              : ROCE_ACCESS_VIOLATION;
+    if (pkt->flags & ROCE_IMM && verdict == ROCE_DONE) {
+        verdict = take_receive(conn, err);
+    } else if (pkt->flags & ROCE_IMM && verdict == ROCE_ACCESS_VIOLATION &&
+               roce_qp_is_reliable(qp)) {
+        /* The receive that it was meant for tells of it, if there is one */
+        roce_rq_fetch(qp, &(RxfError) { 0 });
     }
-    verdict = page_in(conn, &span, pkt->payload_len, true, err) ?:
-              pkt->flags & ROCE_IMM ? take_receive(conn, err) : ROCE_DONE;
     if (verdict != ROCE_DONE) {
         return verdict;
     }
@@ -187,13 +194,14 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
            ? continue_message(conn, pkt) : ROCE_OPERATION_FAILED;
 }
 
-static RoceReply read_reply(const RocePacket *pkt)
+static RoceReply read_reply(const RocePacket *pkt, uint32_t pd)
 {
     return (RoceReply) {
         .op = ROCE_OP_READ_RESPONSE,
         .request = pkt->op,
         .first_psn = pkt->psn,
         .addr = pkt->addr,
+        .pd = pd,
         .rkey = pkt->rkey,
         .length = pkt->length,
     };
@@ -223,6 +231,7 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
                                 RxfError *err)
 {
     PmemClient *pmem = conn->transport->verbs.pmem;
+    uint32_t pd = conn->qp.pd;
     RoceVerdict verdict;
     RoceSpan span;
 
@@ -230,7 +239,7 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
         !has_resources(conn, err)) {
         return ROCE_INVALID_REQUEST;
     }
-    if (!roce_access_remote(&conn->qp, pkt->rkey, pkt->addr, pkt->length,
+    if (!roce_access_remote(&conn->qp, pd, pkt->rkey, pkt->addr, pkt->length,
                             RXF_ACCESS_REMOTE_READ, &span, err)) {
         return ROCE_ACCESS_VIOLATION;
     }
@@ -239,9 +248,9 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
         return verdict;
     }
     if (pmem->platform != PMEM_DDIO_OFF) {
-        roce_reply_start(conn, read_reply(pkt));
+        roce_reply_start(conn, read_reply(pkt, pd));
     } else if (pmem_client_flush_qp(pmem, conn->qp.obj.handle)) {
-        roce_reply_when_durable(conn, read_reply(pkt));
+        roce_reply_when_durable(conn, read_reply(pkt, pd));
     } else {
         return rxf_reject(err, ROCE_OPERATION_FAILED,
                           "the QP's writes can no longer be made durable");
@@ -263,8 +272,8 @@ static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
         return ROCE_INVALID_REQUEST;
     }
     if (!(addr % sizeof(uint64_t))) {
-        if (!roce_access_remote(qp, pkt->rkey, addr, sizeof(uint64_t), right,
-                                &span, err)) {
+        if (!roce_access_remote(qp, qp->pd, pkt->rkey, addr, sizeof(uint64_t),
+                                right, &span, err)) {
             return ROCE_ACCESS_VIOLATION;
         }
         verdict = page_in(conn, &span, span.length, true, err);
@@ -465,6 +474,31 @@ static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
     return verdict;
 }
 
+static bool select_srq(RoceConn *conn, const RocePacket *pkt, RxfError *err)
+{
+    const RoceSrq *before = conn->qp.srq;
+
+    if (conn->execute.op && !(before && before->obj.handle == pkt->srq)) {
+        return rxf_fail(err, "its message did not begin in SRQ 0x%x, or that "
+                        "has been destroyed", pkt->srq);
+    }
+    return roce_xrc_select(&conn->qp, pkt->srq, err);
+}
+
+/* Returns false if it is to go unanswered */
+static bool read_again(RoceConn *conn, const RocePacket *pkt, RoceReply *reply)
+{
+    RoceQp *qp = &conn->qp;
+    RxfError ignored;
+    RoceSrq *srq = qp->xrcd ? roce_xrc_find(qp, pkt->srq, &ignored) : NULL;
+
+    *reply = read_reply(pkt, srq ? srq->pd : qp->pd);
+    return (srq || !qp->xrcd) && qp->attr.access & RXF_ACCESS_REMOTE_READ &&
+           pkt->length <= ROCE_MAX_MESSAGE &&
+           roce_conn_packets(conn, pkt->length) <=
+           roce_psn_sub(conn->responder.psn, pkt->psn);
+}
+
 RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
 {
     /* Even a NAK of this would acknowledge a WRITE that has just failed */
@@ -473,7 +507,8 @@ RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
         return ROCE_DONE;
     }
     if (!check_framing(conn, pkt, err) ||
-        !roce_limit_allows_op(conn->qp.obj.verbs, pkt->op, err)) {
+        !roce_limit_allows_op(conn->qp.obj.verbs, pkt->op, err) ||
+        (conn->qp.xrcd && !select_srq(conn, pkt, err))) {
         return ROCE_INVALID_REQUEST;
     }
     switch (pkt->op) {
@@ -503,13 +538,9 @@ void roce_execute_again(RoceConn *conn, const RocePacket *pkt)
 
     switch (pkt->op) {
     case ROCE_OP_READ:
-        if (!(conn->qp.attr.access & RXF_ACCESS_REMOTE_READ) ||
-            pkt->length > ROCE_MAX_MESSAGE ||
-            roce_conn_packets(conn, pkt->length) >
-            roce_psn_sub(conn->responder.psn, pkt->psn)) {
+        if (!read_again(conn, pkt, &reply)) {
             return;
         }
-        reply = read_reply(pkt);
         break;
     case ROCE_OP_COMPARE_SWAP:
     case ROCE_OP_FETCH_ADD:

@@ -14,7 +14,7 @@ void roce_execute_again(RoceConn *conn, const RocePacket *pkt);
 /* Forgets the message that was arriving */
 void roce_execute_abandon(RoceConn *conn);
 void roce_execute_clear(RoceConn *conn);
-/* Makes sure of a receive, and of its pages for one packet */
+/* Makes sure of a receive, and of its room and pages for one packet */
 RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
                                  bool last, RxfError *err);
 /* Then puts the packet, or a part of it, there */

@@ -75,6 +75,7 @@ uint32_t roce_port_active_mtu(const RocePort *port)
 
 void roce_port_set_link(RocePort *port, const RoceLink *link)
 {
+    rxf_count(port->host, RXF_CNT_LINK_DOWNED, port->link.up && !link->up);
     port->link = *link;
 }
 
@@ -108,6 +109,7 @@ static bool take_frame(RocePort *port, const RxfFrame *frame, bool from_wire)
     }
     rxf_count(host, RXF_CNT_RX_PACKETS, 1);
     rxf_count(host, RXF_CNT_RX_BYTES, len);
+    rxf_count(host, RXF_CNT_RX_MULTICAST, is_multicast(frame->data));
     if (result == ROCE_PARSE_BAD_ICRC) {
         rxf_count(host, RXF_CNT_ICRC_ERRORS, 1);
     } else if (result != ROCE_PARSE_OK || host->paused ||
@@ -216,6 +218,8 @@ void roce_port_transmit(RocePort *port)
     } else if (port->tx.len) {
         rxf_count(port->host, RXF_CNT_TX_PACKETS, 1);
         rxf_count(port->host, RXF_CNT_TX_BYTES, port->tx.len);
+        rxf_count(port->host, RXF_CNT_TX_MULTICAST,
+                  is_multicast(port->tx.start));
         rxf_injector_transmit(&port->injector, &port->tx);
     }
     port->tx.len = 0;

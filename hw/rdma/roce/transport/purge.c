@@ -64,9 +64,9 @@ RoceStep roce_purge_step(void *opaque)
         conn->purge_interval = MIN(conn->purge_interval, FIRST_POLL);
         return ROCE_STEP_YIELD;
     }
-    if (!qp->srq) {
+    if (qp->rq.ring.log_slots) {
         poll_again(conn);
-    } else if (!conn->purge_interval) {
+    } else if (roce_qp_service(qp) != ROCE_XRC && !conn->purge_interval) {
         conn->purge_interval = FIRST_POLL;
         roce_event_raise(&qp->obj, RXF_EVENT_LAST_WQE_REACHED);
     }

@@ -11,7 +11,7 @@
 #define TICKET_QPN_BITS 24
 
 typedef struct Failure {
-    uint8_t syndrome;
+    uint8_t syndrome;           /* zero: the requester is not told */
     RoceWcStatus recv_status;   /* for a receive that was being filled */
     enum rxf_event_type event;
     bool always_event;          /* even if that completion tells of it */
@@ -26,6 +26,9 @@ static const Failure failures[] = {
                                  RXF_EVENT_QP_FATAL, false },
     [ROCE_RECEIVE_BAD_KEY] = { ROCE_NAK_OPERATION, RXF_WC_LOC_PROT_ERR,
                                RXF_EVENT_QP_FATAL, false },
+    /* A class J error (IBTA 9.9.6.3), whose status verbs call MW_BIND_ERR */
+    [ROCE_CANNOT_INVALIDATE] = { 0, RXF_WC_MW_BIND_ERR, RXF_EVENT_QP_FATAL,
+                                 false },
     [ROCE_OPERATION_FAILED] = { ROCE_NAK_OPERATION, RXF_WC_LOC_QP_OP_ERR,
                                 RXF_EVENT_QP_FATAL, false },
 };
@@ -56,7 +59,7 @@ void roce_reply_refuse(RoceConn *conn, RoceOp op, uint32_t psn,
 
     roce_qp_report(qp, "incoming %s refused: %s", roce_op_name(op), why);
     roce_qp_set_error(qp, RXF_QPS_ERR);
-    if (qp->type == RXF_QPT_RC) {
+    if (roce_qp_is_reliable(qp) && failure->syndrome) {
         roce_reply_ack(conn, psn, failure->syndrome);
     }
     if (receiving) {
@@ -111,7 +114,7 @@ void roce_reply_persisted(RoceTransport *transport, uint64_t ticket,
 
 static void build_response(RoceConn *conn, RocePacket *pkt)
 {
-    pkt->service = ROCE_RC;
+    pkt->service = roce_qp_service(&conn->qp);
     pkt->dest_qpn = conn->qp.attr.dest_qpn;
     pkt->msn = conn->responder.msn;
     roce_conn_build(conn, &conn->qp.attr.av, pkt);
@@ -142,7 +145,8 @@ static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
     RocePresence presence;
     RoceSpan span;
 
-    if (!roce_access_remote(&conn->qp, reply->rkey, reply->addr + reply->sent,
+    if (!roce_access_remote(&conn->qp, reply->pd, reply->rkey,
+                            reply->addr + reply->sent,
                             reply->length - reply->sent, RXF_ACCESS_REMOTE_READ,
                             &span, err)) {
         return ROCE_ACCESS_VIOLATION;

@@ -35,7 +35,7 @@ static RoceStep fail_in_turn(RoceConn *conn, RoceSend *send,
     return ROCE_STEP_IDLE;
 }
 
-/* Returns whether @len bytes of its local memory, from *@offset, are there */
+/* Returns whether it can go on with @len bytes of its memory, from *@offset */
 static bool page_in(RoceConn *conn, RoceSend *send, uint64_t *offset,
                     uint64_t len, RxfError *err)
 {
@@ -44,10 +44,11 @@ static bool page_in(RoceConn *conn, RoceSend *send, uint64_t *offset,
     RocePresence presence = roce_sgl_page_in(&conn->qp, &send->sgl, offset,
                                              need, err);
 
-    if (presence == ROCE_UNMAPPED) {
+    if (presence == ROCE_UNMAPPED && !need.write) {
         fail_in_turn(conn, send, RXF_WC_LOC_PROT_ERR, err);
+        return false;
     }
-    return presence == ROCE_PRESENT;
+    return presence != ROCE_ABSENT;
 }
 
 /*
@@ -71,7 +72,7 @@ static RoceStep execute_locally(RoceConn *conn, RoceSend *send, RxfError *err)
         ok = roce_key_fast_register(qp, wqe, err);
         break;
     default:
-        ok = roce_key_invalidate(qp, le32toh(wqe->invalidate_key), false, err);
+        ok = roce_key_invalidate(qp, le32toh(wqe->invalidate_key), err);
         break;
     }
     if (!ok) {
@@ -100,7 +101,11 @@ static bool must_wait(RoceConn *conn, const RoceSend *send)
            roce_window_psns_for(conn, send) > ROCE_PSN_HALF;
 }
 
-/* Nothing of a request is sent unless all of its local memory is usable */
+/*
+ * Nothing of a payload is sent unless all of it is usable. As on hardware, the
+ * memory for a response is checked only when that comes: the peer has executed
+ * an atomic that fails with LOC_PROT_ERR.
+ */
 static RoceWcStatus check_start(RoceConn *conn, RoceSend *send, RxfError *err)
 {
     uint32_t mtu = roce_conn_mtu(conn);
@@ -109,8 +114,8 @@ static RoceWcStatus check_start(RoceConn *conn, RoceSend *send, RxfError *err)
         return rxf_reject(err, RXF_WC_LOC_LEN_ERR, "%u bytes are more than the "
                           "port's MTU of %u", send->length, mtu);
     }
-    if (!roce_sgl_check(&conn->qp, &send->sgl, roce_send_needs_response(send)
-                        ? RXF_ACCESS_LOCAL_WRITE : 0, err)) {
+    if (!roce_send_needs_response(send) &&
+        !roce_sgl_check(&conn->qp, &send->sgl, err)) {
         return RXF_WC_LOC_PROT_ERR;
     }
     return RXF_WC_SUCCESS;
@@ -176,7 +181,7 @@ static const void *find_payload(RoceConn *conn, const RoceSend *send,
         : roce_sgl_view(&conn->qp, &send->sgl, offset, own, len, err);
 
     /* An unreliable request completes before its last frame has left */
-    if (payload && conn->qp.type != RXF_QPT_RC &&
+    if (payload && !roce_qp_is_reliable(&conn->qp) &&
         offset + len == send->length) {
         return memmove(own, payload, len);
     }
@@ -186,7 +191,7 @@ static const void *find_payload(RoceConn *conn, const RoceSend *send,
 static bool wants_soft_icrc(RoceConn *conn, RoceSend *send)
 {
     send->soft_icrc = send->kind->op == ROCE_OP_FLUSH &&
-                      !conn->peer_is_standard &&
+                      conn->qp.type == RXF_QPT_RC && !conn->peer_is_standard &&
                       roce_peer_wants_soft_icrc(conn->transport->peers,
                                                 conn->qp.attr.av.dgid,
                                                 conn->completer.retries);
@@ -209,9 +214,10 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
         .service = roce_qp_service(qp),
         .op = send->kind->op,
         .flags = !index || is_read ? ROCE_FIRST : 0,
-        .ack_request = ends_turn && qp->type == RXF_QPT_RC,
+        .ack_request = ends_turn && roce_qp_is_reliable(qp),
         .dest_qpn = qp->attr.dest_qpn,
         .psn = psn,
+        .srq = le32toh(send->wqe.xrc_srq) & ROCE_24_BITS,
         .soft_icrc = wants_soft_icrc(conn, send),
     };
 

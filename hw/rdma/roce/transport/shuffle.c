@@ -7,6 +7,7 @@
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/window.h"
+#include "hw/rdma/roce/verbs/event.h"
 #include "hw/rdma/roce/verbs/paging.h"
 
 /* From about one post of an emulated CPU's, doubling up to 2 ms */
@@ -250,7 +251,7 @@ bool roce_shuffle_place_data(RoceConn *conn)
     RxfError err;
 
     if (!data || pmem_client_has_halted(qp->obj.verbs->pmem) ||
-        (roce_access_remote(qp, shuffled->rkey, shuffled->addr,
+        (roce_access_remote(qp, qp->pd, shuffled->rkey, shuffled->addr,
                             g_bytes_get_size(data), RXF_ACCESS_REMOTE_WRITE,
                             &span, &err) &&
          is_writable(&span, &err) &&
@@ -321,6 +322,53 @@ void roce_shuffle_settle(RoceTransport *transport)
         roce_shuffle_place_data(transport->shuffle->keepers.head->data);
     }
     write_completions(transport);
+}
+
+static bool keeps_data_for(const RoceConn *conn, const RoceObject *obj)
+{
+    const RoceKey *key = roce_key_find(obj->verbs, conn->shuffled->rkey);
+
+    return obj == &conn->qp.obj ||
+           (key && (obj == &key->obj || obj == (RoceObject *)key->region));
+}
+
+void roce_shuffle_settle_object(RoceTransport *transport, RoceObject *obj)
+{
+    RoceShuffle *shuffle = transport->shuffle;
+    GList *next;
+
+    for (GList *link = shuffle->keepers.head; link; link = next) {
+        next = link->next;
+        if (keeps_data_for(link->data, obj)) {
+            roce_shuffle_place_data(link->data);
+        }
+    }
+    for (GList *link = shuffle->completions.head; link; link = next) {
+        Completion *it = link->data;
+
+        next = link->next;
+        if (obj == &it->qp->obj || obj == &it->cq->obj) {
+            g_queue_delete_link(&shuffle->completions, link);
+            roce_qp_write_completion(it->qp, it->cq, &it->cqe, it->solicited);
+            g_free(it);
+        }
+    }
+}
+
+/* A program takes LAST_WQE_REACHED, for one, to mean that it can poll them */
+void roce_shuffle_settle_events(RoceTransport *transport)
+{
+    for (GList *link = transport->verbs.events[RXF_RING_ASYNC_EQ].head; link;
+         link = link->next) {
+        const RoceEvent *event = link->data;
+
+        if (event->type == RXF_EVENT_DEVICE_FATAL) {
+            roce_shuffle_settle(transport);
+        } else if (event->type != RXF_EVENT_PAGE_FAULT &&
+                   event->type != RXF_EVENT_COMM_EST) {
+            roce_shuffle_settle_object(transport, event->object);
+        }
+    }
 }
 
 void roce_shuffle_drop(RoceTransport *transport)

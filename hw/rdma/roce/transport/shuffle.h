@@ -30,5 +30,9 @@ bool roce_shuffle_place_data(RoceConn *conn);
 /* Places all data and writes all completions; or forgets them */
 void roce_shuffle_settle(RoceTransport *transport);
 void roce_shuffle_drop(RoceTransport *transport);
+/* Only what refers to this QP, CQ or key, which is about to change or go */
+void roce_shuffle_settle_object(RoceTransport *transport, RoceObject *obj);
+/* Only what must not come after the asynchronous events that are waiting */
+void roce_shuffle_settle_events(RoceTransport *transport);
 
 #endif

@@ -20,7 +20,10 @@
 static bool accepts(const RoceQp *qp, const RoceRoute *route,
                     const RocePacket *pkt)
 {
-    if (pkt->service != roce_qp_service(qp) || !roce_qp_can_receive(qp)) {
+    /* An XRC connection goes one way */
+    if (pkt->service != roce_qp_service(qp) || !roce_qp_can_receive(qp) ||
+        qp->type == (roce_op_is_response(pkt->op) ? RXF_QPT_XRC_TGT
+                                                  : RXF_QPT_XRC_INI)) {
         return false;
     }
     return pkt->service == ROCE_UD ||
@@ -44,7 +47,7 @@ static bool take_packet(RocePort *port, const RoceRoute *route,
     conn->peer_is_standard = !pkt->soft_roce;
     if (pkt->service == ROCE_UD) {
         roce_datagram_receive(conn, route, pkt);
-    } else if (pkt->service == ROCE_RC && roce_op_is_response(pkt->op)) {
+    } else if (roce_qp_is_reliable(&conn->qp) && roce_op_is_response(pkt->op)) {
         roce_completer_receive(conn, pkt);
     } else {
         roce_responder_receive(conn, route, pkt);
@@ -65,15 +68,16 @@ static void take_probe(RocePort *port, const RoceProbe *probe)
     }
 }
 
-void roce_transport_init(RoceTransport *transport, uint32_t seed)
+void roce_transport_init(RoceTransport *transport, const uint8_t *mac)
 {
     static const RocePortOps port_ops = { take_packet, take_probe };
 
     transport->verbs.qp_failed = roce_conn_failed;
-    roce_tables_init(&transport->verbs, seed);
+    transport->verbs.next_event = RXF_NEVER;
+    roce_tables_init(&transport->verbs, mac);
     roce_groups_init(&transport->verbs);
     transport->port.ops = &port_ops;
-    roce_port_init(&transport->port, seed);
+    roce_port_init(&transport->port, mac[ROCE_MAC_LEN - 1]);
     roce_sched_init(&transport->sched, &transport->port);
     transport->peers = roce_peers_new();
     roce_probes_init(transport);

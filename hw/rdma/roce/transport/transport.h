@@ -9,7 +9,7 @@
 #include "hw/rdma/roce/transport/conn.h"
 
 /* The verbs' and the port's settings are the caller's to fill in first */
-void roce_transport_init(RoceTransport *transport, uint32_t seed);
+void roce_transport_init(RoceTransport *transport, const uint8_t *mac);
 /* Destroys every object. The host must be paused, so that nothing is sent. */
 void roce_transport_reset(RoceTransport *transport);
 void roce_transport_cleanup(RoceTransport *transport);

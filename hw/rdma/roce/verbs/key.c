@@ -69,8 +69,9 @@ bool roce_key_span(const RoceKey *key, uint64_t addr, uint64_t len,
 }
 
 /* No bytes need no key (C9-88) */
-bool roce_access_remote(RoceQp *qp, uint32_t rkey, uint64_t addr, uint64_t len,
-                        uint32_t rights, RoceSpan *span, RxfError *err)
+bool roce_access_remote(RoceQp *qp, uint32_t pd, uint32_t rkey, uint64_t addr,
+                        uint64_t len, uint32_t rights, RoceSpan *span,
+                        RxfError *err)
 {
     RoceKey *key;
 
@@ -78,7 +79,7 @@ bool roce_access_remote(RoceQp *qp, uint32_t rkey, uint64_t addr, uint64_t len,
         *span = (RoceSpan) { 0 };
         return true;
     }
-    key = roce_key_lookup(qp, qp->pd, rkey, err);
+    key = roce_key_lookup(qp, pd, rkey, err);
     if (!key || !roce_key_allows(key, rights, err) ||
         !roce_key_span(key, addr, len, span, err)) {
         return false;
@@ -170,14 +171,13 @@ uint64_t roce_sgl_length(const RoceSgl *sgl)
     return length;
 }
 
-bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, uint32_t rights,
-                    RxfError *err)
+bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, RxfError *err)
 {
     RoceSpan span;
 
     for (uint32_t i = 0; i < sgl->count; i++) {
         if (sgl->sge[i].length &&
-            !access_local(qp, sgl->pd, &sgl->sge[i], rights, &span, err)) {
+            !access_local(qp, sgl->pd, &sgl->sge[i], 0, &span, err)) {
             return false;
         }
     }

@@ -57,8 +57,9 @@ bool roce_key_span(const RoceKey *key, uint64_t addr, uint64_t len,
                    RoceSpan *span, RxfError *err);
 bool roce_key_allows(const RoceKey *key, uint32_t rights, RxfError *err);
 const char *roce_right_name(uint32_t rights);
-bool roce_access_remote(RoceQp *qp, uint32_t rkey, uint64_t addr, uint64_t len,
-                        uint32_t rights, RoceSpan *span, RxfError *err);
+bool roce_access_remote(RoceQp *qp, uint32_t pd, uint32_t rkey, uint64_t addr,
+                        uint64_t len, uint32_t rights, RoceSpan *span,
+                        RxfError *err);
 
 /* Returns the bytes, which are lent by the host or else in @buf; or NULL */
 const void *roce_span_view(RoceVerbs *verbs, const RoceSpan *span, void *buf,
@@ -70,8 +71,8 @@ bool roce_span_visit(RoceVerbs *verbs, const RoceSpan *span,
                      bool (*visit)(PmemClient *, uint64_t addr, uint64_t len));
 
 uint64_t roce_sgl_length(const RoceSgl *sgl);
-bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, uint32_t rights,
-                    RxfError *err);
+/* Whether all of it can be read */
+bool roce_sgl_check(RoceQp *qp, const RoceSgl *sgl, RxfError *err);
 /*
  * The first contiguous piece of @len bytes at @offset, which the caller knows
  * to be inside the list. Returns its SGE, or NULL if that fails a check.

@@ -31,12 +31,23 @@ static const struct {
     [RXF_LIMIT_INIT_RD_ATOM] = { "max_qp_init_rd_atom", 1, ROCE_MAX_RD_ATOMIC },
     [RXF_LIMIT_MESSAGE] = { "max_msg_sz", 4096, ROCE_MAX_MESSAGE },
     [RXF_LIMIT_MR_SIZE] = { "max_mr_size", 4096, ROCE_MAX_MR_SIZE },
+    [RXF_LIMIT_DM_SIZE] = { "max_dm_size", 0, ROCE_MAX_DM_SIZE },
+    [RXF_LIMIT_SQ_SIZE] = { "max_sq_size", 4096, UINT32_MAX },
     [RXF_LIMIT_ATOMICS] = { "atomic_cap", 0, 1 },
     [RXF_LIMIT_FLUSH] = { "flush", 0, 1 },
     [RXF_LIMIT_ATOMIC_WRITE] = { "atomic_write", 0, 1 },
     [RXF_LIMIT_UC] = { "uc", 0, 1 },
     [RXF_LIMIT_UD] = { "ud", 0, 1 },
     [RXF_LIMIT_PAGING] = { "odp", 0, 1 },
+    [RXF_LIMIT_UC_PAGING] = { "odp_uc", 0, 1 },
+    [RXF_LIMIT_UD_RQ_PAGING] = { "odp_ud_recv", 0, 1 },
+    [RXF_LIMIT_TIMESTAMPS] = { "timestamps", 0, 1 },
+    [RXF_LIMIT_IGNORE_OVERRUN] = { "ignore_overrun", 0, 1 },
+    [RXF_LIMIT_MODERATION] = { "cq_moderation", 0, 1 },
+    [RXF_LIMIT_MODIFY_KEY] = { "rereg_mr", 0, 1 },
+    [RXF_LIMIT_XRC] = { "xrc", 0, 1 },
+    [RXF_LIMIT_DMABUF] = { "dmabuf", 0, 1 },
+    [RXF_LIMIT_WC_LIDS] = { "wc_lids", 0, 1 },
 };
 
 static bool parse_one(RoceLimits *limits, char *name, RxfError *err)
@@ -88,7 +99,7 @@ void roce_limits_apply(RoceVerbs *verbs, const RoceLimits *limits)
 bool roce_limit_refuse(const RoceVerbs *verbs, enum rxf_limit limit,
                        uint64_t value, RxfError *err)
 {
-    if (limit >= RXF_LIMIT_ATOMICS || limit <= RXF_LIMIT_AH) {
+    if (table[limit].most == 1 || limit <= RXF_LIMIT_AH) {
         return rxf_fail(err, "the limit %s is %" PRIu64, table[limit].name,
                         verbs->limits[limit]);
     }
@@ -116,25 +127,72 @@ static RoceStatus check_depths(RoceVerbs *verbs, const struct rxf_qp_attr *attr,
            ? RXF_OK : RXF_ERR_INVALID;
 }
 
+static RoceStatus needs_if(RoceVerbs *verbs, bool wanted,
+                           enum rxf_limit feature, RxfError *err)
+{
+    return wanted ? needs(verbs, feature, err) : RXF_OK;
+}
+
+/* As mlx5's provider lays it out: 64-byte blocks, with room for any opcode */
+static uint64_t send_queue_size(const struct rxf_qp_init_attr *attr)
+{
+    uint32_t header = attr->type == RXF_QPT_UD ? 64 :
+                      attr->type == RXF_QPT_XRC_INI ? 208 : 192;
+    uint32_t inlined = attr->max_inline ? 4 + le16toh(attr->max_inline) : 0;
+    uint32_t sges = le16toh(attr->max_send_sge) * sizeof(struct rxf_sge);
+    uint64_t blocks = (header + MAX(inlined, sges) + 63) / 64;
+
+    return le32toh(attr->max_send_wr) * blocks * 64;
+}
+
+static RoceStatus check_qp(RoceVerbs *verbs,
+                           const struct rxf_qp_init_attr *attr, RxfError *err)
+{
+    if (!roce_limit_allows(verbs, RXF_LIMIT_SQ_SIZE, send_queue_size(attr),
+                           err)) {
+        return RXF_ERR_INVALID;
+    }
+    return needs_if(verbs, attr->type == RXF_QPT_UC, RXF_LIMIT_UC, err) ?:
+           needs_if(verbs, attr->type == RXF_QPT_UD, RXF_LIMIT_UD, err) ?:
+           needs_if(verbs, attr->type == RXF_QPT_XRC_INI ||
+                           attr->type == RXF_QPT_XRC_TGT, RXF_LIMIT_XRC, err);
+}
+
+/* For the parts of @attr that @change names */
+static RoceStatus check_key(RoceVerbs *verbs, const struct rxf_key_attr *attr,
+                            unsigned change, RxfError *err)
+{
+    return needs_if(verbs, change & RXF_CHANGE_MEMORY && attr->on_demand,
+                    RXF_LIMIT_PAGING, err) ?:
+           needs_if(verbs, change & RXF_CHANGE_ACCESS &&
+                           le32toh(attr->access) & ROCE_ACCESS_FLUSH,
+                    RXF_LIMIT_FLUSH, err);
+}
+
 RoceStatus roce_limits_check(RoceVerbs *verbs, const struct rxf_command *cmd,
                              RxfError *err)
 {
     switch (cmd->opcode) {
+    case RXF_CMD_CREATE_CQ:
+        return needs_if(verbs, cmd->cq.flags & RXF_CQ_TIMESTAMPS,
+                        RXF_LIMIT_TIMESTAMPS, err) ?:
+               needs_if(verbs, cmd->cq.flags & RXF_CQ_IGNORE_OVERRUN,
+                        RXF_LIMIT_IGNORE_OVERRUN, err);
+    case RXF_CMD_MODERATE_CQ:
+        return needs(verbs, RXF_LIMIT_MODERATION, err);
     case RXF_CMD_CREATE_SRQ:
-        return needs(verbs, RXF_LIMIT_SRQ, err);
+        return needs(verbs, RXF_LIMIT_SRQ, err) ?:
+               needs_if(verbs, cmd->srq.xrcd, RXF_LIMIT_XRC, err);
     case RXF_CMD_CREATE_KEY:
-        if (cmd->key.on_demand && needs(verbs, RXF_LIMIT_PAGING, err)) {
-            return RXF_ERR_UNSUPPORTED;
-        }
         return cmd->key.type == RXF_KEY_WINDOW_1 ||
                cmd->key.type == RXF_KEY_WINDOW_2
-               ? needs(verbs, RXF_LIMIT_MW, err) :
-               le32toh(cmd->key.access) & ROCE_ACCESS_FLUSH
-               ? needs(verbs, RXF_LIMIT_FLUSH, err) : RXF_OK;
+               ? needs(verbs, RXF_LIMIT_MW, err)
+               : check_key(verbs, &cmd->key, UINT_MAX, err);
+    case RXF_CMD_MODIFY_KEY:
+        return needs(verbs, RXF_LIMIT_MODIFY_KEY, err) ?:
+               check_key(verbs, &cmd->key, cmd->key.change, err);
     case RXF_CMD_CREATE_QP:
-        return cmd->qp.type == RXF_QPT_UC ? needs(verbs, RXF_LIMIT_UC, err) :
-               cmd->qp.type == RXF_QPT_UD ? needs(verbs, RXF_LIMIT_UD, err) :
-               RXF_OK;
+        return check_qp(verbs, &cmd->qp, err);
     case RXF_CMD_MODIFY_QP:
         return check_depths(verbs, &cmd->qp_attr, err);
     default:

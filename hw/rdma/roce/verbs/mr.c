@@ -8,6 +8,8 @@
 /* Rights that change memory need LOCAL_WRITE on the region */
 #define WRITE_RIGHTS (RXF_ACCESS_REMOTE_WRITE | RXF_ACCESS_REMOTE_ATOMIC)
 
+#define ALL_CHANGES (RXF_CHANGE_MEMORY | RXF_CHANGE_PD | RXF_CHANGE_ACCESS)
+
 typedef struct Extent {
     uint64_t iova;
     uint64_t length;
@@ -149,8 +151,11 @@ RoceStatus roce_key_create(RoceVerbs *verbs, struct rxf_command *cmd,
     key = roce_object_new(verbs, kind, sizeof(*key), cmd, 0);
     key->type = attr->type;
     key->pd = le32toh(attr->pd);
-    /* Neighbours differ in both parts, so one wrong bit is never a valid key */
-    key->tag = key->obj.handle * 0x9d;
+    /*
+     * Neighbours differ in both parts, so one wrong bit is never a valid key.
+     * Two devices that have come to the same handle still differ in the tag.
+     */
+    key->tag = key->obj.handle * 0x9d + (verbs->first_handle >> 16);
     cmd->handle = htole32(roce_key_value(key));
     status = init_key(key, attr, err);
     if (status != RXF_OK) {
@@ -158,6 +163,67 @@ RoceStatus roce_key_create(RoceVerbs *verbs, struct rxf_command *cmd,
         roce_key_destroy(&key->obj);
     }
     return status;
+}
+
+/* Tries the changes on @next, a copy of the region that no table knows */
+static RoceStatus change_region(RoceKey *next, struct rxf_key_attr attr,
+                                RxfError *err)
+{
+    Extent same = { next->iova, next->length, next->offset, 0 };
+    RoceVerbs *verbs = next->obj.verbs;
+    uint32_t access;
+
+    if (attr.change & RXF_CHANGE_PD) {
+        next->pd = le32toh(attr.pd);
+    }
+    if (!(attr.change & RXF_CHANGE_ACCESS)) {
+        attr.access = htole32(next->access);
+    }
+    access = le32toh(attr.access);
+    if (attr.change & RXF_CHANGE_MEMORY) {
+        next->pages = (RocePages) { 0 };
+        return check_rights(verbs, access, err) ?:
+               init_region(next, &attr, err);
+    }
+    if ((access ^ next->access) & RXF_ACCESS_ZERO_BASED) {
+        return rxf_reject(err, RXF_ERR_INVALID,
+                          "ZERO_BASED changes only with the memory");
+    }
+    return check_rights(verbs, access, err) ?:
+           activate_region(next, &same, access, err);
+}
+
+RoceStatus roce_key_modify(RoceObject *obj, struct rxf_command *cmd,
+                           RxfError *err)
+{
+    RoceKey *key = (RoceKey *)obj, next = *key;
+    bool moves = cmd->key.change & RXF_CHANGE_MEMORY;
+    RoceStatus status;
+
+    if (key->type != RXF_KEY_REGION || cmd->key.change & ~ALL_CHANGES) {
+        return rxf_reject(err, RXF_ERR_INVALID, "key 0x%x cannot have changes "
+                          "0x%x", roce_key_value(key), cmd->key.change);
+    }
+    if (obj->users) {
+        return rxf_reject(err, RXF_ERR_BUSY, "a window is bound to key 0x%x",
+                          roce_key_value(key));
+    }
+    status = change_region(&next, cmd->key, err);
+    if (moves) {
+        roce_pages_free(obj->verbs->host, status ? &next.pages : &key->pages);
+    }
+    if (status != RXF_OK) {
+        return status;
+    }
+    *key = next;
+    if (key->pages.table) {
+        key->pages.table->region = obj;
+    }
+    /* What is known of the old memory is not true of the new */
+    if (moves) {
+        ROCE_OBSERVE(obj->verbs, free, obj);
+    }
+    return RXF_OK;
 }
 
 static void deactivate(RoceKey *key)
@@ -297,7 +363,7 @@ bool roce_key_bind(RoceQp *qp, const struct rxf_send_wqe *wqe, RxfError *err)
 }
 
 /* A key that is free already stays so, without an error */
-bool roce_key_invalidate(RoceQp *qp, uint32_t value, bool remote, RxfError *err)
+bool roce_key_invalidate(RoceQp *qp, uint32_t value, RxfError *err)
 {
     RoceKey *key = find_own(qp, value, err);
 
@@ -312,7 +378,7 @@ bool roce_key_invalidate(RoceQp *qp, uint32_t value, bool remote, RxfError *err)
     if (key->valid && value != roce_key_value(key)) {
         return rxf_fail(err, "key 0x%x is out of date", value);
     }
-    if (remote && key->region && key->qpn != qp->obj.handle) {
+    if (key->region && key->qpn != qp->obj.handle) {
         return rxf_fail(err, "window 0x%x belongs to QP 0x%x", value, key->qpn);
     }
     deactivate(key);

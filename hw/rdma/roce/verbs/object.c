@@ -3,6 +3,7 @@
  * Handles, and the limits on how many there can be
  */
 
+#include "hw/rdma/base/random.h"
 #include "hw/rdma/roce/verbs/object.h"
 
 /* Below are the special QPs, above is the multicast QP */
@@ -28,16 +29,30 @@ RoceTable *roce_handle_table(RoceVerbs *verbs, RoceKind kind)
 }
 
 /*
- * Two devices begin at different handles, so that a program which confuses
- * its own QP number or key with its peer's fails here too.
+ * Two devices begin far apart, so that a program which confuses its own QP
+ * number or key with its peer's fails here too. The high byte differs for any
+ * addresses that differ in one byte, and the rest separates most others.
  */
-void roce_tables_init(RoceVerbs *verbs, uint32_t seed)
+static uint32_t first_handle(const uint8_t *mac)
+{
+    uint64_t whole = 0;
+    uint8_t high = 0;
+
+    for (int i = 0; i < ROCE_MAC_LEN; i++) {
+        high = high * 67 + mac[i];
+        whole = whole << 8 | mac[i];
+    }
+    return high << 16 | (0x100 + (rxf_mix(whole) & 0x3f00));
+}
+
+void roce_tables_init(RoceVerbs *verbs, const uint8_t *mac)
 {
     verbs->self.verbs = verbs;
+    verbs->first_handle = first_handle(mac);
     for (RoceKind kind = 0; kind < ROCE_NUM_KINDS; kind++) {
         verbs->tables[kind] = (RoceTable) {
             .objects = g_hash_table_new(NULL, NULL),
-            .next_handle = (seed & 0xff) << 8,
+            .next_handle = verbs->first_handle,
         };
     }
 }
@@ -68,6 +83,12 @@ bool roce_object_fits(RoceVerbs *verbs, RoceKind kind,
     return verbs->tables[kind].count[privileged] < verbs->limits[kind] ||
            rxf_fail(err, "the limit of %" PRIu64 " %s is reached",
                     verbs->limits[kind], kinds[kind]);
+}
+
+bool roce_context_exists(uint32_t context, RxfError *err)
+{
+    return context < RXF_NUM_CONTEXTS ||
+           rxf_fail(err, "there is no context %u", context);
 }
 
 /* Cyclic, so that a late packet or event does not find a new owner */

@@ -25,6 +25,7 @@
 #define ROCE_MAX_RD_ATOMIC  128
 #define ROCE_MAX_MESSAGE    0x80000000u
 #define ROCE_MAX_MR_SIZE    (UINT64_C(1) << 36)
+#define ROCE_MAX_DM_SIZE    (256 << 10)
 #define ROCE_MAX_FAST_PAGES 512
 #define ROCE_MAX_GROUPS     1024
 #define ROCE_MAX_GROUP_QPS  64
@@ -51,6 +52,7 @@ typedef struct RoceObject {
     RoceKind kind;
     uint32_t handle;
     bool privileged;
+    uint16_t context;           /* whose doorbell page may ring it, or zero */
     uint32_t users;             /* objects that point here */
     uint32_t held_events;       /* event.c: a bit for each type that waits */
     void *observed;             /* the observer's */
@@ -78,20 +80,24 @@ struct RoceVerbs {
 
     RoceObject self;            /* the subject of port and device events */
     RoceTable tables[ROCE_NUM_KINDS];
+    uint32_t first_handle;      /* where each table began */
     GArray *staged;             /* pages.c: addresses for the next command */
     GQueue events[ROCE_NUM_EQS];    /* event.c */
+    GQueue moderated;           /* cq.c: CQs whose event waits */
+    int64_t next_event;         /* and none of those is due sooner */
     GTree *groups;              /* mcast.c */
     uint32_t fetched_sends;     /* sq.c */
     uint32_t page_tables;       /* page-table.c: how many there are */
     GQueue leaves;              /* and the leaves of all, oldest first */
 };
 
-/* Handles begin where @seed says */
-void roce_tables_init(RoceVerbs *verbs, uint32_t seed);
+/* Handles begin at a number that follows from the device's address */
+void roce_tables_init(RoceVerbs *verbs, const uint8_t *mac);
 void roce_tables_destroy(RoceVerbs *verbs);
 RoceTable *roce_handle_table(RoceVerbs *verbs, RoceKind kind);
 bool roce_object_fits(RoceVerbs *verbs, RoceKind kind,
                       const struct rxf_command *cmd, RxfError *err);
+bool roce_context_exists(uint32_t context, RxfError *err);
 /* Gives @cmd its handle. A @handle of zero takes the next free one. */
 void *roce_object_new(RoceVerbs *verbs, RoceKind kind, size_t size,
                       struct rxf_command *cmd, uint32_t handle);
@@ -100,10 +106,18 @@ void *roce_object_find(RoceVerbs *verbs, RoceKind kind, uint32_t handle);
 /* In handle order, which keeps runs repeatable. The caller frees the list. */
 GList *roce_objects(RoceVerbs *verbs, RoceKind kind);
 
-/* Another object comes to point here, or with -1 no longer does */
+/* Another object comes to point at @obj, if any, or with -1 no longer does */
 static inline void roce_object_use(RoceObject *obj, int change)
 {
-    obj->users += change;
+    if (obj) {
+        obj->users += change;
+    }
+}
+
+/* Zero if there is none */
+static inline uint32_t roce_object_handle(const RoceObject *obj)
+{
+    return obj ? obj->handle : 0;
 }
 
 #endif

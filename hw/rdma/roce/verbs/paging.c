@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/roce/verbs/event.h"
+#include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/paging.h"
 
 /* A fault asks for this much of its message, so that few are needed */
@@ -18,6 +19,16 @@ static RocePresence settle(RoceFault *fault, RocePresence presence)
         fault->state = ROCE_FAULT_NONE;
     }
     return presence;
+}
+
+static bool may_fault(const RoceQp *qp, enum rxf_fault_cause cause,
+                      RxfError *err)
+{
+    return roce_limit_allows(qp->obj.verbs, RXF_LIMIT_UC_PAGING,
+                             qp->type == RXF_QPT_UC, err) &&
+           roce_limit_allows(qp->obj.verbs, RXF_LIMIT_UD_RQ_PAGING,
+                             qp->type == RXF_QPT_UD && !qp->srq &&
+                             cause == RXF_FAULT_REQUEST, err);
 }
 
 /* @span begins in a page that is absent */
@@ -36,6 +47,9 @@ static RocePresence miss(RoceQp *qp, const RoceSpan *span, RoceNeed need,
         .last = (span->offset + length - 1) / ROCE_PAGE_SIZE,
     };
 
+    if (!may_fault(qp, need.cause, err)) {
+        return ROCE_UNMAPPED;
+    }
     if (fault->state == ROCE_FAULT_FAILED && fault->key == new.key &&
         fault->first == new.first && fault->write == new.write) {
         rxf_fail(err, "on-demand key 0x%x has no %s memory at 0x%" PRIx64,

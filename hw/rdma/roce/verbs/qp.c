@@ -18,27 +18,69 @@ const char *roce_qp_state_name(enum rxf_qp_state state)
 static bool check_type(RoceVerbs *verbs, const struct rxf_command *cmd,
                        RxfError *err)
 {
-    if (cmd->qp.type < RXF_QPT_GSI || cmd->qp.type > RXF_QPT_UD) {
+    switch (cmd->qp.type) {
+    case RXF_QPT_GSI:
+        return (cmd->flags & RXF_CMD_PRIVILEGED &&
+                !roce_object_find(verbs, ROCE_KIND_QP, ROCE_GSI_QPN)) ||
+               rxf_fail(err, "there is one GSI QP, and it is privileged");
+    case RXF_QPT_RC:
+    case RXF_QPT_UC:
+    case RXF_QPT_UD:
+    case RXF_QPT_XRC_INI:
+        return true;
+    case RXF_QPT_XRC_TGT:
+        return cmd->qp.xrcd || rxf_fail(err, "an XRC target needs a domain");
+    default:
         return rxf_fail(err, "QP type %u is unknown", cmd->qp.type);
     }
-    if (cmd->qp.type == RXF_QPT_GSI &&
-        (!(cmd->flags & RXF_CMD_PRIVILEGED) ||
-         roce_object_find(verbs, ROCE_KIND_QP, ROCE_GSI_QPN))) {
-        return rxf_fail(err, "there is one GSI QP, and it is privileged");
+}
+
+/* What a new QP is made of. A part that its type lacks stays zero. */
+typedef struct Parts {
+    RoceCq *send_cq, *recv_cq;
+    RoceSrq *srq;
+    RoceRing sq, rq;
+} Parts;
+
+static RoceStatus find_queues(RoceVerbs *verbs,
+                              const struct rxf_qp_init_attr *attr, Parts *parts,
+                              RxfError *err)
+{
+    bool found = true;
+
+    if (attr->type != RXF_QPT_XRC_TGT) {
+        parts->send_cq = roce_object_find(verbs, ROCE_KIND_CQ,
+                                          le32toh(attr->send_cq));
+        found = parts->send_cq;
     }
-    return true;
+    if (attr->type < RXF_QPT_XRC_INI) {
+        parts->recv_cq = roce_object_find(verbs, ROCE_KIND_CQ,
+                                          le32toh(attr->recv_cq));
+        parts->srq = roce_object_find(verbs, ROCE_KIND_SRQ, le32toh(attr->srq));
+        found = found && parts->recv_cq && (parts->srq || !attr->srq);
+    }
+    if (!found) {
+        return rxf_reject(err, RXF_ERR_NO_OBJECT,
+                          "a CQ or the SRQ does not exist");
+    }
+    if (parts->srq && parts->srq->xrcd) {
+        return rxf_reject(err, RXF_ERR_INVALID, "its SRQ is for XRC");
+    }
+    return RXF_OK;
 }
 
 static RoceStatus take_rings(RoceVerbs *verbs,
-                             const struct rxf_qp_init_attr *attr, RoceRing *sq,
-                             RoceRing *rq, RxfError *err)
+                             const struct rxf_qp_init_attr *attr, Parts *parts,
+                             RxfError *err)
 {
+    RoceRing *sq = &parts->sq, *rq = &parts->rq;
     RoceStatus status;
 
-    if (!roce_ring_shape(verbs->host, sq, attr->sq_log_slots, ROCE_MAX_LOG_WR,
-                         attr->sq_log_slot_size, sizeof(struct rxf_send_wqe),
-                         err) ||
-        (!attr->srq &&
+    if ((parts->send_cq &&
+         !roce_ring_shape(verbs->host, sq, attr->sq_log_slots, ROCE_MAX_LOG_WR,
+                          attr->sq_log_slot_size, sizeof(struct rxf_send_wqe),
+                          err)) ||
+        (parts->recv_cq && !parts->srq &&
          !roce_ring_shape(verbs->host, rq, attr->rq_log_slots, ROCE_MAX_LOG_WR,
                           attr->rq_log_slot_size, sizeof(struct rxf_recv_wqe),
                           err)) ||
@@ -56,12 +98,13 @@ static RoceStatus take_rings(RoceVerbs *verbs,
     return status;
 }
 
+/* An XRC target keeps no SRQ alive, or its peer could */
 static void use_queues(RoceQp *qp, int change)
 {
-    roce_object_use(&qp->send_cq->obj, change);
-    roce_object_use(&qp->recv_cq->obj, change);
-    if (qp->srq) {
-        roce_object_use(&qp->srq->obj, change);
+    roce_object_use((RoceObject *)qp->send_cq, change);
+    roce_object_use((RoceObject *)qp->recv_cq, change);
+    if (!qp->xrcd) {
+        roce_object_use((RoceObject *)qp->srq, change);
     }
 }
 
@@ -69,38 +112,33 @@ RoceStatus roce_qp_create(RoceVerbs *verbs, struct rxf_command *cmd,
                           size_t size, RxfError *err)
 {
     const struct rxf_qp_init_attr *attr = &cmd->qp;
-    RoceCq *scq = roce_object_find(verbs, ROCE_KIND_CQ, le32toh(attr->send_cq));
-    RoceCq *rcq = roce_object_find(verbs, ROCE_KIND_CQ, le32toh(attr->recv_cq));
-    RoceSrq *srq = roce_object_find(verbs, ROCE_KIND_SRQ, le32toh(attr->srq));
-    RoceRing sq = { 0 }, rq = { 0 };
+    Parts parts = { 0 };
     RoceStatus status;
     RoceQp *qp;
 
-    if (!check_type(verbs, cmd, err)) {
+    if (!check_type(verbs, cmd, err) ||
+        !roce_context_exists(le16toh(attr->context), err)) {
         return RXF_ERR_INVALID;
     }
-    if (!scq || !rcq || (attr->srq && !srq)) {
-        return rxf_reject(err, RXF_ERR_NO_OBJECT,
-                          "a CQ or the SRQ does not exist");
-    }
-    if (!roce_object_fits(verbs, ROCE_KIND_QP, cmd, err)) {
-        return RXF_ERR_LIMIT;
-    }
-    status = take_rings(verbs, attr, &sq, &rq, err);
+    status = find_queues(verbs, attr, &parts, err) ?:
+             !roce_object_fits(verbs, ROCE_KIND_QP, cmd, err) ? RXF_ERR_LIMIT :
+             take_rings(verbs, attr, &parts, err);
     if (status != RXF_OK) {
         return status;
     }
 
     qp = roce_object_new(verbs, ROCE_KIND_QP, size, cmd,
                          attr->type == RXF_QPT_GSI ? ROCE_GSI_QPN : 0);
+    qp->obj.context = le16toh(attr->context);
     qp->type = attr->type;
     qp->pd = le32toh(attr->pd);
+    qp->xrcd = attr->type == RXF_QPT_XRC_TGT ? le32toh(attr->xrcd) : 0;
     qp->signal_all = attr->signal_all;
-    qp->sq.ring = sq;
-    qp->rq.ring = rq;
-    qp->send_cq = scq;
-    qp->recv_cq = rcq;
-    qp->srq = srq;
+    qp->sq.ring = parts.sq;
+    qp->rq.ring = parts.rq;
+    qp->send_cq = parts.send_cq;
+    qp->recv_cq = parts.recv_cq;
+    qp->srq = parts.srq;
     use_queues(qp, 1);
     return RXF_OK;
 }

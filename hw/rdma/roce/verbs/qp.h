@@ -61,10 +61,12 @@ typedef struct RoceFault {
 typedef struct RoceQp {
     RoceObject obj;
     enum rxf_qp_type type;
-    uint32_t pd;
     bool signal_all;
-    RoceCq *send_cq;
+    uint32_t xrcd;
+    RoceCq *send_cq;            /* an XRC QP lacks one or both */
     RoceCq *recv_cq;
+    /* In an XRC target these two follow the requests, and are xrc.c's */
+    uint32_t pd;
     RoceSrq *srq;
     enum rxf_qp_state state;
     bool draining;
@@ -100,7 +102,13 @@ const char *roce_qp_state_name(enum rxf_qp_state state);
 static inline RoceService roce_qp_service(const RoceQp *qp)
 {
     return qp->type == RXF_QPT_RC ? ROCE_RC :
-           qp->type == RXF_QPT_UC ? ROCE_UC : ROCE_UD;
+           qp->type == RXF_QPT_UC ? ROCE_UC :
+           qp->type >= RXF_QPT_XRC_INI ? ROCE_XRC : ROCE_UD;
+}
+
+static inline bool roce_qp_is_reliable(const RoceQp *qp)
+{
+    return qp->type == RXF_QPT_RC || qp->type >= RXF_QPT_XRC_INI;
 }
 
 static inline bool roce_qp_can_send(const RoceQp *qp)

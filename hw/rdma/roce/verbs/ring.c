@@ -213,6 +213,13 @@ bool roce_ring_set_busy(RoceRing *ring, bool busy)
     return ok;
 }
 
+void roce_ring_set_flushing(RoceRing *ring, bool flushing)
+{
+    if (ring->log_slots) {
+        store_index(ring, offsetof(struct rxf_ring_header, flushing), flushing);
+    }
+}
+
 bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count)
 {
     bool ok = load_guest_index(ring, CONSUMER);

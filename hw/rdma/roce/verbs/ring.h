@@ -45,6 +45,8 @@ bool roce_ring_update(RoceRing *ring, size_t offset, const void *buf,
 bool roce_ring_consume(RoceRing *ring, uint32_t count);
 bool roce_ring_discard(RoceRing *ring);
 bool roce_ring_set_busy(RoceRing *ring, bool busy);
+/* Only a hint, so a ring that is absent or cannot be reached goes without */
+void roce_ring_set_flushing(RoceRing *ring, bool flushing);
 
 /* For rings that the device fills */
 bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count);

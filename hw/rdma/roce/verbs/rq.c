@@ -73,27 +73,32 @@ RocePresence roce_rq_page_in(RoceQp *qp, uint64_t offset, size_t len, bool last,
     return roce_sgl_page_in(qp, &sgl, &offset, need, err);
 }
 
-RoceWcStatus roce_rq_place(RoceQp *qp, uint32_t offset, const void *buf,
-                           size_t len, bool last, RxfError *err)
+bool roce_rq_holds(const RoceQp *qp, uint64_t len, RxfError *err)
 {
-    RoceRecvQueue *rq = &qp->rq;
     RoceSgl sgl = current_sgl(qp);
     uint64_t room = MIN(roce_sgl_length(&sgl), ROCE_MAX_MESSAGE);
 
-    if ((uint64_t)offset + len > room) {
-        return rxf_reject(err, RXF_WC_LOC_LEN_ERR, "the receive (wr_id %" PRIu64
-                          ") holds only %" PRIu64 " bytes", rq->wr_id, room);
-    }
-    return roce_sgl_write(qp, &sgl, offset, buf, len, last, err)
-           ? RXF_WC_SUCCESS : RXF_WC_LOC_PROT_ERR;
+    return len <= room ||
+           rxf_fail(err, "the receive (wr_id %" PRIu64 ") holds only %" PRIu64
+                    " bytes", qp->rq.wr_id, room);
+}
+
+bool roce_rq_place(RoceQp *qp, uint32_t offset, const void *buf, size_t len,
+                   bool last, RxfError *err)
+{
+    RoceSgl sgl = current_sgl(qp);
+
+    return roce_sgl_write(qp, &sgl, offset, buf, len, last, err);
 }
 
 static void finish(RoceQp *qp, struct rxf_cqe *cqe, bool solicited)
 {
     ROCE_OBSERVE(qp->obj.verbs, finish, qp, true, true);
     cqe->wr_id = htole64(qp->rq.wr_id);
+    cqe->queue = qp->srq ? RXF_CQE_SRQ : RXF_CQE_RQ;
+    cqe->consumer = htole16(qp->rq.ring.index);
     qp->rq.present = false;
-    roce_qp_complete(qp, qp->recv_cq, cqe, solicited);
+    roce_qp_complete(qp, qp->recv_cq ?: qp->srq->cq, cqe, solicited);
 }
 
 void roce_rq_complete(RoceQp *qp, const RocePacket *pkt, struct rxf_cqe *cqe)
@@ -121,4 +126,5 @@ void roce_rq_clear(RoceQp *qp)
 {
     qp->rq.present = false;
     roce_ring_discard(&qp->rq.ring);
+    roce_ring_set_flushing(&qp->rq.ring, false);
 }

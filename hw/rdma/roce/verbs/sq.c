@@ -11,7 +11,7 @@
 
 #define UNREACHABLE "its send ring cannot be reached"
 
-#define RC  (1 << ROCE_RC)
+#define RC  (1 << ROCE_RC | 1 << ROCE_XRC)
 #define UC  (1 << ROCE_UC)
 #define UD  (1 << ROCE_UD)
 
@@ -157,6 +157,10 @@ static bool check_opcode(RoceQp *qp, const RoceSend *send, RxfError *err)
         return rxf_fail(err, "placement %u and level %u do not fit a FETH",
                         wqe->flush.placement, wqe->flush.level);
     }
+    if (op >= ROCE_OP_READ && op <= ROCE_OP_FETCH_ADD &&
+        le32toh(wqe->flags) & RXF_SEND_INLINE) {
+        return rxf_fail(err, "it cannot be inline");
+    }
     if (op == ROCE_OP_ATOMIC_WRITE && wqe->num_sge) {
         return rxf_fail(err, "it takes no SGE");
     }
@@ -222,6 +226,8 @@ void roce_sq_finish(RoceQp *qp, RoceWcStatus status)
         roce_qp_fatal(qp, UNREACHABLE);
     }
     qp->sq.unreported = 0;
+    cqe.queue = RXF_CQE_SQ;
+    cqe.consumer = htole16(qp->sq.ring.index);
     roce_qp_complete(qp, qp->send_cq, &cqe, false);
 }
 

@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_ROCE_VERBS_SRQ_H
 #define HW_RDMA_ROCE_VERBS_SRQ_H
 
-#include "hw/rdma/roce/verbs/ring.h"
+#include "hw/rdma/roce/verbs/cq.h"
 
 typedef struct RoceSrq {
     RoceObject obj;
@@ -14,6 +14,8 @@ typedef struct RoceSrq {
     uint32_t pd;
     uint32_t limit;
     bool failed;
+    uint32_t xrcd;              /* zero, and no CQ, unless it is for XRC */
+    RoceCq *cq;
 } RoceSrq;
 
 RoceStatus roce_srq_create(RoceVerbs *verbs, struct rxf_command *cmd,

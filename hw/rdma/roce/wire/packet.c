@@ -27,7 +27,7 @@
 #define BTH_ACK_REQUEST 0x80
 #define SERVICE_SHIFT   5
 
-/* What follows the BTH and any DETH, in this order */
+/* What follows the BTH and any DETH or XRCETH, in this order */
 enum {
     FETH = 1 << 0,
     RETH = 1 << 1,
@@ -180,9 +180,15 @@ static bool check_icrc(const uint8_t *ip, const uint8_t *bth,
             le32toh(found) == soft_icrc(icrc, bth, end));
 }
 
+static bool has_xrceth(const RocePacket *pkt)
+{
+    return pkt->service == ROCE_XRC && !roce_op_is_response(pkt->op);
+}
+
 static size_t extensions_len(const RocePacket *pkt, unsigned headers)
 {
     return (pkt->service == ROCE_UD ? 8 : 0) +
+           (has_xrceth(pkt) ? 4 : 0) +
            (headers & FETH ? 4 : 0) +
            (headers & RETH ? 16 : 0) +
            (headers & ATOMIC_ETH ? 28 : 0) +
@@ -197,6 +203,9 @@ static void parse_extensions(const uint8_t **p, unsigned headers,
     if (pkt->service == ROCE_UD) {
         pkt->qkey = get(p, 4);
         pkt->src_qpn = get(p, 4) & ROCE_24_BITS;
+    }
+    if (has_xrceth(pkt)) {
+        pkt->srq = get(p, 4) & ROCE_24_BITS;
     }
     if (headers & FETH) {
         uint32_t feth = get(p, 4);
@@ -232,6 +241,9 @@ static void put_extensions(uint8_t **p, unsigned headers, const RocePacket *pkt)
     if (pkt->service == ROCE_UD) {
         put(p, pkt->qkey, 4);
         put(p, pkt->src_qpn, 4);
+    }
+    if (has_xrceth(pkt)) {
+        put(p, pkt->srq, 4);
     }
     if (headers & FETH) {
         put(p, pkt->level << 4 | pkt->placement, 4);

@@ -29,6 +29,7 @@ typedef enum RoceService {
     ROCE_RC = 0,
     ROCE_UC = 1,
     ROCE_UD = 3,
+    ROCE_XRC = 5,
 } RoceService;
 
 /* Saved state has these numbers, so new ones go at the end */
@@ -82,6 +83,7 @@ typedef struct RocePacket {
 
     uint32_t qkey;              /* DETH */
     uint32_t src_qpn;
+    uint32_t srq;               /* XRCETH */
     uint8_t placement;          /* FETH */
     uint8_t level;
     uint64_t addr;              /* RETH, AtomicETH */
