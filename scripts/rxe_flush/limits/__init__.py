@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The limits of real NICs, which are the files beside this, or a user's."""
 
+import difflib
 import os
 import re
 from pathlib import Path
@@ -21,6 +22,7 @@ FEATURES = """
 
 Limits = dict[str, int]
 
+_NAMES = NUMBERS + FEATURES
 _OPTION = "--limits"
 _FILES = {path.stem: path
           for path in sorted(Path(__file__).parent.glob("*.conf"))}
@@ -31,6 +33,12 @@ _SWITCHES = {"no": 0, "off": 0, "false": 0, "0": 0, "atomic_none": 0,
 _UNITS = {"": 0, "k": 10, "m": 20, "g": 30, "t": 40}
 # ibv_devinfo does not show these, and no NIC's provider has them.
 _NOT_IN_HARDWARE = {"flush": 0, "atomic_write": 0}
+# Lines of ibv_devinfo's that are no limit here, and are spelt much like one.
+_LOOKALIKES = """
+    max_pd max_ee max_rdd max_fmr max_mtu max_ops max_tso max_pkeys
+    max_ee_rd_atom max_res_rd_atom max_ee_init_rd_atom max_cq_count
+    max_cq_period max_rndv_hdr_size max_wq_type_rq
+""".split()
 
 
 def named(text: str) -> Limits:
@@ -39,7 +47,7 @@ def named(text: str) -> Limits:
     if name == PORTABLE:
         every = [read(path) for path in _FILES.values()]
         return {key: min(limits[key] for limits in every if key in limits)
-                for key in (*NUMBERS, *FEATURES)
+                for key in _NAMES
                 if any(key in limits for limits in every)}
     if name:
         return read(_FILES[name])
@@ -51,22 +59,27 @@ def named(text: str) -> Limits:
 
 def read(path: Path) -> Limits:
     """Read lines of NAME = VALUE, or what `ibv_devinfo -v` printed."""
-    settings = [(place, *_split(line))
-                for place, line in lines.read(_OPTION, path)]
-    devices = sum(name == "hca_id" for _, name, _ in settings)
+    settings = lines.read(_OPTION, path)
+    devices = sum(_split(line)[0] == "hca_id" for _, line in settings)
     if devices > 1:
         raise UsageError(f"{_OPTION}: {path} describes {devices} devices; "
                          "choose one with ibv_devinfo -v -d DEVICE")
     limits: Limits = {}
-    for place, name, text in settings:
-        if name in NUMBERS or name in FEATURES:
+    previous = ""
+    for place, line in settings:
+        name, text = _split(line)
+        of_tag_matching = (previous, name) == ("max_ops", "max_sge")
+        previous = name
+        if devices and (of_tag_matching or _is_devinfos_own(line)):
+            continue
+        if name in _NAMES:
             value = (_number if name in NUMBERS else _switch)(place, text)
             if limits.setdefault(name, value) != value:
                 raise UsageError(f"{place}: {name} is given twice, as "
                                  f"{limits[name]} and as {value}")
-        elif not devices:
+        else:
             raise UsageError(f"{place}: {name!r} is not a limit; choose from "
-                             f"{', '.join(NUMBERS + FEATURES)}")
+                             f"{', '.join(_NAMES)}")
     if not limits:
         raise UsageError(f"{_OPTION}: {path} has no limits" + (
             "; ibv_devinfo needs -v to show them" if devices else ""))
@@ -86,6 +99,25 @@ def _bare(name: str) -> str:
 def _split(line: str) -> tuple[str, str]:
     name, *rest = re.split(r"\s*[=:]\s*|\s+", line.lower(), maxsplit=1)
     return name.replace("-", "_"), "".join(rest).strip("\"'")
+
+
+def _is_devinfos_own(line: str) -> bool:
+    """Whether it sets no limit, and was not added in the hope that it would.
+
+    Each release and vendor prints other fields, so they cannot be listed.
+    """
+    name, text = _split(line)
+    if line.endswith(":"):
+        return name not in _NAMES
+    if not text:
+        return line.isupper()
+    if name in _NAMES or "=" in line or text in _SWITCHES and text.isalpha():
+        return False
+    if ":" not in line:
+        return not text[0].isdigit()
+    return name in _LOOKALIKES or not (
+        any(name in known for known in _NAMES)
+        or difflib.get_close_matches(name, _NAMES, cutoff=0.7))
 
 
 def _number(place: str, text: str) -> int:
