@@ -9,6 +9,7 @@
 #include <uapi/rdma/rdma_user_rxe.h>
 
 #include <hw/rdma/rxe-flush-abi.h>
+#include <uapi/rdma/rxe_flush-abi.h>
 
 #define FIELD(our_type, ours, their_type, theirs) \
 	(offsetof(struct our_type, ours) == offsetof(struct their_type, theirs))
@@ -62,7 +63,24 @@ static_assert(CQE(wr_id, wr_id) && CQE(status, status) && CQE(opcode, opcode) &&
 	      CQE(qpn, qp_num) && CQE(src_qpn, src_qp) && CQE(flags, wc_flags) &&
 	      CQE(sl, sl) && CQE(port, port_num));
 
-static_assert(FIELD(rxe_create_cq_resp, mi, rxe_resize_cq_resp, mi));
+/* Both providers get these from the same code */
+#define SIZE(ours, theirs) (sizeof(struct ours) == sizeof(struct theirs))
+
+static_assert(SIZE(rxf_mmap_info, mminfo) &&
+	      FIELD(rxf_mmap_info, offset, mminfo, offset) &&
+	      FIELD(rxf_mmap_info, size, mminfo, size));
+static_assert(SIZE(rxf_create_ah_resp, rxe_create_ah_resp) &&
+	      FIELD(rxf_create_ah_resp, ah_num, rxe_create_ah_resp, ah_num));
+static_assert(SIZE(rxf_mmap_info, rxe_create_cq_resp) &&
+	      SIZE(rxf_mmap_info, rxe_resize_cq_resp) &&
+	      FIELD(rxf_create_cq_resp, ring, rxe_create_cq_resp, mi));
+static_assert(SIZE(rxf_create_qp_resp, rxe_create_qp_resp) &&
+	      FIELD(rxf_create_qp_resp, rq, rxe_create_qp_resp, rq_mi) &&
+	      FIELD(rxf_create_qp_resp, sq, rxe_create_qp_resp, sq_mi));
+static_assert(SIZE(rxf_create_srq_resp, rxe_create_srq_resp) &&
+	      FIELD(rxf_create_srq_resp, ring, rxe_create_srq_resp, mi) &&
+	      FIELD(rxf_create_srq_resp, srq_num, rxe_create_srq_resp, srq_num));
+static_assert(SIZE(rxf_modify_srq_req, rxe_modify_srq_cmd));
 
 /* RXF_ours has the value of IB_theirs, which mostly has the same name */
 #define AS(ours, theirs) ((int)RXF_##ours == (int)IB_##theirs)
@@ -95,7 +113,10 @@ static_assert(IB(WC_SEND) && AS(WC_WRITE, WC_RDMA_WRITE) &&
 	      IB(WC_FETCH_ADD) && IB(WC_BIND_MW) && IB(WC_LOCAL_INV) &&
 	      IB(WC_FLUSH) && IB(WC_ATOMIC_WRITE) && IB(WC_RECV) &&
 	      AS(WC_RECV_WRITE_IMM, WC_RECV_RDMA_WITH_IMM));
-static_assert(IB(QPT_GSI) && IB(QPT_RC) && IB(QPT_UC) && IB(QPT_UD));
+static_assert(IB(QPT_GSI) && IB(QPT_RC) && IB(QPT_UC) && IB(QPT_UD) &&
+	      IB(QPT_XRC_INI) && IB(QPT_XRC_TGT));
+static_assert(AS(CHANGE_MEMORY, MR_REREG_TRANS) && AS(CHANGE_PD, MR_REREG_PD) &&
+	      AS(CHANGE_ACCESS, MR_REREG_ACCESS));
 static_assert(IB(QPS_RESET) && IB(QPS_INIT) && IB(QPS_RTR) && IB(QPS_RTS) &&
 	      IB(QPS_SQD) && IB(QPS_SQE) && IB(QPS_ERR));
 static_assert(IB(QP_STATE) && AS(QP_SQD_NOTIFY, QP_EN_SQD_ASYNC_NOTIFY) &&

@@ -97,7 +97,7 @@ static int rxf_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 			 struct ib_udata *udata)
 {
 	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_AH, udata);
-	struct rxe_create_ah_resp resp = {};
+	struct rxf_create_ah_resp resp = {};
 	struct rxf_ah *ah = to_rxf_ah(ibah);
 	int err;
 

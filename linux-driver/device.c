@@ -6,13 +6,16 @@
 #include <linux/rtnetlink.h>
 
 #include "ah.h"
+#include "context.h"
 #include "device.h"
+#include "dm.h"
 #include "mr.h"
 #include "poll.h"
 #include "port.h"
 #include "post.h"
 #include "qp.h"
 #include "srq.h"
+#include "sysfs.h"
 #include "witness.h"
 
 #define RXF_NAME_PATTERN	"rxe_flush%d"
@@ -34,9 +37,21 @@ static const struct ib_device_ops rxf_device_ops = {
 };
 
 static const struct ib_device_ops *const rxf_ops[] = {
-	&rxf_device_ops, &rxf_verbs_ops, &rxf_port_ops, &rxf_ring_ops,
-	&rxf_ah_ops, &rxf_mr_ops, &rxf_cq_ops, &rxf_srq_ops, &rxf_qp_ops,
-	&rxf_odp_ops, &rxf_poll_ops, &rxf_post_ops,
+	&rxf_device_ops, &rxf_verbs_ops, &rxf_context_ops, &rxf_port_ops,
+	&rxf_sysfs_ops, &rxf_ah_ops, &rxf_dm_ops, &rxf_mr_ops, &rxf_cq_ops,
+	&rxf_srq_ops, &rxf_qp_ops, &rxf_odp_ops, &rxf_poll_ops, &rxf_post_ops,
+};
+
+static const struct uapi_definition rxf_defs[] = {
+	UAPI_DEF_CHAIN(rxf_context_defs),
+	UAPI_DEF_CHAIN(rxf_dm_defs),
+	{}
+};
+
+static const struct uapi_definition rxf_defs_with_notes[] = {
+	UAPI_DEF_CHAIN(rxf_defs),
+	UAPI_DEF_CHAIN(rxf_witness_defs),
+	{}
 };
 
 static int rxf_client_add(struct ib_device *ibdev)
@@ -78,10 +93,9 @@ static struct ib_device *rxf_ib_alloc(struct rxf_dev *dev)
 	ibdev->phys_port_cnt = 1;
 	ibdev->num_comp_vectors = 1;
 	strscpy(ibdev->node_desc, "QEMU rxe-flush");
-	if (dev->takes_notes)
-		ibdev->driver_def = rxf_witness_defs;
+	ibdev->driver_def = dev->takes_notes ? rxf_defs_with_notes : rxf_defs;
 
-	/* The provider's two doorbells */
+	/* The doorbells of a context that has no page of them */
 	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 				  BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 
@@ -145,6 +159,8 @@ void rxf_ib_init(struct rxf_dev *dev)
 {
 	strscpy(dev->ibdev_name, RXF_NAME_PATTERN);
 	ida_init(&dev->pds);
+	ida_init(&dev->xrcds);
+	mutex_init(&dev->dm_lock);
 	spin_lock_init(&dev->suspects_lock);
 	INIT_LIST_HEAD(&dev->suspects);
 	mutex_init(&dev->gid_lock);

@@ -2,6 +2,7 @@
 /* The PCI function: registers, doorbells and the rings that registers set up */
 
 #include <linux/dma-mapping.h>
+#include <linux/mm.h>
 
 #include "hw.h"
 
@@ -34,6 +35,22 @@ void rxf_arm(struct rxf_hw *hw, u32 doorbell, u32 value)
 	rxf_flush_writes(hw);
 }
 
+/*
+ * A larger page would hold other contexts' doorbells. And a guest that was
+ * saved before the device had this BAR has not placed it.
+ */
+static int rxf_hw_claim_contexts(struct rxf_hw *hw)
+{
+	if (!PAGE_ALIGNED(RXF_CONTEXT_SIZE) ||
+	    !pci_resource_n(hw->pdev, RXF_BAR_CONTEXTS)->parent)
+		return 0;
+
+	hw->contexts = pci_resource_start(hw->pdev, RXF_BAR_CONTEXTS);
+	return devm_request_mem_region(&hw->pdev->dev, hw->contexts,
+				       RXF_NUM_CONTEXTS * RXF_CONTEXT_SIZE,
+				       KBUILD_MODNAME) ? 0 : -EBUSY;
+}
+
 int rxf_hw_init(struct rxf_hw *hw, struct pci_dev *pdev)
 {
 	int err = pcim_enable_device(pdev);
@@ -45,7 +62,8 @@ int rxf_hw_init(struct rxf_hw *hw, struct pci_dev *pdev)
 	hw->regs = pcim_iomap_region(pdev, RXF_BAR_REGS, KBUILD_MODNAME);
 	hw->doorbells = pcim_iomap_region(pdev, RXF_BAR_DOORBELLS,
 					  KBUILD_MODNAME);
-	err = PTR_ERR_OR_ZERO(hw->regs) ?: PTR_ERR_OR_ZERO(hw->doorbells);
+	err = PTR_ERR_OR_ZERO(hw->regs) ?: PTR_ERR_OR_ZERO(hw->doorbells) ?:
+	      rxf_hw_claim_contexts(hw);
 	if (err)
 		return err;
 

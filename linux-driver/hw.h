@@ -14,6 +14,7 @@ struct rxf_hw {
 	struct pci_dev *pdev;
 	void __iomem *regs;
 	void __iomem *doorbells;
+	phys_addr_t contexts;		/* zero if processes cannot map them */
 };
 
 struct rxf_port_queue {

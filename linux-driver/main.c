@@ -3,6 +3,7 @@
 
 #include <linux/module.h>
 
+#include "context.h"
 #include "device.h"
 #include "event.h"
 #include "netdev.h"
@@ -140,7 +141,8 @@ static int rxf_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	err = rxf_hw_init(&nic->dev.hw, pdev) ?:
 	      rxf_admin_init(&nic->dev.admin, &nic->dev.hw, rxf_failed) ?:
 	      rxf_events_init(&nic->events, &nic->dev) ?:
-	      rxf_odp_init(&nic->dev) ?: rxf_net_init(&nic->dev);
+	      rxf_contexts_init(&nic->dev) ?: rxf_odp_init(&nic->dev) ?:
+	      rxf_net_init(&nic->dev);
 	if (err)
 		return err;
 

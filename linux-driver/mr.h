@@ -9,6 +9,7 @@ struct rxf_mr {
 	struct ib_umem *umem;
 	struct rxf_mapping *mapping;
 	struct rxf_odp *odp;
+	int access;
 
 	/* Fast registration */
 	__le64 *pages;

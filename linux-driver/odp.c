@@ -106,6 +106,13 @@ int rxf_odp_destroy(struct rxf_odp *odp)
 	return 0;
 }
 
+/* Follows a re-registration. Pages that are read-only so far fault again. */
+void rxf_odp_change(struct rxf_odp *odp, struct ib_pd *pd, int access)
+{
+	WRITE_ONCE(odp->pd, pd);
+	WRITE_ONCE(odp->mirror.writable, access & IB_ACCESS_LOCAL_WRITE);
+}
+
 /* Returns false if the program has no such memory */
 static bool rxf_odp_resolve(struct rxf_dev *dev,
 			    const struct rxf_fault_attr *fault)
@@ -144,8 +151,8 @@ static int rxf_odp_prefetch(struct rxf_odp *odp, struct ib_pd *pd,
 	u64 start = sge->addr - odp->iova, first, end;
 	long result = 0;
 
-	if (odp->pd != pd ||
-	    (demand == RXF_DEMAND_WRITE && !odp->mirror.writable))
+	if (READ_ONCE(odp->pd) != pd ||
+	    (demand == RXF_DEMAND_WRITE && !READ_ONCE(odp->mirror.writable)))
 		return -EPERM;
 	if (sge->addr < odp->iova || start > odp->length ||
 	    sge->length > odp->length - start)

@@ -14,6 +14,7 @@ int rxf_odp_init(struct rxf_dev *dev);
 struct rxf_odp *rxf_odp_create(struct ib_pd *pd, struct rxf_command *cmd,
 			       u64 start, int access);
 int rxf_odp_destroy(struct rxf_odp *odp);
+void rxf_odp_change(struct rxf_odp *odp, struct ib_pd *pd, int access);
 void rxf_odp_serve(struct rxf_dev *dev, u32 qpn);
 
 #else
@@ -35,6 +36,11 @@ static inline struct rxf_odp *rxf_odp_create(struct ib_pd *pd,
 static inline int rxf_odp_destroy(struct rxf_odp *odp)
 {
 	return 0;
+}
+
+static inline void rxf_odp_change(struct rxf_odp *odp, struct ib_pd *pd,
+				  int access)
+{
 }
 
 static inline void rxf_odp_serve(struct rxf_dev *dev, u32 qpn)

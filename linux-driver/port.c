@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The RDMA port: its attributes, events, GIDs and counters */
+/* The RDMA port: its attributes, events and GIDs */
 
 #include <linux/etherdevice.h>
 #include <linux/rtnetlink.h>
@@ -148,43 +148,9 @@ static int rxf_del_gid(const struct ib_gid_attr *attr, void **context)
 	return rxf_set_gid(attr, (struct rxf_gid_attr) {});
 }
 
-#define RXF_STAT_DESC(id, label) { .name = #label, .priv = (void *)RXF_CNT_##id },
-
-static const struct rdma_stat_desc rxf_stat_descs[] = {
-	RXF_COUNTERS(RXF_STAT_DESC)
-};
-
-static struct rdma_hw_stats *rxf_alloc_hw_port_stats(struct ib_device *ibdev,
-						     u32 port)
-{
-	return rdma_alloc_hw_stats_struct(rxf_stat_descs,
-					  ARRAY_SIZE(rxf_stat_descs),
-					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
-}
-
-/* Values are stored, never accumulated: some are gauges and go down */
-static int rxf_get_hw_stats(struct ib_device *ibdev,
-			    struct rdma_hw_stats *stats, u32 port, int index)
-{
-	int i, err;
-
-	for (i = 0; i < stats->num_counters; i++) {
-		struct rxf_command cmd = rxf_command(RXF_CMD_QUERY_COUNTER,
-						     (uintptr_t)stats->descs[i].priv);
-
-		err = rxf_exec(&to_rxf_dev(ibdev)->admin, &cmd);
-		if (err)
-			return err;
-		stats->value[i] = le64_to_cpu(cmd.counter);
-	}
-	return stats->num_counters;
-}
-
 const struct ib_device_ops rxf_port_ops = {
 	.add_gid = rxf_add_gid,
-	.alloc_hw_port_stats = rxf_alloc_hw_port_stats,
 	.del_gid = rxf_del_gid,
-	.get_hw_stats = rxf_get_hw_stats,
 	.get_link_layer = rxf_get_link_layer,
 	.get_netdev = rxf_get_netdev,
 	.get_port_immutable = rxf_get_port_immutable,

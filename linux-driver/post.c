@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Posting: the provider's doorbell, and the kernel's own work requests */
+/* Posting: a doorbell by system call, and the kernel's own work requests */
 
 #include "ah.h"
 #include "mapping.h"
@@ -189,7 +189,7 @@ static int rxf_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	unsigned long flags;
 	int err = 0;
 
-	if (qp->user && !wr)
+	if (qp->user && qp->sq.ring && !wr)
 		return rxf_user_doorbell(dev, qp);
 
 	if (qp->user || !rxf_can_send(qp)) {

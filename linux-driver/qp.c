@@ -11,27 +11,60 @@
 
 RXF_DEFINE_EVENT(qp)
 
+static bool rxf_has_sq(const struct ib_qp_init_attr *init)
+{
+	return init->qp_type != IB_QPT_XRC_TGT;
+}
+
+/* Whether it receives at all, into a queue of its own or an SRQ */
+static bool rxf_has_recv_cq(const struct ib_qp_init_attr *init)
+{
+	return init->qp_type != IB_QPT_XRC_INI && init->qp_type != IB_QPT_XRC_TGT;
+}
+
+static bool rxf_has_rq(const struct ib_qp_init_attr *init)
+{
+	return rxf_has_recv_cq(init) && !init->srq;
+}
+
+static bool rxf_qp_type_is_ok(enum ib_qp_type type, bool user)
+{
+	switch (type) {
+	case IB_QPT_RC:
+	case IB_QPT_UC:
+	case IB_QPT_UD:
+		return true;
+	case IB_QPT_XRC_INI:
+	case IB_QPT_XRC_TGT:
+		return user;
+	case IB_QPT_GSI:
+		return !user;
+	default:
+		return false;
+	}
+}
+
 static int rxf_qp_check_init(struct rxf_dev *dev,
 			     const struct ib_qp_init_attr *init, bool user)
 {
 	const struct ib_qp_cap *cap = &init->cap;
-	enum ib_qp_type type = init->qp_type;
 
-	if (type != IB_QPT_RC && type != IB_QPT_UC && type != IB_QPT_UD &&
-	    (type != IB_QPT_GSI || user))
-		return -EOPNOTSUPP;
-	if (init->create_flags || init->rwq_ind_tbl)
+	if (!rxf_qp_type_is_ok(init->qp_type, user) || init->create_flags ||
+	    init->rwq_ind_tbl)
 		return -EOPNOTSUPP;
 
-	if (!init->send_cq || !init->recv_cq ||
-	    rxf_exceeds(dev, RXF_LIMIT_QP_WR, cap->max_send_wr,
-			dev->attr.max_qp_wr) ||
-	    rxf_exceeds(dev, RXF_LIMIT_SEND_SGE, cap->max_send_sge,
-			dev->attr.max_send_sge) ||
-	    rxf_exceeds(dev, RXF_LIMIT_INLINE, cap->max_inline_data,
-			dev->max_inline))
+	if (rxf_has_recv_cq(init) && !init->recv_cq)
 		return -EINVAL;
-	if (!init->srq &&
+	if (rxf_has_sq(init) &&
+	    (!init->send_cq ||
+	     rxf_exceeds(dev, RXF_LIMIT_QP_WR, cap->max_send_wr,
+			 dev->attr.max_qp_wr) ||
+	     rxf_exceeds(dev, RXF_LIMIT_SEND_SGE, cap->max_send_sge,
+			 dev->attr.max_send_sge) ||
+	     rxf_exceeds(dev, RXF_LIMIT_INLINE, cap->max_inline_data,
+			 dev->max_inline)))
+		return -EINVAL;
+	if (rxf_has_rq(init) &&
 	    (rxf_exceeds(dev, RXF_LIMIT_QP_WR, cap->max_recv_wr,
 			 dev->attr.max_qp_wr) ||
 	     rxf_exceeds(dev, RXF_LIMIT_RECV_SGE, cap->max_recv_sge,
@@ -50,18 +83,22 @@ static void rxf_qp_get_cap(const struct rxf_qp *qp, struct ib_qp_cap *cap)
 }
 
 static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
-			       const struct ib_qp_cap *cap,
+			       const struct ib_qp_init_attr *init,
 			       struct ib_udata *udata)
 {
+	const struct ib_qp_cap *cap = &init->cap;
 	size_t sge_bytes = cap->max_send_sge * sizeof(struct rxf_sge);
-	struct rxe_create_qp_resp resp = {};
+	struct rxf_create_qp_resp resp = {};
 	int err;
+
+	if (!rxf_has_sq(init))
+		return 0;
 
 	err = rxf_wq_init(dev, &qp->sq, cap->max_send_wr,
 			  sizeof(struct rxf_send_wqe),
 			  max_t(size_t, sge_bytes, cap->max_inline_data),
 			  dev->attr.max_qp_wr, dev->attr.max_send_sge, udata,
-			  &resp.sq_mi);
+			  &resp.sq);
 	if (err)
 		return err;
 
@@ -69,36 +106,58 @@ static int rxf_qp_create_rings(struct rxf_dev *dev, struct rxf_qp *qp,
 			       BIT(qp->sq.ring->q.log_slot_size) -
 			       sizeof(struct rxf_send_wqe));
 
-	if (!qp->ibqp.srq)
+	if (rxf_has_rq(init))
 		err = rxf_wq_init(dev, &qp->rq, cap->max_recv_wr,
 				  sizeof(struct rxf_recv_wqe),
 				  cap->max_recv_sge * sizeof(struct rxf_sge),
 				  dev->attr.max_qp_wr, dev->attr.max_recv_sge,
-				  udata, &resp.rq_mi);
+				  udata, &resp.rq);
 	return err ?: rxf_respond(udata, &resp, sizeof(resp));
 }
 
-static int rxf_qp_create_device(struct rxf_qp *qp, struct ib_udata *udata)
+static void rxf_qp_encode_init(struct rxf_qp_init_attr *hw, struct rxf_qp *qp,
+			       const struct ib_qp_init_attr *init)
 {
-	struct ib_qp *ibqp = &qp->ibqp;
-	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_QP, udata);
+	hw->type = init->qp_type;
+	if (!rxf_has_sq(init)) {
+		hw->xrcd = rxf_xrcd_number(init->xrcd);
+		return;
+	}
+
+	hw->pd = rxf_pd_number(qp->ibqp.pd);
+	hw->send_cq = cpu_to_le32(to_rxf_cq(init->send_cq)->handle);
+	hw->signal_all = qp->signal_all;
+	hw->sq_log_slots = qp->sq.ring->q.log_slots;
+	hw->sq_log_slot_size = qp->sq.ring->q.log_slot_size;
+	if (qp->user) {
+		hw->max_send_wr = cpu_to_le32(init->cap.max_send_wr);
+		hw->max_send_sge = cpu_to_le16(init->cap.max_send_sge);
+		hw->max_inline = cpu_to_le16(init->cap.max_inline_data);
+	}
+	if (!rxf_has_recv_cq(init))
+		return;
+
+	hw->recv_cq = cpu_to_le32(to_rxf_cq(init->recv_cq)->handle);
+	if (init->srq) {
+		hw->srq = cpu_to_le32(to_rxf_srq(init->srq)->handle);
+	} else {
+		hw->rq_log_slots = qp->rq.ring->q.log_slots;
+		hw->rq_log_slot_size = qp->rq.ring->q.log_slot_size;
+	}
+}
+
+static int rxf_qp_create_device(struct rxf_dev *dev, struct rxf_qp *qp,
+				const struct ib_qp_init_attr *init,
+				struct ib_udata *udata)
+{
+	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_QP, qp->user);
 	int err;
 
-	cmd.qp.pd = rxf_pd_number(ibqp->pd);
-	cmd.qp.send_cq = cpu_to_le32(to_rxf_cq(ibqp->send_cq)->handle);
-	cmd.qp.recv_cq = cpu_to_le32(to_rxf_cq(ibqp->recv_cq)->handle);
-	cmd.qp.type = ibqp->qp_type;
-	cmd.qp.signal_all = qp->signal_all;
-	cmd.qp.sq_log_slots = qp->sq.ring->q.log_slots;
-	cmd.qp.sq_log_slot_size = qp->sq.ring->q.log_slot_size;
-	if (ibqp->srq) {
-		cmd.qp.srq = cpu_to_le32(to_rxf_srq(ibqp->srq)->handle);
-	} else {
-		cmd.qp.rq_log_slots = qp->rq.ring->q.log_slots;
-		cmd.qp.rq_log_slot_size = qp->rq.ring->q.log_slot_size;
-	}
-	err = rxf_ring_exec(qp->sq.ring, qp->rq.ring, &cmd);
-	ibqp->qp_num = le32_to_cpu(cmd.handle);
+	rxf_qp_encode_init(&cmd.qp, qp, init);
+	cmd.qp.context = rxf_context_number(udata);
+	err = qp->sq.ring ? rxf_ring_exec(qp->sq.ring, qp->rq.ring, &cmd) :
+			    rxf_exec(&dev->admin, &cmd);
+	qp->ibqp.qp_num = le32_to_cpu(cmd.handle);
 	return err;
 }
 
@@ -115,10 +174,12 @@ static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
 		xa_lock_irq(&dev->qps);
 		__xa_set_mark(&dev->qps, ibqp->qp_num, RXF_USER_QP);
 		xa_unlock_irq(&dev->qps);
-		rxf_note(dev, RXF_ABOUT_SQ, ibqp->qp_num, RXF_NOTE_DEPTH,
-			 qp->sq.max_wr);
-		rxf_note(dev, RXF_ABOUT_RQ, ibqp->qp_num, RXF_NOTE_DEPTH,
-			 qp->rq.max_wr);
+		if (qp->sq.ring)
+			rxf_note(dev, RXF_ABOUT_SQ, ibqp->qp_num, RXF_NOTE_DEPTH,
+				 qp->sq.max_wr);
+		if (qp->rq.ring)
+			rxf_note(dev, RXF_ABOUT_RQ, ibqp->qp_num, RXF_NOTE_DEPTH,
+				 qp->rq.max_wr);
 	} else {
 		rxf_cq_add_source(ibqp->send_cq, &qp->sq_source, ibqp, qp->sq.ring);
 		rxf_cq_add_source(ibqp->recv_cq, &qp->rq_source, ibqp, qp->rq.ring);
@@ -126,7 +187,6 @@ static int rxf_qp_publish(struct rxf_dev *dev, struct rxf_qp *qp)
 	return 0;
 }
 
-/* Also undoes as much of a creation as was done */
 /* Each QP has a work item of its own, so that a slow fault holds up no other */
 static void rxf_qp_fault_work(struct work_struct *work)
 {
@@ -147,6 +207,7 @@ void rxf_qp_page_fault(struct rxf_dev *dev, u32 qpn)
 	xa_unlock_irqrestore(&dev->qps, flags);
 }
 
+/* Also undoes as much of a creation as was done */
 static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
@@ -171,14 +232,16 @@ static int rxf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
 	int err;
 
-	qp->user = udata;
+	/* A target outlives the process that makes it, so the core hides that */
+	qp->user = udata || init->qp_type == IB_QPT_XRC_TGT;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	mutex_init(&qp->lock);
 	INIT_WORK(&qp->fault_work, rxf_qp_fault_work);
 
 	err = rxf_qp_check_init(dev, init, qp->user) ?:
-	      rxf_qp_create_rings(dev, qp, &init->cap, udata) ?:
-	      rxf_qp_create_device(qp, udata) ?: rxf_qp_publish(dev, qp);
+	      rxf_qp_create_rings(dev, qp, init, udata) ?:
+	      rxf_qp_create_device(dev, qp, init, udata) ?:
+	      rxf_qp_publish(dev, qp);
 	if (err)
 		rxf_destroy_qp(ibqp, udata);
 	else
@@ -338,6 +401,7 @@ static int rxf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.send_cq = ibqp->send_cq,
 		.recv_cq = ibqp->recv_cq,
 		.srq = ibqp->srq,
+		.xrcd = ibqp->xrcd,
 		.cap = attr->cap,
 		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR :
 						IB_SIGNAL_REQ_WR,

@@ -3,6 +3,7 @@
 
 #include <linux/uaccess.h>
 
+#include "cq.h"
 #include "note.h"
 #include "srq.h"
 
@@ -23,11 +24,12 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	struct rxf_dev *dev = to_rxf_dev(ibsrq->device);
 	struct rxf_srq *srq = to_rxf_srq(ibsrq);
 	struct ib_srq_attr *attr = &init->attr;
-	struct rxe_create_srq_resp resp = {};
+	struct rxf_create_srq_resp resp = {};
 	struct rxf_command cmd = rxf_creation(RXF_CMD_CREATE_SRQ, udata);
+	bool xrc = init->srq_type == IB_SRQT_XRC && udata;
 	int err;
 
-	if (init->srq_type != IB_SRQT_BASIC ||
+	if ((init->srq_type != IB_SRQT_BASIC && !xrc) ||
 	    rxf_exceeds(dev, RXF_LIMIT_SRQ, 1, dev->attr.max_srq))
 		return -EOPNOTSUPP;
 	if (!attr->max_wr ||
@@ -39,7 +41,7 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 			  sizeof(struct rxf_recv_wqe),
 			  attr->max_sge * sizeof(struct rxf_sge),
 			  dev->attr.max_srq_wr, dev->attr.max_srq_sge, udata,
-			  &resp.mi);
+			  &resp.ring);
 	if (err)
 		return err;
 
@@ -48,9 +50,15 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	cmd.srq.pd = rxf_pd_number(ibsrq->pd);
 	cmd.srq.log_slots = srq->wq.ring->q.log_slots;
 	cmd.srq.log_slot_size = srq->wq.ring->q.log_slot_size;
+	if (xrc) {
+		cmd.srq.xrcd = rxf_xrcd_number(init->ext.xrc.xrcd);
+		cmd.srq.cq = cpu_to_le32(to_rxf_cq(init->ext.cq)->handle);
+	}
 	err = rxf_ring_exec(srq->wq.ring, NULL, &cmd);
 	srq->handle = le32_to_cpu(cmd.handle);
 	resp.srq_num = srq->handle;
+	if (xrc)
+		ibsrq->ext.xrc.srq_num = srq->handle;
 	err = err ?: xa_insert_irq(&dev->srqs, srq->handle, srq, GFP_KERNEL) ?:
 	      rxf_respond(udata, &resp, sizeof(resp));
 	if (err)
@@ -62,9 +70,10 @@ static int rxf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 }
 
 /* Modifying an SRQ has no response, so the provider passes an address */
-static int rxf_srq_tell_provider(struct ib_udata *udata, struct mminfo *info)
+static int rxf_srq_tell_provider(struct ib_udata *udata,
+				 struct rxf_mmap_info *info)
 {
-	struct rxe_modify_srq_cmd ucmd;
+	struct rxf_modify_srq_req ucmd;
 
 	if (!udata)
 		return 0;
@@ -81,7 +90,7 @@ static int rxf_resize_srq(struct rxf_dev *dev, struct rxf_srq *srq, u32 max_wr,
 			  struct ib_udata *udata)
 {
 	struct rxf_command cmd = rxf_command(RXF_CMD_RESIZE_SRQ, srq->handle);
-	struct mminfo info = {};
+	struct rxf_mmap_info info = {};
 	struct rxf_ring *ring;
 	int err;
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What all objects share: limits, contexts and protection domains */
+/* What all objects share: limits, protection domains and XRC domains */
 
 #include <net/addrconf.h>
 
 #include "verbs.h"
 
 #define RXF_MAX_PD	65536
+#define RXF_MAX_XRCD	65536
 /* 4.096 us << 15, or 134 ms: the host may not be running us */
 #define RXF_ACK_DELAY	15
 #define RXF_DEVICE_CAPS	(IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID | \
@@ -35,6 +36,11 @@ bool rxf_exceeds(struct rxf_dev *dev, enum rxf_limit name, u64 asked, u64 limit)
 	return true;
 }
 
+bool rxf_lacks(struct rxf_dev *dev, enum rxf_limit name, u32 cap)
+{
+	return rxf_exceeds(dev, name, 1, !!(dev->caps & cap));
+}
+
 /* Refused while a window is bound to it */
 int rxf_destroy_key(struct rxf_dev *dev, u32 key)
 {
@@ -44,7 +50,7 @@ int rxf_destroy_key(struct rxf_dev *dev, u32 key)
 	return err == -EIO ? 0 : err;
 }
 
-static void rxf_set_odp_caps(struct ib_device_attr *attr)
+static void rxf_set_odp_caps(struct ib_device_attr *attr, u32 caps)
 {
 	u32 ud = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV |
 		 IB_ODP_SUPPORT_SRQ_RECV;
@@ -57,6 +63,11 @@ static void rxf_set_odp_caps(struct ib_device_attr *attr)
 		rc |= IB_ODP_SUPPORT_FLUSH;
 	if (attr->device_cap_flags & IB_DEVICE_ATOMIC_WRITE)
 		rc |= IB_ODP_SUPPORT_ATOMIC_WRITE;
+
+	if (caps & RXF_CAP_NO_UC_PAGING)
+		uc = 0;
+	if (caps & RXF_CAP_NO_UD_RQ_PAGING)
+		ud &= ~IB_ODP_SUPPORT_RECV;
 
 	attr->kernel_cap_flags |= IBK_ON_DEMAND_PAGING;
 	attr->odp_caps.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT;
@@ -109,9 +120,14 @@ int rxf_read_attr(struct rxf_dev *dev)
 		return err;
 
 	rxf_set_limits(attr, &cmd.device);
+	dev->caps = le32_to_cpu(cmd.device.caps);
+	/* The clock is in the same pages as the doorbells */
+	if (!dev->hw.contexts)
+		dev->caps &= ~(RXF_CAP_CONTEXTS | RXF_CAP_TIMESTAMPS);
+	dev->max_dm_size = le32_to_cpu(cmd.device.max_dm_size);
 	dev->max_inline = le32_to_cpu(cmd.device.max_inline);
 	dev->max_message = le32_to_cpu(cmd.device.max_message);
-	dev->takes_notes = cmd.device.caps & cpu_to_le32(RXF_CAP_NOTES);
+	dev->takes_notes = dev->caps & RXF_CAP_NOTES;
 
 	attr->device_cap_flags = RXF_DEVICE_CAPS;
 	if (attr->max_srq)
@@ -119,17 +135,17 @@ int rxf_read_attr(struct rxf_dev *dev)
 	if (attr->max_mw)
 		attr->device_cap_flags |= IB_DEVICE_MEM_WINDOW |
 					  IB_DEVICE_MEM_WINDOW_TYPE_2B;
-	if (cmd.device.caps & cpu_to_le32(RXF_CAP_FLUSH))
+	if (dev->caps & RXF_CAP_FLUSH)
 		attr->device_cap_flags |= IB_DEVICE_FLUSH_GLOBAL |
 					  IB_DEVICE_FLUSH_PERSISTENT;
-	if (cmd.device.caps & cpu_to_le32(RXF_CAP_ATOMIC_WRITE))
+	if (dev->caps & RXF_CAP_ATOMIC_WRITE)
 		attr->device_cap_flags |= IB_DEVICE_ATOMIC_WRITE;
 	attr->page_size_cap = GENMASK_ULL(RXF_MAX_PAGE_SHIFT, RXF_PAGE_SHIFT);
-	attr->atomic_cap = cmd.device.caps & cpu_to_le32(RXF_CAP_NO_ATOMICS) ?
-			   IB_ATOMIC_NONE : IB_ATOMIC_HCA;
+	attr->atomic_cap = dev->caps & RXF_CAP_NO_ATOMICS ? IB_ATOMIC_NONE :
+							    IB_ATOMIC_HCA;
 	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) &&
-	    cmd.device.caps & cpu_to_le32(RXF_CAP_PAGING))
-		rxf_set_odp_caps(attr);
+	    dev->caps & RXF_CAP_PAGING)
+		rxf_set_odp_caps(attr, dev->caps);
 	attr->local_ca_ack_delay = RXF_ACK_DELAY;
 	attr->fw_ver = (u64)RXF_ABI_VERSION << 32;
 	attr->vendor_id = dev->hw.pdev->vendor;
@@ -141,6 +157,35 @@ int rxf_read_attr(struct rxf_dev *dev)
 	return 0;
 }
 
+/* The rxe provider would pass these on to programs, but lacks their verbs */
+static void rxf_add_own_attr(struct rxf_dev *dev, struct ib_device_attr *attr)
+{
+	u32 rc = attr->odp_caps.per_transport_caps.rc_odp_caps;
+
+	attr->device_cap_flags |= rxf_own_cap_flags(dev);
+	attr->max_dm_size = dev->max_dm_size;
+	if (dev->caps & RXF_CAP_XRC)
+		attr->odp_caps.per_transport_caps.xrc_odp_caps =
+			rc & ~IB_ODP_SUPPORT_RECV;
+	if (dev->caps & RXF_CAP_TIMESTAMPS) {
+		attr->timestamp_mask = U64_MAX;
+		attr->hca_core_clock = RXF_CLOCK_KHZ;
+	}
+	if (dev->caps & RXF_CAP_MODERATION) {
+		attr->cq_caps.max_cq_moderation_count = RXF_MAX_MODERATION_COUNT;
+		attr->cq_caps.max_cq_moderation_period = RXF_MAX_MODERATION_US;
+	}
+}
+
+/* A command that names no object has not been given its context */
+static bool rxf_is_own_provider(struct ib_udata *udata)
+{
+	struct ib_ucontext *context =
+		ib_uverbs_get_ucontext(rdma_udata_to_uverbs_attr_bundle(udata));
+
+	return !IS_ERR(context) && to_rxf_ucontext(context)->own_provider;
+}
+
 static int rxf_query_device(struct ib_device *ibdev,
 			    struct ib_device_attr *attr, struct ib_udata *udata)
 {
@@ -148,18 +193,10 @@ static int rxf_query_device(struct ib_device *ibdev,
 		return -EOPNOTSUPP;
 
 	*attr = to_rxf_dev(ibdev)->attr;
+	/* The core's query for itself has a udata too, but no command around it */
+	if (attr != &ibdev->attrs && rxf_is_own_provider(udata))
+		rxf_add_own_attr(to_rxf_dev(ibdev), attr);
 	return 0;
-}
-
-static int rxf_alloc_ucontext(struct ib_ucontext *context,
-			      struct ib_udata *udata)
-{
-	return 0;
-}
-
-/* A context holds nothing, and its mappings are of ordinary counted pages */
-static void rxf_release_ucontext(struct ib_ucontext *context)
-{
 }
 
 static int rxf_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
@@ -185,14 +222,35 @@ static int rxf_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	return 0;
 }
 
+static int rxf_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
+{
+	struct rxf_dev *dev = to_rxf_dev(ibxrcd->device);
+	int number;
+
+	if (rxf_lacks(dev, RXF_LIMIT_XRC, RXF_CAP_XRC))
+		return -EOPNOTSUPP;
+
+	number = ida_alloc_range(&dev->xrcds, 1, RXF_MAX_XRCD, GFP_KERNEL);
+	if (number < 0)
+		return -ENOMEM;
+
+	to_rxf_xrcd(ibxrcd)->number = number;
+	return 0;
+}
+
+static int rxf_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
+{
+	ida_free(&to_rxf_dev(ibxrcd->device)->xrcds, to_rxf_xrcd(ibxrcd)->number);
+	return 0;
+}
+
 const struct ib_device_ops rxf_verbs_ops = {
 	.alloc_pd = rxf_alloc_pd,
-	.alloc_ucontext = rxf_alloc_ucontext,
+	.alloc_xrcd = rxf_alloc_xrcd,
 	.dealloc_pd = rxf_dealloc_pd,
-	.dealloc_ucontext = rxf_release_ucontext,
-	.disassociate_ucontext = rxf_release_ucontext,
+	.dealloc_xrcd = rxf_dealloc_xrcd,
 	.query_device = rxf_query_device,
 
 	INIT_RDMA_OBJ_SIZE(ib_pd, rxf_pd, ibpd),
-	INIT_RDMA_OBJ_SIZE(ib_ucontext, rxf_ucontext, ibucontext),
+	INIT_RDMA_OBJ_SIZE(ib_xrcd, rxf_xrcd, ibxrcd),
 };

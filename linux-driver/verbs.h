@@ -3,7 +3,8 @@
 #define RXF_VERBS_H
 
 #include <rdma/ib_verbs.h>
-#include <uapi/rdma/rdma_user_rxe.h>
+#include <rdma/uverbs_ioctl.h>
+#include <uapi/rdma/rxe_flush-abi.h>
 
 #include "admin.h"
 #include "compat.h"
@@ -29,10 +30,21 @@ struct rxf_dev {
 
 	/* verbs.c */
 	struct ib_device_attr attr;
+	u32 caps;
 	u32 max_inline;
 	u32 max_message;
+	u32 max_dm_size;
 	bool takes_notes;
 	struct ida pds;
+	struct ida xrcds;
+
+	/* context.c */
+	struct ida contexts;
+	unsigned long pollers;		/* a page that only processes use */
+
+	/* dm.c */
+	struct mutex dm_lock;		/* dm_used */
+	u32 dm_used;
 
 	/* mapping.c */
 	spinlock_t suspects_lock;	/* the list, and its members' ranges */
@@ -66,6 +78,10 @@ struct rxf_ib_dev {
 
 struct rxf_ucontext {
 	struct ib_ucontext ibucontext;
+	bool own_provider;		/* and not rdma-core's rxe */
+	u16 number;			/* of its page of doorbells; 0 is none */
+	struct rdma_user_mmap_entry doorbells;
+	struct rdma_user_mmap_entry pollers;
 };
 
 struct rxf_pd {
@@ -73,17 +89,55 @@ struct rxf_pd {
 	u32 number;
 };
 
+struct rxf_xrcd {
+	struct ib_xrcd ibxrcd;
+	u32 number;
+};
+
 #define to_rxf_dev(ptr)	(container_of(ptr, struct rxf_ib_dev, ibdev)->dev)
 #define to_rxf_pd(ptr)	container_of(ptr, struct rxf_pd, ibpd)
+#define to_rxf_xrcd(ptr)	container_of(ptr, struct rxf_xrcd, ibxrcd)
+#define to_rxf_ucontext(ptr)	container_of(ptr, struct rxf_ucontext, ibucontext)
+
+/* NULL for the kernel */
+static inline struct rxf_ucontext *rxf_caller(struct ib_udata *udata)
+{
+	return rdma_udata_to_drv_context(udata, struct rxf_ucontext, ibucontext);
+}
+
+static inline __le16 rxf_context_number(struct ib_udata *udata)
+{
+	return cpu_to_le16(udata ? rxf_caller(udata)->number : 0);
+}
+
+static inline struct rxf_mmap_info
+rxf_mmap_info(const struct rdma_user_mmap_entry *entry)
+{
+	return (struct rxf_mmap_info) {
+		.offset = rdma_user_mmap_get_offset(entry),
+		.size = entry->npages * PAGE_SIZE,
+	};
+}
+
+/* What only our own provider can offer of device_cap_flags */
+static inline u64 rxf_own_cap_flags(struct rxf_dev *dev)
+{
+	return dev->caps & RXF_CAP_XRC ? IB_DEVICE_XRC : 0;
+}
 
 static inline __le32 rxf_pd_number(struct ib_pd *ibpd)
 {
 	return cpu_to_le32(to_rxf_pd(ibpd)->number);
 }
 
-static inline struct rxf_command rxf_creation(u8 opcode, struct ib_udata *udata)
+static inline __le32 rxf_xrcd_number(struct ib_xrcd *ibxrcd)
 {
-	u8 flags = udata ? 0 : RXF_CMD_PRIVILEGED;
+	return cpu_to_le32(to_rxf_xrcd(ibxrcd)->number);
+}
+
+static inline struct rxf_command rxf_creation(u8 opcode, bool user)
+{
+	u8 flags = user ? 0 : RXF_CMD_PRIVILEGED;
 
 	return (struct rxf_command) { .opcode = opcode, .flags = flags };
 }
@@ -109,6 +163,7 @@ void rxf_##kind##_event(struct rxf_dev *dev, u32 handle, enum ib_event_type type
 extern const struct ib_device_ops rxf_verbs_ops;
 
 bool rxf_exceeds(struct rxf_dev *dev, enum rxf_limit name, u64 asked, u64 limit);
+bool rxf_lacks(struct rxf_dev *dev, enum rxf_limit name, u32 cap);
 int rxf_read_attr(struct rxf_dev *dev);
 int rxf_destroy_key(struct rxf_dev *dev, u32 key);
 int rxf_respond(struct ib_udata *udata, void *resp, size_t size);

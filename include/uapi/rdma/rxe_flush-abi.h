@@ -37,8 +37,14 @@ struct rxf_alloc_ucontext_req {
 /*
  * The sanitizer is on. Each post to a send queue needs RXF_NOTE_POSTED (see
  * hw/rdma/rxe-flush-witness.h) between the producer index and the doorbell.
+ * The POST_SEND command, with no requests, gives both the note and the ring.
  */
-#define RXF_CONTEXT_NOTES       (1 << 0)
+#define RXF_CONTEXT_NOTES           (1 << 0)
+/*
+ * No page of doorbells was left, so POST_SEND rings and REQ_NOTIFY_CQ arms. The
+ * page that the context gets has only the clock, or has size 0.
+ */
+#define RXF_CONTEXT_SYSTEM_CALLS    (1 << 1)
 
 struct rxf_alloc_ucontext_resp {
     struct rxf_mmap_info doorbells;
@@ -46,6 +52,11 @@ struct rxf_alloc_ucontext_resp {
     __aligned_u64 device_cap_flags;
     __u32 flags;
     __u32 device_caps;          /* RXF_CAP_ bits */
+    /*
+     * One page, at first zero, that all contexts of the device share. Threads
+     * that spin on a CQ find each other by it. The driver never reads it.
+     */
+    struct rxf_mmap_info pollers;
 };
 
 struct rxf_create_ah_resp {

@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 
 #include "hw/rdma/rxe-flush-witness.h"
+#include "uapi/rdma/rxe_flush-abi.h"
 #include "witness.h"
 
 /* By name, since a plug-in may have loaded it for itself alone */
@@ -24,8 +25,8 @@ void *find_next(const char *name)
     return dlsym(RTLD_NEXT, name);
 }
 
-static int call(struct ibv_context *context, const struct ib_uverbs_attr *attrs,
-                uint16_t count)
+static int call(struct ibv_context *context, uint16_t method,
+                const struct ib_uverbs_attr *attrs, uint16_t count)
 {
     union {
         struct ib_uverbs_ioctl_hdr header;
@@ -33,7 +34,7 @@ static int call(struct ibv_context *context, const struct ib_uverbs_attr *attrs,
     } request = { .header = {
         .length = sizeof(request.header) + count * sizeof(*attrs),
         .object_id = UVERBS_OBJECT_DEVICE,
-        .method_id = RXF_METHOD_NOTE,
+        .method_id = method,
         .num_attrs = count,
         .driver_id = RDMA_DRIVER_RXE,
     } };
@@ -52,7 +53,20 @@ bool takes_notes(struct ibv_context *context)
         { .attr_id = RXF_ATTR_VALUE, .len = sizeof(uint64_t) },
     };
 
-    return !call(context, attrs, 2);
+    return !call(context, RXF_METHOD_NOTE, attrs, 2);
+}
+
+/* The driver describes only the contexts that it made for our provider */
+bool is_own_provider(struct ibv_context *context)
+{
+    struct rxf_alloc_ucontext_resp resp;
+    const struct ib_uverbs_attr attr = {
+        .attr_id = RXF_ATTR_QUERY_CONTEXT_RESP,
+        .len = sizeof(resp),
+        .data = (uintptr_t)&resp,
+    };
+
+    return !call(context, UVERBS_METHOD_QUERY_CONTEXT, &attr, 1);
 }
 
 void note(struct ibv_context *context, enum rxf_note_about about,
@@ -68,5 +82,5 @@ void note(struct ibv_context *context, enum rxf_note_about about,
     };
 
     /* Up to 8 bytes would have to be in the attribute itself */
-    call(context, attrs, len > sizeof(uint64_t) ? 4 : 3);
+    call(context, RXF_METHOD_NOTE, attrs, len > sizeof(uint64_t) ? 4 : 3);
 }

@@ -40,6 +40,14 @@ static void note_caller(struct ibv_qp *qp, const char *stack)
     }
 }
 
+/* Our own provider tells of it itself, and has ENOMEM for other causes too */
+static void note_full_sq(struct ibv_qp *qp, uint64_t wr_id)
+{
+    if (!is_own_provider(qp->context)) {
+        note(qp->context, RXF_ABOUT_SQ, qp->handle, RXF_NOTE_FULL, wr_id, NULL);
+    }
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
                      struct ibv_send_wr **bad)
 {
@@ -48,8 +56,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
     note_caller(qp, STACK());
     result = provider.ops.post_send(qp, wr, bad);
     if (result == ENOMEM && *bad) {
-        note(qp->context, RXF_ABOUT_SQ, qp->handle, RXF_NOTE_FULL,
-             (*bad)->wr_id, NULL);
+        note_full_sq(qp, (*bad)->wr_id);
     }
     return result;
 }
@@ -63,7 +70,7 @@ static int wr_complete(struct ibv_qp_ex *extended)
     note_caller(qp, STACK());
     result = provider.wr_complete(extended);
     if (result == ENOSPC) {
-        note(qp->context, RXF_ABOUT_SQ, qp->handle, RXF_NOTE_FULL, wr_id, NULL);
+        note_full_sq(qp, wr_id);
     }
     return result;
 }

@@ -27,6 +27,7 @@
 void *find_verb(const char *name);
 void *find_next(const char *name);
 bool takes_notes(struct ibv_context *context);
+bool is_own_provider(struct ibv_context *context);
 /* Neither changes errno. @stack may be NULL. */
 void note(struct ibv_context *context, enum rxf_note_about about,
           uint32_t handle, enum rxf_note_type type, uint64_t value,
