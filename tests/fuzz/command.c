@@ -71,6 +71,8 @@ static void describe_srq(Rig *rig, const Step *step, Command *c)
     bool resizes = srq && c->cmd.opcode == RXF_CMD_RESIZE_SRQ;
 
     c->cmd.srq.limit = htole32(step->extra);
+    c->cmd.srq.xrcd = htole32(step->flags & 1 ? RIG_XRCD : 0);
+    c->cmd.srq.cq = htole32(rig_handle(rig, ROCE_KIND_CQ, step->rkey));
     c->cmd.srq.log_slots = log_slots(step);
     c->cmd.srq.log_slot_size = resizes ? srq->ring.log_slot_size
                                        : 6 + step->offset % 5;
@@ -89,14 +91,18 @@ static void describe_qp(Rig *rig, const Step *step, Command *c)
         .send_cq = htole32(rig_handle(rig, ROCE_KIND_CQ, step->lkey)),
         .recv_cq = htole32(rig_handle(rig, ROCE_KIND_CQ, step->rkey)),
         .srq = htole32(srq),
-        .type = step->extra % (RXF_QPT_UD + 1),
+        .type = step->extra % (RXF_QPT_XRC_TGT + 1),
         .signal_all = step->flags & 1,
         .sq_log_slots = log_slots(step),
         .sq_log_slot_size = log_slot_size,
         .rq_log_slots = log_slots(step),
         .rq_log_slot_size = log_slot_size,
+        .context = htole16(CONTEXT_PROGRAM),
+        .xrcd = htole32(RIG_XRCD),
     };
-    c->num_pages = ring_pages(step, log_slot_size) * (srq ? 1 : 2);
+    c->num_pages = ring_pages(step, log_slot_size) *
+                   (c->cmd.qp.type == RXF_QPT_XRC_TGT ? 0 :
+                    c->cmd.qp.type == RXF_QPT_XRC_INI || srq ? 1 : 2);
 }
 
 /* The attributes that this transition needs, and those that offset names */
@@ -138,6 +144,7 @@ static void describe_key(const Step *step, Command *c)
         .type = step->extra % (RXF_KEY_WINDOW_2 + 1),
         .page_shift = RXF_PAGE_SHIFT,
         .on_demand = step->flags & 2,
+        .change = step->delta,
     };
     if (c->cmd.key.type == RXF_KEY_REGION && step->length) {
         c->num_pages = (offset + step->length - 1) / DRV_PAGE_SIZE + 1;
@@ -200,7 +207,12 @@ static RoceKind describe(Rig *rig, const Step *step, Command *c)
         return ROCE_KIND_QP;
     case RXF_CMD_CREATE_CQ ... RXF_CMD_RESIZE_CQ:
         c->cmd.cq.log_slots = log_slots(step);
+        c->cmd.cq.flags = step->extra % 4;
         c->num_pages = ring_pages(step, 6);
+        return ROCE_KIND_CQ;
+    case RXF_CMD_MODERATE_CQ:
+        c->cmd.moderation.count = htole16(step->extra);
+        c->cmd.moderation.period_us = htole16(step->length);
         return ROCE_KIND_CQ;
     case RXF_CMD_DESTROY_CQ:
         return ROCE_KIND_CQ;
@@ -214,6 +226,7 @@ static RoceKind describe(Rig *rig, const Step *step, Command *c)
         describe_modify(rig, step, c);
         return ROCE_KIND_QP;
     case RXF_CMD_CREATE_KEY:
+    case RXF_CMD_MODIFY_KEY:
         describe_key(step, c);
         return ROCE_KIND_MR;
     case RXF_CMD_DESTROY_KEY:

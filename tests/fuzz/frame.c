@@ -5,7 +5,8 @@
  * opcode is a RoceOp, delta is added to the PSN that the QP expects, and extra
  * is the syndrome, or a FLUSH's placement and level. STEP_OTHER sends a
  * datagram to the group, and elsewhere asks for no ACK. STEP_ODD leaves the
- * checksums as the patches made them, and cuts extra bytes off the end.
+ * checksums as the patches made them, and cuts extra bytes off the end. lkey
+ * fills the payload, and picks an XRC request's SRQ.
  */
 
 #include <linux/if_ether.h>
@@ -87,6 +88,7 @@ static RocePacket describe(Rig *rig, const RoceQp *qp, const Step *step)
                                                     : conn->responder.psn,
                             step->delta),
         .qkey = qp->attr.qkey,
+        .srq = rig_handle(rig, ROCE_KIND_SRQ, SRQ_XRC + step->lkey / 2 % 4),
         .placement = step->extra & 0xf,
         .level = step->extra >> 4 & 0x3,
         .addr = target.addr,

@@ -35,6 +35,7 @@ typedef enum Action {
     DO_ETHERNET,
     DO_PROBE,
     DO_PAGING,
+    DO_CONTEXT,
     NUM_ACTIONS,
 } Action;
 
@@ -92,7 +93,24 @@ enum {
     QP_UD,                      /* in a multicast group, on a tiny CQ */
     QP_RC_LOOP,
     QP_UC_LOOP,
+    QP_XRC_INI,
+    QP_XRC_TGT,
+    NUM_RIG_QPS,
 };
+
+enum {
+    SRQ_PLAIN,
+    SRQ_XRC,
+    SRQ_XRC_TINY,               /* on the tiny CQ */
+};
+
+/* The kernel's objects have none */
+enum {
+    CONTEXT_PROGRAM = 1,
+    CONTEXT_BYSTANDER,
+};
+
+#define RIG_XRCD 1
 
 enum {
     KEY_BUFFER,
@@ -125,6 +143,7 @@ typedef struct Rig {
     /* For watch.c */
     const RxfHostOps *host_ops;
     RxfHostOps ops;
+    unsigned calls;             /* into the engine, which can do work */
     unsigned dmas, frames;      /* in this call into the engine */
     uint64_t gauges[NUM_GAUGES];
     GArray *mapped;             /* what the guest has put in page tables */
@@ -168,7 +187,8 @@ void step_patch(const Step *step, void *buf, size_t len);
 void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
                 Action usual);
 
-/* frame.c, command.c */
+/* frame.c, command.c, context.c */
+void step_context(Rig *rig, const Step *step);
 void step_frame(Rig *rig, const Step *step);
 void step_probe(Rig *rig, const Step *step);
 void step_command(Rig *rig, const Step *step);

@@ -52,7 +52,8 @@ static void run_frames(const uint8_t *data, size_t len)
 
 static void run_rings(const uint8_t *data, size_t len)
 {
-    g_autoptr(Rig) rig = play(data, len, BACKGROUND | BIT(SCRIBBLE), DO_SEND);
+    g_autoptr(Rig) rig = play(data, len, BACKGROUND | BIT(SCRIBBLE) |
+                              BIT(CONTEXT), DO_SEND);
 
     rig_check_bystander(rig);
 }

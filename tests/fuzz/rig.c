@@ -5,7 +5,7 @@
 
 #include "fuzz.h"
 
-#define RAM_SIZE        (62 * DRV_PAGE_SIZE)
+#define RAM_SIZE        (66 * DRV_PAGE_SIZE)
 #define BYSTANDER_PD    1
 #define PEER_QPN        0x4242
 
@@ -89,6 +89,7 @@ static DrvQp *add_qp(Rig *rig, const Step *setup, DrvQpInit init,
 
     init.log_slots = init.log_slots ?: 3;
     init.log_slot_size = init.log_slot_size ?: 8;
+    init.context = init.context ?: init.privileged ? 0 : CONTEXT_PROGRAM;
     qp = drv_create_qp(&rig->host->drv, init);
     attr = drv_default_attr(av, loops ? qp->qpn : PEER_QPN);
     attr.sq_psn = htole32(setup->flags & SETUP_PSN_WRAPS ? -3 : 0);
@@ -115,7 +116,8 @@ void rig_populate(Rig *rig, const Step *setup)
     Drv *drv = &rig->host->drv;
     struct rxf_av out = drv_av(drv, &rig->peer), loop = drv_av(drv, drv);
     struct rxf_av group = out;
-    DrvQueue *cq = drv_create_cq(drv, 5), *tiny = drv_create_cq(drv, 2);
+    DrvQueue *cq = drv_create_cq_ex(drv, 5, 0, CONTEXT_PROGRAM);
+    DrvQueue *tiny = drv_create_cq_ex(drv, 2, setup->object % 4, 0);
     DrvQp *ud;
 
 #define ADD_QP(av, ...) add_qp(rig, setup, (DrvQpInit) { __VA_ARGS__ }, av)
@@ -128,10 +130,17 @@ void rig_populate(Rig *rig, const Step *setup)
     ud = ADD_QP(out, .type = RXF_QPT_UD, .send_cq = tiny);
     ADD_QP(loop, .type = RXF_QPT_RC, .send_cq = cq, .recv_cq = tiny);
     ADD_QP(loop, .type = RXF_QPT_UC, .send_cq = cq);
+    ADD_QP(out, .type = RXF_QPT_XRC_INI, .send_cq = cq);
+    ADD_QP(out, .type = RXF_QPT_XRC_TGT, .send_cq = cq, .xrcd = RIG_XRCD);
     rig->bystander = ADD_QP(over_ipv6(loop, 0x30), .pd = BYSTANDER_PD,
-                            .signal_all = true, .log_slots = 1);
+                            .context = CONTEXT_BYSTANDER, .signal_all = true,
+                            .log_slots = 1);
 #undef ADD_QP
 
+    drv_create_xrc_srq(drv, 0, 1, RIG_XRCD, cq);
+    drv_create_xrc_srq(drv, 0, 1, RIG_XRCD, tiny);
+    g_assert_cmpint(drv_moderate_cq(cq, setup->delta, setup->length % 256), ==,
+                    RXF_OK);
     g_assert_cmpint(drv_mcast(ud, RXF_CMD_ATTACH_MCAST, rig_group), ==, RXF_OK);
     memcpy(group.dgid, rig_group, ROCE_GID_LEN);
     group.dmac[0] |= 1;

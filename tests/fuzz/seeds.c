@@ -121,9 +121,9 @@ static void page_faults(SeedFunc *emit, uint8_t qp)
 
 static void commands(SeedFunc *emit)
 {
-    const uint8_t new_qp = QP_UC_LOOP + 1;
+    const uint8_t new_qp = NUM_RIG_QPS;
 
-    for (uint8_t type = RXF_QPT_RC; type <= RXF_QPT_UD; type++) {
+    for (uint8_t type = RXF_QPT_RC; type <= RXF_QPT_XRC_TGT; type++) {
         SEED(COMMAND(0, CREATE_QP, .extra = type, .length = 1),
              GO(new_qp, INIT), GO(new_qp, RTR, .lkey = 1, .rkey = new_qp),
              RECV(new_qp), FRAME(new_qp, SEND, .flags = ROCE_ONLY),
@@ -138,6 +138,20 @@ static void commands(SeedFunc *emit)
         SEED(RECV(QP_RC_KERNEL), SEND(QP_UC, SEND),
              STEP(DO_COMMAND, QP_UD, .opcode = opcode, .length = 2));
     }
+    for (int8_t change = 1; change < 8; change++) {
+        SEED(FRAME(QP_RC, READ, .length = 3 * MTU, .flags = STEP_HOLD),
+             COMMAND(KEY_BUFFER, MODIFY_KEY, .extra = RXF_KEY_REGION,
+                     .length = 500, .delta = change),
+             COMMAND(KEY_ON_DEMAND, MODIFY_KEY, .extra = RXF_KEY_REGION,
+                     .length = 500, .delta = change, .flags = 2),
+             SEND(QP_RC_LOOP, WRITE, .length = 8));
+    }
+    SEED(COMMAND(0, MODERATE_CQ, .extra = 3, .length = 50), JUST(POLL),
+         SEND(QP_UC, SEND), JUST(MIGRATE), SEND(QP_UC, SEND), JUST(WAIT));
+    SEED_WITH(SETUP_SANITIZES | SETUP_SHUFFLES, RECV(QP_XRC_TGT),
+              RECV(QP_XRC_TGT), FRAME(QP_XRC_TGT, SEND, .flags = ROCE_FIRST),
+              JUST(MIGRATE), COMMAND(SRQ_XRC, DESTROY_SRQ),
+              FRAME(QP_XRC_TGT, SEND, .flags = ROCE_LAST, .length = 1));
     SEED(SEND(QP_RC, SEND), GO(QP_RC, SQD, .offset = 1), SEND(QP_RC, SEND),
          FRAME(QP_RC, ACK), GO(QP_RC, RTS), GO(QP_RC, ERR), GO(QP_RC, RESET));
     SEED(JUST(PORT_RING, .opcode = RXF_RING_NET_TX, .extra = 2, .delta = 1),
@@ -196,6 +210,14 @@ static void trespasses(SeedFunc *emit)
              FRAME(QP_UC, WRITE, .flags = ROCE_ONLY, .rkey = key, .length = 8),
              SEND(QP_RC_LOOP, READ, .lkey = key, .length = 8));
     }
+    for (uint8_t page = 0; page <= CONTEXT_BYSTANDER; page++) {
+        for (uint8_t object = 0; object <= NUM_RIG_QPS; object++) {
+            SEED(SEND(object, SEND, .flags = STEP_OTHER),
+                 STEP(DO_CONTEXT, object, .extra = page),
+                 STEP(DO_CONTEXT, object, .extra = page, .opcode = 1),
+                 STEP(DO_CONTEXT, object, .extra = page, .opcode = 3));
+        }
+    }
     SEED(FRAME(QP_RC, READ, .rkey = KEY_SCATTERED, .offset = 993, .length = 8),
          SEND(QP_UC, SEND, .lkey = KEY_SCATTERED, .length = 1001));
     SEED(COMMAND(0, CREATE_QP, .extra = RXF_QPT_RC, .flags = STEP_ODD,
@@ -220,7 +242,7 @@ static void watched(SeedFunc *emit, uint8_t setup, uint8_t qp)
 
 void seeds_of_steps(SeedFunc *emit)
 {
-    for (uint8_t qp = QP_GSI; qp <= QP_UC_LOOP; qp++) {
+    for (uint8_t qp = QP_GSI; qp < NUM_RIG_QPS; qp++) {
         page_faults(emit, qp);
         if (qp == QP_GSI || qp == QP_UD) {
             datagrams(emit, qp);
@@ -229,7 +251,7 @@ void seeds_of_steps(SeedFunc *emit)
             watched(emit, SETUP_SANITIZES, qp);
             watched(emit, SETUP_SANITIZES | SETUP_SHUFFLES, qp);
         }
-        if (qp >= QP_RC && qp <= QP_UC) {
+        if ((qp >= QP_RC && qp <= QP_UC) || qp == QP_XRC_TGT) {
             requests_from_peer(emit, qp);
         }
     }

@@ -83,6 +83,7 @@ static void step_send(Rig *rig, const Step *step)
         .addr = target.addr,
         .rkey = target.key,
         .value = 1,
+        .srq = rig_handle(rig, ROCE_KIND_SRQ, SRQ_XRC),
         .placement = step->extra & 0xf,
         .level = step->extra >> 4,
     };
@@ -109,6 +110,16 @@ static void step_send(Rig *rig, const Step *step)
     }
 }
 
+/* For an XRC target, extra picks among the SRQs that follow the plain one */
+static const RoceRing *receive_ring(Rig *rig, const RoceQp *qp,
+                                    const Step *step)
+{
+    const RoceSrq *srq = qp->xrcd ? rig_pick(rig, ROCE_KIND_SRQ,
+                                             SRQ_XRC + step->extra) : qp->srq;
+
+    return srq ? &srq->ring : &qp->rq.ring;
+}
+
 static void step_recv(Rig *rig, const Step *step)
 {
     RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
@@ -116,22 +127,22 @@ static void step_recv(Rig *rig, const Step *step)
     DrvWr wr = { .sgl = sgl, .num_sge = scatter(rig, step, sgl) };
     DrvRing ring;
 
-    if (qp &&
-        rig_ring(rig, qp->srq ? &qp->srq->ring : &qp->rq.ring, &ring) &&
+    if (qp && rig_ring(rig, receive_ring(rig, qp, step), &ring) &&
         drv_queue_recv(&ring, &wr)) {
         patch_slot(rig, step, &ring, ring.index - 1);
     }
 }
 
 /* One of the four that the program of this QP has mapped */
-static const RoceRing *ring_of(const RoceQp *qp, unsigned n)
+static const RoceRing *ring_of(Rig *rig, const RoceQp *qp, const Step *step)
 {
     const RoceRing *rings[] = {
-        &qp->sq.ring, qp->srq ? &qp->srq->ring : &qp->rq.ring,
-        &qp->send_cq->ring, &qp->recv_cq->ring,
+        &qp->sq.ring, receive_ring(rig, qp, step),
+        qp->send_cq ? &qp->send_cq->ring : &qp->sq.ring,
+        qp->recv_cq ? &qp->recv_cq->ring : &qp->sq.ring,
     };
 
-    return rings[n % G_N_ELEMENTS(rings)];
+    return rings[step->opcode % G_N_ELEMENTS(rings)];
 }
 
 static void set_index(Rig *rig, const DrvRing *ring, bool consumer,
@@ -150,7 +161,7 @@ static void step_scribble(Rig *rig, const Step *step)
     RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
     DrvRing ring;
 
-    if (qp && rig_ring(rig, ring_of(qp, step->opcode), &ring)) {
+    if (qp && rig_ring(rig, ring_of(rig, qp, step), &ring)) {
         patch_slot(rig, step, &ring, step->offset);
         set_index(rig, &ring, step->flags & STEP_OTHER,
                   ring.index + step->delta + ((uint32_t)step->length << 16));
@@ -232,8 +243,8 @@ static void step_unmap(Rig *rig, const Step *step)
         rig->host->hole = 0;
     } else if (step->flags & STEP_OTHER) {
         rig->host->hole = rig->buffer;
-    } else {
-        rig->host->hole = ring_of(qp, step->opcode)->pages.addr[0];
+    } else if (ring_of(rig, qp, step)->log_slots) {
+        rig->host->hole = ring_of(rig, qp, step)->pages.addr[0];
     }
 }
 
@@ -363,6 +374,7 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
         [DO_ETHERNET] = step_ethernet,
         [DO_PROBE] = step_probe,
         [DO_PAGING] = step_paging,
+        [DO_CONTEXT] = step_context,
     };
 
     for (const Step *step = steps; step < steps + count; step++) {

@@ -204,7 +204,9 @@ static bool key_covers(Rig *rig, const RoceKey *key, const RoceQp *qp,
     const RoceKey *region = key->region ?: key;
 
     if (!key->valid || (is_kernel_key(key) && !qp->obj.privileged) ||
-        (key->pd != qp->pd && !(qp->srq && key->pd == qp->srq->pd)) ||
+        (key->pd != qp->pd && !(qp->srq && key->pd == qp->srq->pd) &&
+         !(qp->xrcd && right == RXF_PAGE_READ &&
+           key->pd == ((const RoceConn *)qp)->reply.pd)) ||
         (key->type == RXF_KEY_WINDOW_2 && key->qpn != qp->obj.handle)) {
         return false;
     }
@@ -342,11 +344,12 @@ static bool send_frame(void *host, unsigned lane, const RxfFrame *frame)
     return !((Host *)host)->wire_full;
 }
 
-/* The engine reads the clock once in each call */
+/* The engine reads the clock in each call, and again only for timestamps */
 static int64_t now_ns(void *host)
 {
     Rig *rig = rig_of(host);
 
+    rig->calls++;
     rig->dmas = rig->frames = 0;
     return rig->world->now;
 }
@@ -361,12 +364,15 @@ static void note_mappings(Rig *rig, const struct rxf_command *cmd)
 {
     Range pages = { le64toh(cmd->map.first), le64toh(cmd->map.num_pages) };
     Mapping new = { .handle = le32toh(cmd->handle) >> ROCE_KEY_TAG_BITS };
+    bool moves = cmd->opcode == RXF_CMD_MODIFY_KEY &&
+                 cmd->key.change & RXF_CHANGE_MEMORY;
 
-    if (cmd->opcode == RXF_CMD_UNMAP_PAGES) {
+    if (cmd->opcode == RXF_CMD_UNMAP_PAGES || moves) {
         for (unsigned i = rig->mapped->len; i--;) {
             const Mapping *m = &g_array_index(rig->mapped, Mapping, i);
 
-            if (m->handle == new.handle && m->page - pages.addr < pages.len) {
+            if (m->handle == new.handle &&
+                (moves || m->page - pages.addr < pages.len)) {
                 g_array_remove_index_fast(rig->mapped, i);
             }
         }
@@ -463,6 +469,8 @@ void watch_audit(Rig *rig)
     }
     g_assert_true(nic->host.paused || !nic->transport.sched.local.length ||
                   rig->host->scheduled);
+    g_assert_true(nic->host.paused || !rig->verbs->moderated.length ||
+                  rig->host->timer != RXF_NEVER);
     g_assert_cmpuint(rig->verbs->fetched_sends, ==, fetched);
     g_assert_cmpuint(nic->depth, ==, 0);
     g_assert_cmpuint(nic->transport.port.tx.len, ==, 0);
@@ -487,6 +495,7 @@ void watch_audit_empty(Rig *rig)
     g_assert_cmpuint(nic->transport.sched.local.length +
                      nic->transport.sched.wire[0].length, ==, 0);
     g_assert_cmpuint(nic->transport.sched.timers.length, ==, 0);
+    g_assert_cmpuint(rig->verbs->moderated.length, ==, 0);
     for (int eq = 0; eq < ROCE_NUM_EQS; eq++) {
         g_assert_cmpuint(rig->verbs->events[eq].length, ==, 0);
     }

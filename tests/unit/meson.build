@@ -22,9 +22,10 @@ foreach name : [
 endforeach
 
 simulator = declare_dependency(
-  link_with: static_library('simulator', 'sim/model.c', 'sim/network.c',
-                            'sim/pager.c', 'sim/power.c', 'sim/run.c',
-                            'sim/setup.c', 'sim/watched.c', 'sim/workload.c',
+  link_with: static_library('simulator', 'sim/events.c', 'sim/model.c',
+                            'sim/network.c', 'sim/pager.c', 'sim/power.c',
+                            'sim/run.c', 'sim/setup.c', 'sim/watched.c',
+                            'sim/workload.c',
                             dependencies: harness),
   dependencies: harness)
 executable('simulate', 'sim/main.c', dependencies: simulator)

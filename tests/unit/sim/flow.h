@@ -119,6 +119,11 @@ typedef struct Flow {
     int64_t progress_at;
     uint32_t acknowledged;      /* its PSN, as last seen */
     bool drained;               /* in SQD */
+
+    /* events.c: its send CQ, which is armed again after each event */
+    uint16_t max_count, period_us;
+    unsigned unannounced;       /* completions since then */
+    int64_t first_unannounced, last_timestamp;
 } Flow;
 
 /* setup.c */
@@ -140,6 +145,8 @@ void cluster_free(Cluster *cluster);
 /* On demand, or not */
 DrvMr pager_register(Node *node, uint64_t addr, uint64_t length,
                      uint32_t access);
+/* With the same memory, so that requests in flight must not notice */
+bool pager_reregister(Node *node, DrvMr mr);
 void pager_resolve(Node *node);
 void pager_invalidate(Node *node);
 void pager_check_write(Node *node, uint32_t key, uint64_t addr, size_t len);
@@ -159,6 +166,12 @@ void model_check_end(Flow *flow);
 void model_check_cut(Flow *flow);
 void model_check_counter(Node *node);
 
+/* events.c */
+void events_start(Flow *flow);
+void events_completed(Flow *flow, const struct rxf_cqe *cqe);
+/* After every CQ has been polled */
+void events_poll(Cluster *cluster, SimTally *tally);
+
 /* watched.c */
 void watched_post(Flow *flow, const Op *op);
 void watched_post_receive(Flow *flow);
@@ -173,7 +186,7 @@ static inline bool ops_overlap(const Op *a, const Op *b)
 
 static inline bool flow_is_reliable(const Flow *flow)
 {
-    return flow->qp->type == RXF_QPT_RC;
+    return flow->qp->type == RXF_QPT_RC || flow->qp->type == RXF_QPT_XRC_INI;
 }
 
 static inline uint32_t flow_header(const Flow *flow)

@@ -330,6 +330,7 @@ void model_poll(Flow *flow, SimTally *tally)
     int late;
 
     while (next_completion(flow, flow->qp->send_cq, "request", &cqe)) {
+        events_completed(flow, &cqe);
         sent(flow, &cqe, tally);
     }
     while (next_completion(flow, flow->peer->recv_cq, "receive", &cqe)) {
@@ -349,6 +350,7 @@ void model_check_end(Flow *flow)
 
     sim_check(!exact || flow->receives_completed == flow->num_receivers,
               "flow %u: a receive never completed", flow->number);
+    sim_check(!flow->unannounced, "flow %u: an event never came", flow->number);
     for (size_t i = 0; i < flow->target.length; i++) {
         sim_check(target[i] == flow->shadow[i] ||
                   (!exact && flow->writer[i] != NOBODY &&

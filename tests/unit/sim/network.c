@@ -129,7 +129,9 @@ static void disturb_flow(Network *net)
     DrvQueue *cq = sim_one_in(2) ? flow->qp->send_cq : flow->qp->recv_cq;
     Flow *back = net->cluster.flows[flow->number ^ 1];
 
-    if (!flow->doom && !back->doom && sim_one_in(2)) {
+    if (sim_one_in(4)) {
+        net->tally->reregistrations += pager_reregister(flow->to, flow->target);
+    } else if (!flow->doom && !back->doom && sim_one_in(2)) {
         toggle_drain(net, flow);
     } else if (net->resizes++ < MAX_RESIZES) {
         int status = flow->srq ? drv_resize_srq(flow->srq,
@@ -223,6 +225,7 @@ static bool step_flow(Network *net, Flow *flow)
         do {
             flow_post(flow);
             net->tally->requests++;
+            net->tally->xrc_requests += flow->qp->type == RXF_QPT_XRC_INI;
         } while (flow_can_post(flow) && sim_below(4));
         flow->next_post = now(net) + sim_below(net->think_time);
         return true;
@@ -263,6 +266,7 @@ static bool watch_flows(Network *net)
                     (flow->receives_completed == flow->num_receivers ||
                      !(flow_is_reliable(flow) || flow->lossless));
     }
+    events_poll(&net->cluster, net->tally);
     set_calm(net, stuck || finished);
     return finished;
 }
@@ -376,10 +380,10 @@ void sim_network(bool verbose, SimTally *tally)
     net.think_time = sim_one_in(2) ? 10 * US : 2 * MS;
     run(&net);
 
+    watch_flows(&net);
     for (unsigned i = 0; i < cluster->num_flows; i++) {
         Flow *flow = cluster->flows[i];
 
-        model_poll(flow, tally);
         model_check_end(flow);
         tally->psn_wraps += le32toh(drv_query_qp(flow->qp).sq_psn) <
                             flow->first_psn;

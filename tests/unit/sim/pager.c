@@ -40,6 +40,19 @@ static PagedRegion *find(Node *node, uint32_t key)
     return NULL;
 }
 
+bool pager_reregister(Node *node, DrvMr mr)
+{
+    PagedRegion *region = find(node, mr.key);
+    int status = drv_modify_mr(&node->host->drv, mr, RXF_CHANGE_MEMORY, 0, 0,
+                               region);
+
+    sim_check(status == RXF_OK || status == RXF_ERR_BUSY, "cannot reregister");
+    if (status == RXF_OK && region) {
+        memset(region->rights, 0, sizeof(region->rights));
+    }
+    return status == RXF_OK;
+}
+
 /* It may give fewer pages than were asked for, and more rights */
 void pager_resolve(Node *node)
 {

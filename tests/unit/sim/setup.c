@@ -10,6 +10,7 @@
 #define LARGE_TARGET    (96 << 10)
 #define TARGET_RIGHTS   (DRV_ACCESS_RW | DRV_ACCESS_FLUSH)
 #define PSN_SPACE       (1 << 24)
+#define XRC_DOMAIN      1
 
 static void node_init(Node *node, World *world, size_t pmem_size)
 {
@@ -47,7 +48,7 @@ static uint32_t new_key(Node *node, enum rxf_key_type type)
     return key;
 }
 
-/* Makes the QP that @flow posts to, and on which @back is received */
+/* Makes the QP that @flow posts to and @back is received on; for XRC, two */
 static void create_qp(Flow *flow, Flow *back, enum rxf_qp_type type)
 {
     Drv *drv = &flow->from->host->drv;
@@ -57,16 +58,26 @@ static void create_qp(Flow *flow, Flow *back, enum rxf_qp_type type)
         .log_slots = log_slots,
         .log_slot_size = 9,
         .privileged = sim_one_in(3),
+        .context = sim_below(3),
     };
 
-    init.send_cq = drv_create_cq(drv, log_slots);
-    init.recv_cq = drv_create_cq(drv, log_slots);
-    if (!back->doom && sim_one_in(4)) {
+    init.send_cq = drv_create_cq_ex(drv, log_slots, RXF_CQ_TIMESTAMPS,
+                                    init.context);
+    init.recv_cq = drv_create_cq_ex(drv, log_slots, sim_one_in(2)
+                                    ? RXF_CQ_IGNORE_OVERRUN : 0, init.context);
+    if (type != RXF_QPT_XRC_INI && !back->doom && sim_one_in(4)) {
         init.srq = back->srq = drv_create_srq(drv, 0, MIN(log_slots, 4));
     }
     flow->depth = 1 << sim_below(8);
     flow->privileged = init.privileged;
     flow->qp = back->peer = drv_create_qp(drv, init);
+    if (type == RXF_QPT_XRC_INI) {
+        init.type = RXF_QPT_XRC_TGT;
+        init.xrcd = XRC_DOMAIN;
+        back->peer = drv_create_qp(drv, init);
+        back->srq = drv_create_xrc_srq(drv, 0, MIN(log_slots, 4), XRC_DOMAIN,
+                                       init.recv_cq);
+    }
     flow->first_psn = sim_one_in(2) ? PSN_SPACE - 1 - sim_below(60)
                                     : sim_below(PSN_SPACE);
 }
@@ -87,6 +98,11 @@ static void start_qp(Flow *flow, Flow *back, uint8_t path_mtu, bool ipv6)
     attr.max_rd_atomic = flow->depth;
     attr.max_dest_rd_atomic = back->depth;
     drv_bring_up(flow->qp, attr);
+    if (back->peer != flow->qp) {
+        attr.dest_qpn = htole32(back->qp->qpn);
+        attr.state = RXF_QPS_RTR;
+        drv_bring_up(back->peer, attr);
+    }
     flow->ah = drv_create_ah(flow->qp->drv, 0, av);
 }
 
@@ -120,7 +136,7 @@ static void flow_init(Flow *flow)
     flow->own_key = new_key(flow->from, flow->privileged ? RXF_KEY_FAST_REG
                                                          : RXF_KEY_WINDOW_2);
     flow->max_message = flow_is_reliable(flow) ? size : MIN(size, 1000);
-    if (flow_is_reliable(flow) && sim_one_in(2)) {
+    if (flow->qp->type == RXF_QPT_RC && sim_one_in(2)) {
         bind_target_window(flow);
     }
     sim_trace("flow %u: %u requests from QP 0x%x to QP 0x%x, of type %d",
@@ -141,6 +157,8 @@ static void connect_flows(Flow *flow, Flow *back)
         flow->doom = 1 + sim_below(NUM_DOOMS - 1);
         flow->doomed_op = sim_below(flow->planned);
         back->planned = 0;
+    } else if (type == RXF_QPT_RC && sim_one_in(5)) {
+        type = RXF_QPT_XRC_INI;
     }
     create_qp(flow, back, type);
     create_qp(back, flow, type);
@@ -148,6 +166,8 @@ static void connect_flows(Flow *flow, Flow *back)
     start_qp(back, flow, path_mtu, ipv6);
     flow_init(flow);
     flow_init(back);
+    events_start(flow);
+    events_start(back);
 }
 
 /* Gives the flow its place in its peer's pmem, of which @used is taken */

@@ -280,6 +280,8 @@ void flow_post(Flow *flow)
         wr.ah = flow->ah;
         wr.qpn = flow->peer->qpn;
         wr.qkey = DRV_QKEY;
+    } else if (flow->qp->type == RXF_QPT_XRC_INI) {
+        wr.srq = flow->srq->handle;
     }
     sim_trace("flow %u posts %u: opcode %u, %u bytes at %u, flags 0x%x",
               flow->number, flow->posted - 1, op->opcode, op->length,
