@@ -222,11 +222,15 @@ static bool key_covers(Rig *rig, const RoceKey *key, const RoceQp *qp,
 static bool may_send(Rig *rig, GQueue *queue, Range dma)
 {
     const RoceTask *task = g_queue_peek_head(queue);
-    const RoceConn *conn = task ? task->opaque : NULL;
+    const RoceConn *conn;
     RoceKey *key;
 
+    if (!task || task == &rig->nic->transport.probe_task) {
+        return false;
+    }
+    conn = task->opaque;
     FOR_EACH(key, rig->nic, ROCE_KIND_MR) {
-        if (task && key_covers(rig, key, &conn->qp, RXF_PAGE_READ, dma) &&
+        if (key_covers(rig, key, &conn->qp, RXF_PAGE_READ, dma) &&
             (task == &conn->request_task ? !roce_key_is_window(key)
              : key->access & RXF_ACCESS_REMOTE_READ)) {
             return true;

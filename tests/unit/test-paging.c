@@ -264,6 +264,20 @@ static void test_datagram_without_memory(void)
     assert_counter(&s->p->b, RX_DROPPED, 1);
 }
 
+/* As with a bad lkey, the peer has executed it by the time that it fails */
+static void test_atomic_result_has_no_memory(void)
+{
+    g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
+    DrvWr wr = pair_wr(s->p, 1, RXF_WR_FETCH_ADD, 8);
+    uint64_t word = end_word(&s->p->b, 0);
+
+    s->a.rights[0] = RXF_PAGE_READ;
+    wr.sge = drv_sge(s->a.mr, 0, 8);
+    wr.value = 1;
+    perform(s, wr, RXF_WC_LOC_PROT_ERR);
+    g_assert_cmphex(end_word(&s->p->b, 0), ==, word + 1);
+}
+
 static void test_long_datagram_spares_a_read_only_page(void)
 {
     g_autoptr(Scene) s = scene_new(RXF_QPT_UD);
@@ -847,6 +861,7 @@ int main(int argc, char **argv)
     ADD_WITH(send, QPT_UD);
     ADD(short_message_leaves_its_receive_alone);
     ADD(datagram_without_memory);
+    ADD(atomic_result_has_no_memory);
     ADD(long_datagram_spares_a_read_only_page);
     ADD(no_memory);
     ADD(failure_is_not_remembered);

@@ -160,6 +160,27 @@ static void test_mended_soft_roce_is_remembered(void)
     g_assert_false(has_soft_icrc(p));
 }
 
+static void test_port_counters(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_UD);
+    struct rxf_av group = drv_av(p->a.drv, p->b.drv);
+    DrvWr wr = pair_wr(p, 1, RXF_WR_SEND, 8);
+
+    pair_do(p, wr, RXF_WC_SUCCESS);
+    group.dmac[0] |= 1;
+    wr.ah = drv_create_ah(p->a.drv, 0, group);
+    pair_do(p, wr, RXF_WC_SUCCESS);
+    world_run(p->world, 0);
+    assert_counter(&p->a, TX_MULTICAST, 1);
+    assert_counter(&p->b, RX_MULTICAST, 1);
+    assert_counter(&p->b, RX_PACKETS, 2);
+
+    end_set_port(&p->a, false, RXF_MAX_MTU);
+    end_set_port(&p->a, true, RXF_MAX_MTU);
+    host_migrate(p->a.host);
+    assert_counter(&p->a, LINK_DOWNED, 1);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -170,5 +191,6 @@ int main(int argc, char **argv)
                     test_soft_roce_is_remembered);
     g_test_add_func("/port/mended-soft-roce-is-remembered",
                     test_mended_soft_roce_is_remembered);
+    g_test_add_func("/port/counters", test_port_counters);
     return g_test_run();
 }

@@ -463,6 +463,68 @@ static void short_sleep(Pair *p, bool wrong)
     world_run(p->world, 3 * SAN_SLEEP_NS);
 }
 
+static void reregistered(Pair *p, bool wrong)
+{
+    unmap(&p->a, 0, 4096);
+    assert_ok(drv_modify_mr(p->a.drv, p->a.mr,
+                            wrong ? RXF_CHANGE_ACCESS : RXF_CHANGE_MEMORY, 0, 0,
+                            false));
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+}
+
+static void overrun_is_ignored(Pair *p, bool wrong)
+{
+    uint8_t flags = wrong ? 0 : RXF_CQ_IGNORE_OVERRUN;
+    DrvQpInit init = { .send_cq = drv_create_cq_ex(p->a.drv, 1, flags, 0) };
+
+    pair_create(p, init, (DrvQpInit) { 0 });
+    pair_start(p);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    post(&p->a, pair_wr(p, 2, RXF_WR_WRITE, 8));
+}
+
+/* Returns the SRQ behind @to's target, to which @from's QP is now connected */
+static DrvQueue *connect_xrc(End *from, End *to)
+{
+    DrvQpInit init = { .type = RXF_QPT_XRC_TGT, .xrcd = 1 };
+    DrvQp *target = drv_create_qp(to->drv, init);
+
+    init = (DrvQpInit) { .type = RXF_QPT_XRC_INI, .send_cq = from->cq };
+    from->qp = drv_create_qp(from->drv, init);
+    drv_connect(from->qp, target);
+    return drv_create_xrc_srq(to->drv, 0, 2, 1, to->cq);
+}
+
+/* The answer comes on another QP than the question went */
+static void before_an_xrc_reply(Pair *p, bool wrong)
+{
+    DrvWr question = pair_wr(p, 1, RXF_WR_WRITE, 8);
+    DrvWr answer = from_b(p, 2, RXF_WR_WRITE, 8);
+
+    question.srq = connect_xrc(&p->a, &p->b)->handle;
+    answer.srq = connect_xrc(&p->b, &p->a)->handle;
+    post(&p->a, question);
+    p->a.buf[0] ^= wrong;
+    post(&p->b, answer);
+    p->a.buf[1]++;
+    take(&p->a, 1);
+}
+
+static void xrc_receive_buffer(Pair *p, bool wrong)
+{
+    DrvQueue *srq = connect_xrc(&p->a, &p->b);
+    DrvWr receive = { .id = 1, .sge = drv_sge(p->b.mr, 0, 8) };
+    DrvWr send = pair_wr(p, 2, RXF_WR_SEND, 8);
+
+    send.srq = srq->handle;
+    g_assert_true(drv_queue_recv(&srq->ring, &receive));
+    note(&p->b, RXF_ABOUT_SRQ, srq->handle, RXF_NOTE_POSTED, 0);
+    post(&p->a, send);
+    p->b.buf[0] ^= wrong;
+    take(&p->b, 1);
+    p->b.buf[1]++;
+}
+
 typedef struct Twins {
     const char *name;
     void (*run)(Pair *p, bool wrong);
@@ -507,6 +569,10 @@ static const Twins all_twins[] = {
     ON_A(never_armed, LOST_WAKEUP),
     ON_B(solicited, LOST_WAKEUP),
     ON_A(short_sleep, LOST_WAKEUP),
+    ON_A(reregistered, STALE_KEY),
+    ON_A(overrun_is_ignored, CQ_OVERRUN),
+    ON_A(before_an_xrc_reply, SEND_BUFFER),
+    ON_B(xrc_receive_buffer, RECEIVE_BUFFER),
 };
 
 static void test_twins(const void *data)

@@ -140,6 +140,63 @@ static bool qps_interleave(Pair *p)
     return state[1] > 4;
 }
 
+/* None of this has anything to do with what is put off for the end's QP */
+static void keep_busy(End *end)
+{
+    DrvQp *other = drv_create_qp(end->drv, (DrvQpInit) { .log_slots = 1 });
+    DrvMr mr = drv_reg_on_demand(end->drv, 0, end->mr.addr, 8, 0);
+    DrvFault fault;
+
+    drv_query_qp(end->qp);
+    g_assert_false(drv_take_fault(end->drv, end->qp->qpn, &fault));
+    assert_ok(drv_moderate_cq(end->cq, 0, 0));
+    assert_ok(drv_unmap_pages(end->drv, mr.key, 0, 1));
+    assert_ok(drv_command_on(end->drv, RXF_CMD_DESTROY_KEY, mr.key));
+    g_assert_true(rxf_nic_inject_qp_fatal(end->host->nic, other->qpn));
+    assert_ok(drv_set_state(other, RXF_QPS_RESET));
+    assert_ok(drv_command_on(end->drv, RXF_CMD_DESTROY_QP, other->qpn));
+    assert_ok(drv_command_on(end->drv, RXF_CMD_DESTROY_CQ,
+                             other->send_cq->handle));
+}
+
+static bool is_torn(Pair *p)
+{
+    return !memcmp(p->b.buf + 248, p->a.buf + 248, 8) &&
+           memcmp(p->b.buf, p->a.buf, 8);
+}
+
+static bool data_waits_for_its_key(Pair *p)
+{
+    bool torn;
+
+    drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, 256));
+    world_run(p->world, 0);
+    torn = is_torn(p);
+    keep_busy(&p->b);
+    g_assert_cmpint(is_torn(p), ==, torn);
+    assert_ok(drv_command_on(p->b.drv, RXF_CMD_DESTROY_KEY, p->b.mr.key));
+    g_assert_false(is_torn(p));
+    return torn;
+}
+
+/* It must not come after an event that tells of the QP's failure */
+static bool completion_waits_for_its_qp(Pair *p)
+{
+    bool late;
+
+    end_recv(&p->b, 1, 8);
+    drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_SEND, 8));
+    world_run(p->world, 0);
+    late = !memcmp(p->b.buf, p->a.buf, 8) && !drv_ring_producer(&p->b.cq->ring);
+    if (late) {
+        keep_busy(&p->b);
+        g_assert_cmpuint(drv_ring_producer(&p->b.cq->ring), ==, 0);
+        g_assert_true(rxf_nic_inject_qp_fatal(p->b.host->nic, p->b.qp->qpn));
+        g_assert_cmpuint(drv_ring_producer(&p->b.cq->ring), ==, 1);
+    }
+    return late;
+}
+
 /* What was put off must not be lost, nor come after its QP has gone */
 static bool is_settled_by_migration(Pair *p)
 {
@@ -147,8 +204,7 @@ static bool is_settled_by_migration(Pair *p)
 
     drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, 256));
     world_run(p->world, 0);
-    was_kept = !memcmp(p->b.buf + 248, p->a.buf + 248, 8) &&
-               memcmp(p->b.buf, p->a.buf, 8);
+    was_kept = is_torn(p);
     host_migrate(p->a.host);
     host_migrate(p->b.host);
     drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
@@ -174,6 +230,8 @@ int main(int argc, char **argv)
     ADD("/shuffle/message-lands-out-of-order", message_lands_out_of_order);
     ADD("/shuffle/completions-come-in-a-burst", completions_come_in_a_burst);
     ADD("/shuffle/qps-interleave", qps_interleave);
+    ADD("/shuffle/data-waits-for-its-key", data_waits_for_its_key);
+    ADD("/shuffle/completion-waits-for-its-qp", completion_waits_for_its_qp);
     ADD("/shuffle/is-settled-by-migration", is_settled_by_migration);
     return g_test_run();
 }

@@ -166,6 +166,16 @@ BUGS = [
         "return page_in(conn, span, 1, write, err);"),
     Bug("a UC packet that met a page fault is passed over", RESPONDER,
         "        resp->psn = pkt->psn;", ""),
+    Bug("an atomic with a bad lkey is never sent", REQUESTER,
+        "if (!roce_send_needs_response(send) &&", "if ("),
+    Bug("migration forgets an XRC target's SRQ", "state/conn.c",
+        "if (stream->loading && number) {", "if (false && number) {"),
+    Bug("migration forgets a moderated event", "state/objects.c",
+        "roce_cq_announce(cq, unannounced);", ""),
+    Bug("moderation counts one completion too many", "roce/verbs/cq.c",
+        "count >= cq->max_count", "count + 1 >= cq->max_count"),
+    Bug("re-registration loses the page table", "roce/verbs/mr.c",
+        "    *key = next;", "next.pages.table = NULL; *key = next;"),
 ]
 
 
