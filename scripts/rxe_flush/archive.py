@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from . import VERSION, arch, cache, packages, process
-from .build import artifacts, initramfs, module
+from .build import artifacts, initramfs, module, provider
 from .commands import demo
 from .paths import ROOT
 from .step import Step
@@ -27,7 +27,7 @@ def build(output: Path) -> Path:
     first, name = built[0], f"{NAME}.tar.xz"
     image = first.image
     guest = [initramfs.init(image), initramfs.witness(image),
-             module.build(image),
+             provider.build(image), module.build(image),
              *(it.initramfs for it in built), *demo.programs(image),
              image.disk, image.kernel]
     with (Step(f"packing {name} (about 2 minutes)", "archive") as step,

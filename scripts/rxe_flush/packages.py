@@ -1,21 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The Debian packages: one for hosts, and the driver's for guests."""
+"""The Debian packages: one for hosts, and two for guests."""
 
 import email.utils
+import os
 import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from . import VERSION, arch, cache, host
-from .build import module, qemu, upstream
+from .build import image, module, provider, qemu, rdma_core, upstream
 from .paths import ROOT, files_under, snapshot, write_snapshot
 from .step import Step
 
 TEMPLATES = ROOT / "scripts" / "debian"
 
 _HOME = Path("usr/lib/rxe-flush")
-_LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "examples/log"]
+_LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "providers", "examples/log"]
+# The provider's package takes the place of these files, and then loads them.
+# Nothing else has libibverbs try one provider before another.
+_STOCK_PROVIDERS = [
+    f"/usr/lib/{arch.NAME}-linux-gnu/libibverbs/librxe-rdmav{abi}.so"
+    for abi in sorted({layout.abi for layout in rdma_core.LAYOUTS})]
 
 
 def launcher(output: Path) -> Path:
@@ -43,6 +49,21 @@ def driver(output: Path) -> Path:
         _expand(TEMPLATES / "dkms.conf", source / "dkms.conf")
 
     return _build("rxe-flush-dkms", "all", fill, output)
+
+
+def guest_provider(output: Path) -> Path:
+    host.require(host.BUILD_PACKAGES)
+    built, home = provider.build(image.base()), "usr/lib/rxe-flush-provider"
+
+    def fill(step: Step, root: Path) -> None:
+        provider.unpack(step, built, root / home)
+        for name in _STOCK_PROVIDERS:
+            link = root / name.lstrip("/")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(os.path.relpath(root / home / provider.LOADER,
+                                            link.parent))
+
+    return _build("rxe-flush-provider", arch.DEBIAN_NAME, fill, output)
 
 
 def _sources(*folders: str) -> list[Path]:
@@ -75,7 +96,8 @@ def add_qemu(step: Step, emulator: Path, folder: Path) -> None:
 
 
 def _expand(template: Path, path: Path) -> None:
-    path.write_text(template.read_text().replace("@VERSION@", VERSION))
+    path.write_text(template.read_text().replace("@VERSION@", VERSION)
+                    .replace("@STOCK@", " ".join(_STOCK_PROVIDERS)))
 
 
 def _describe_source(debian: Path) -> None:

@@ -8,6 +8,8 @@ the provider lacks are one case together, which checks why each is skipped.
 import json
 from pathlib import Path
 
+from rxe_flush.vm.config import RXE_FLUSH, STOCK
+
 from .stock import StockTest
 
 HERE = Path(__file__).parent
@@ -16,44 +18,17 @@ WITH_HUGE_PAGES = """
     "$@" && echo 0 > /proc/sys/vm/nr_hugepages"""
 
 
-def read_list():
+def read_list(provider):
     """Map each test's name to the reason why it is skipped, or to None."""
     tests, reason = {}, None
     for line in (HERE / "rdma-core-tests.txt").read_text().splitlines():
-        if line.startswith("skipped: "):
-            reason = line.removeprefix("skipped: ")
+        if line.startswith("skipped"):
+            who, _, reason = line.partition(": ")
+            if who not in ("skipped", f"skipped by {provider}"):
+                reason = None
         elif line and not line.startswith("#"):
             tests[line] = reason
     return tests
-
-
-EXPECTED = read_list()
-
-
-class RdmaCore(StockTest):
-    suite = None  # one job, which the first case starts, runs them all
-
-    def setUp(self):
-        super().setUp()
-        if not RdmaCore.suite:
-            runner = (HERE / "rdma-core-runner.py").read_text()
-            RdmaCore.suite = self.server.start(
-                ["sh", "-c", WITH_HUGE_PAGES, "sh", "python3", "-c", runner,
-                 "--dev", self.server.device,
-                 "--gid", str(self.server.gid_index)], cwd="/tmp")
-        # The runner has a limit for each test.
-        self.outcomes = json.loads(RdmaCore.suite.wait(3600).stdout)
-
-    def test_list_is_complete(self):
-        self.assertCountEqual(self.outcomes, EXPECTED)
-
-    def test_skips_are_as_listed(self):
-        for name, reason in EXPECTED.items():
-            if reason:
-                with self.subTest(name):
-                    self.assertEqual(self.outcomes[name]["problems"], [])
-                    self.assertRegex("\n".join(self.outcomes[name]["skips"]),
-                                     reason)
 
 
 def passes(name):
@@ -63,6 +38,41 @@ def passes(name):
     return test
 
 
-for _name, _reason in EXPECTED.items():
-    if not _reason:
-        setattr(RdmaCore, f"test_{_name}", passes(_name))
+class Suite:
+    def __init_subclass__(cls, provider):
+        cls.provider, cls.expected = provider, read_list(provider)
+        cls.job = None  # the first case starts it, and it runs them all
+        for name, reason in cls.expected.items():
+            if not reason:
+                setattr(cls, f"test_{name}", passes(name))
+
+    def setUp(self):
+        super().setUp()
+        if not self.job:
+            runner = (HERE / "rdma-core-runner.py").read_text()
+            type(self).job = self.server.start(
+                ["sh", "-c", WITH_HUGE_PAGES, "sh", "python3", "-c", runner,
+                 "--dev", self.server.device,
+                 "--gid", str(self.server.gid_index)], cwd="/tmp",
+                env={"RXF_PROVIDER": self.provider})
+        # The runner has a limit for each test.
+        self.outcomes = json.loads(self.job.wait(3600).stdout)
+
+    def test_list_is_complete(self):
+        self.assertCountEqual(self.outcomes, self.expected)
+
+    def test_skips_are_as_listed(self):
+        for name, reason in self.expected.items():
+            if reason:
+                with self.subTest(name):
+                    self.assertEqual(self.outcomes[name]["problems"], [])
+                    self.assertRegex("\n".join(self.outcomes[name]["skips"]),
+                                     reason)
+
+
+class RdmaCore(Suite, StockTest, provider=RXE_FLUSH):
+    pass
+
+
+class RdmaCoreOnStock(Suite, StockTest, provider=STOCK):
+    pass

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""An ordinary Debian guest, which has nothing of ours but the DKMS package."""
+"""An ordinary Debian guest, which has nothing of ours but two packages."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from rxe_flush import cache, host, packages, process
-from rxe_flush.build import debian, module
+from rxe_flush.build import debian, module, provider
 from rxe_flush.errors import GuestError
 from rxe_flush.paths import files_under
 from rxe_flush.progress import indent, tail
@@ -36,16 +36,17 @@ rm -r root root.tar
 
 
 def disk(apt_command):
-    """Return a disk on which this command has installed the driver."""
+    """Return a disk on which this command has installed them."""
     def make(out):
         host.require([*host.GUEST_PACKAGES, "e2fsprogs", "fdisk"])
-        deb = packages.driver(out)
+        debs = shlex.join(str(build(out)) for build
+                          in (packages.driver, packages.guest_provider))
         with Step("building an ordinary guest", "ordinary-guest") as step:
             step.run(
                 "mmdebstrap", "--verbose", "--variant=apt",
                 f"--include={','.join(_PACKAGES)}",
                 "--dpkgopt=force-unsafe-io",
-                f"--customize-hook=copy-in {shlex.quote(str(deb))} /root",
+                f"--customize-hook=copy-in {debs} /root",
                 f"--customize-hook=upload {shlex.quote(str(_HOOK))} /hook",
                 '--customize-hook=sh "$1/hook" "$1" '
                 + shlex.quote(apt_command.strip()),
@@ -55,6 +56,7 @@ def disk(apt_command):
             step.run(*as_root, "sh", "-ec", _MAKE_DISK, cwd=out)
 
     key = cache.digest(apt_command, _PACKAGES, _MAKE_DISK, module.sources(),
+                       provider.sources(),
                        files=[_HOOK, *files_under(packages.TEMPLATES)])
     return cache.artifact("ordinary-guest", key, make, keep=1) / "guest.img"
 

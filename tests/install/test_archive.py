@@ -29,6 +29,7 @@ launcher=$(echo /opt/*/*/rxe-flush)
 "$launcher" demo
 "$launcher" up --nic rxe-flush,rxe-flush,soft-roce --share .
 "$launcher" exec -- ssh node2 'ibv_devices > /share/devices'
+"$launcher" exec -- ibv_devinfo -v
 "$launcher" down
 "$launcher" run --root / -- python3 -c 'open("written", "w").write("yes")'
 "$launcher" crash-test --nodes 1 --workload true --check true || echo "got $?"
@@ -56,6 +57,7 @@ class BareRoot(InstallTest):
             tar -xf {shlex.quote(str(self.archive()))} -C opt/*
             unshare {ours} --mount --net sh -ec {script}""")
         self.assertIn("node0 booted again and read the log", output)
+        self.assertIn("hca_core_clock", output)  # only with our provider
         self.assertIn("rxe0", (self.folder / "tmp/devices").read_text())
         self.assertEqual((self.folder / "tmp/written").read_text(), "yes")
         self.assertRegex(output, r"(?s)got 3\n.*need a checkout.*got 2\n")

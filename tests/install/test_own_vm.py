@@ -41,6 +41,11 @@ class OwnVm(InstallTest):
         self.assertIn("rdma-ping-2",
                       guest.run("rping -c -C 3 -V -v -a 10.77.0.1"))
         self.assertUntroubled(guest)
+        self.assertIn("hca_core_clock", guest.run("ibv_devinfo -v"))
+        for stock in ("RXF_PROVIDER=stock",
+                      "dpkg --purge rxe-flush-provider &&"):
+            self.assertIn("core clock not supported",
+                          guest.run(f"{stock} ibv_devinfo -v"))
         guest.run("dpkg --purge rxe-flush-dkms")
         self.assertEqual(guest.run(
             "find /usr/lib/modules /usr/src /var/lib/dkms -maxdepth 4 "

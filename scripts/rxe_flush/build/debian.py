@@ -88,6 +88,7 @@ class Archive:
 
     def source_file(self, package: str, ending: str) -> Path:
         """Download a source package, and return one of its files."""
-        self.get("source", "--download-only", "--only-source", package)
+        self.get("source", "--download-only", "--only-source", package,
+                 *(["--tar-only"] if "orig.tar" in ending else []))
         path, = self._folder.glob(f"{package}_*{ending}")
         return path

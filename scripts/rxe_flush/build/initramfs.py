@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import cache, process
 from ..paths import GUEST_FILES, ROOT, files_under
 from ..step import Step
-from . import sysroot
+from . import provider, sysroot
 from .image import Image
 
 _BOOT_MODULES = ["virtio_pci", "virtio_console", "virtio_blk", "squashfs",
@@ -34,6 +34,7 @@ def witness(image: Image) -> Path:
 def build(image: Image, kernel: Image, modules: Sequence[Path]) -> Path:
     """`image` compiles init, and `kernel` has the modules that it loads."""
     program, library = init(image), witness(image)
+    providers = provider.build(image)
 
     def make(out: Path) -> None:
         tree = out / "tree"
@@ -45,12 +46,15 @@ def build(image: Image, kernel: Image, modules: Sequence[Path]) -> Path:
         for order, path in enumerate(_boot_modules(kernel)):
             shutil.copy(path, tree / "modules" / f"{order:02}-{path.name}")
         with Step("packing the initramfs", "initramfs") as step:
+            provider.unpack(step, providers,
+                            tree / f"overlay{provider.FOLDER}")
             step.run("chmod", "-R", "u=rwX,go=rX", tree)
             step.run("sh", "-c", "find . | cpio --create --format=newc "
                      "--owner=0:0 > ../initramfs", cwd=tree)
         shutil.rmtree(tree)
 
-    key = cache.digest([it.parent.name for it in (program, library, *modules)],
+    parts = (program, library, providers, *modules)
+    key = cache.digest([it.parent.name for it in parts],
                        _BOOT_MODULES, files=files_under(_OVERLAY))
     return cache.artifact("initramfs", key, make, keep=6) / "initramfs"
 

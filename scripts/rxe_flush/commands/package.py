@@ -11,7 +11,8 @@ from ..errors import UsageError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = ("The archive runs on any Linux host. Of the packages, "
                      "rxe-flush is for hosts, and has the launcher and QEMU. "
-                     "rxe-flush-dkms is for guests, and has the driver.")
+                     "rxe-flush-dkms and rxe-flush-provider are for guests, "
+                     "and have the driver and the provider.")
     parser.add_argument(
         "--output", type=arguments.path, required=True, metavar="DIR",
         help="the folder to put them in, which is made if it is missing")
@@ -30,4 +31,5 @@ def main(args: argparse.Namespace) -> int:
     if host.has_dpkg():
         print(packages.launcher(args.output))
         print(packages.driver(args.output))
+        print(packages.guest_provider(args.output))
     return 0

@@ -16,7 +16,7 @@ from typing import Any
 from .. import disk, process
 from ..errors import DiskFull, Error, GuestError, Timeout, UsageError
 from ..progress import indent, say, tail
-from . import faults, folders, illegal, network, setup
+from . import faults, folders, illegal, network, provider, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
 from .cmdline import DEVICE_ID, Machine
 from .config import FSDAX, RXE_FLUSH, SHARE
@@ -61,7 +61,8 @@ class Node:
                     "RXF_NODE": str(self.index),
                     "RXF_NODES": str(machine.config.nodes),
                     "OMPI_ALLOW_RUN_AS_ROOT": "1",
-                    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+                    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+                    **provider.environment(machine.config, machine.nic)}
         self._users_env = folders.environment(machine.config)
         self._faults_at_boot: dict[str, str] = {}
         self.cable = cable

@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import folders, network
+from . import folders, network, provider
 from .cmdline import Machine
+from .config import RXE_FLUSH
 
 _PROGRAM = "/usr/lib/rxe-flush/set-up"
 
@@ -30,6 +31,8 @@ def command(machine: Machine) -> list[str]:
         if not pmem.formatted:
             steps.append(f"format_{pmem.mode}")
         steps.append(pmem.mode)
+    if machine.nic == RXE_FLUSH and config.provider == RXE_FLUSH:
+        steps.append(f"provider={provider.DRIVER}")
     if machine.index in config.sanitized:
         steps.append("witness")
     if root:

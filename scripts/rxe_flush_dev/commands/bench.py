@@ -33,10 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to draw the ratios (default: bench.svg)")
     add("--accel", type=str.lower, choices=config.ACCELERATORS, default="tcg",
         help="for both devices (default: tcg)")
+    add("--provider", type=str.lower, choices=config.PROVIDERS,
+        default=Config.provider,
+        help="for our device, beside Soft-RoCE, many QPs or the sanitizer "
+        "(default: rxe-flush)")
 
 
-def _measure(names: Sequence[str], accel: str, repeats: int) -> Iterator[Row]:
-    base = Config(accel=accel, pmem_size=64 * config.MIB, warm=True)
+def _measure(names: Sequence[str], accel: str, provider: str,
+             repeats: int) -> Iterator[Row]:
+    base = Config(accel=accel, provider=provider, pmem_size=64 * config.MIB,
+                  warm=True)
     for measures, guests in (
             (versus.MEASURES, base),
             (features.MEASURES,
@@ -95,13 +101,15 @@ def main(args: argparse.Namespace) -> int:
         if path.is_dir() or not path.parent.is_dir():
             raise UsageError(f"{path} is not a file in a folder that exists")
     rows = []
-    for row in _measure(_choose(args.filters), args.accel, args.repeats):
+    for row in _measure(_choose(args.filters), args.accel, args.provider,
+                        args.repeats):
         say(f"  {row.name}, {row.unit}: {row.ours} against {row.other}")
         rows.append(row)
     limits = _limits(args.repeats)
     print(results.table(rows, limits))
     args.json.write_text(results.as_json(rows, limits, {
-        **host.description(), "accel": args.accel, "repeats": args.repeats}))
+        **host.description(), "accel": args.accel, "provider": args.provider,
+        "repeats": args.repeats}))
     say(f"wrote {args.json}")
     if bars := [row for row in rows
                 if any(row.name == it.names[0] for it in versus.MEASURES)]:

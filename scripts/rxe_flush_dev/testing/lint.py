@@ -7,19 +7,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rxe_flush import cache, host
-from rxe_flush.build import debian, image, module, qemu, sysroot, upstream
+from rxe_flush.build import (debian, image, module, provider, qemu, rdma_core,
+                             sysroot, upstream)
 from rxe_flush.errors import Error
 from rxe_flush.paths import GUEST_FILES, ROOT, files_under, snapshot
 from rxe_flush.step import Step
 
 from ..build import engine
 from . import subject
+from .patches import patch_tests
 from .programs import capture
 from .report import Report
 
 _PACKAGES = ["flake8", "mypy", "perl", "python3-pytest", "shellcheck"]
 _SOURCE_FOLDERS = [".ci", "examples", "hw", "include", "linux-driver",
-                   "patches", "scripts", "tests"]
+                   "patches", "providers", "scripts", "tests"]
 _SPDX = b"SPDX-License-Identifier: GPL-2.0-or-later"
 _KERNEL_SPDX = b"SPDX-License-Identifier: GPL-2.0-only"
 _NOT_SOURCE = (".md", ".txt", ".json", ".bin")
@@ -30,6 +32,12 @@ _QEMU_EXEMPT = ["-Wno-unused-parameter", "-Wno-sign-compare"]
 # C=1 would skip it without failing.
 _SPARSE = ["KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__ "
            "'-D__builtin_strlen(s)=(sizeof(s)-1)'"]
+# rdma-core has the kernel's style, but not its types, helpers or signs of error
+# numbers. The last two are for macros that adapt and define functions.
+_ONLY_FOR_KERNELS = """
+    BIT_MACRO CAMELCASE PREFER_DEFINED_ATTRIBUTE_MACRO PREFER_KERNEL_TYPES
+    USE_NEGATIVE_ERRNO MACRO_ARG_UNUSED COMPLEX_MACRO
+""".split()
 
 
 def _sources() -> list[Path]:
@@ -49,7 +57,7 @@ def qemu_checkpatch() -> None:
              *_c_files("hw", "include", "tests", "examples", GUEST_FILES)])
 
 
-def kernel_checkpatch() -> None:
+def _linux_checkpatch(folder: str, *options: str) -> None:
     """No binary package has Linux's script."""
     names = ["checkpatch.pl", "spelling.txt", "const_structs.checkpatch"]
 
@@ -61,8 +69,26 @@ def kernel_checkpatch() -> None:
 
     script = upstream.fetched("checkpatch", "Linux's checkpatch", debian.SUITE,
                               take, names) / names[0]
-    capture(["perl", script, "--no-tree", "--terse", "--strict",
-             "--show-types", "--file", *_c_files("linux-driver")])
+    with cache.scratch() as scratch:  # it leaves a cache where it runs
+        capture(["env", "--chdir", scratch, "perl", script, "--no-tree",
+                 "--terse", "--strict", "--show-types", *options, "--file",
+                 *(ROOT / path for path in _c_files(folder))])
+
+
+def kernel_checkpatch() -> None:
+    _linux_checkpatch("linux-driver")
+
+
+def provider_checkpatch() -> None:
+    _linux_checkpatch("providers", "--ignore", ",".join(_ONLY_FOR_KERNELS))
+
+
+def provider_sparse() -> None:
+    """Every build has -Wall -Wextra -Werror already."""
+    with (Step("checking the provider", "lint-provider") as step,
+          provider.workspace(step, image.base(), provider.sources()) as space):
+        space.run("sparse", "-Wsparse-error", "-Irdma-core/sparse",
+                  *provider.flags(rdma_core.LAYOUTS[-1]), "all.c")
 
 
 def driver_warnings() -> None:
@@ -166,7 +192,7 @@ def spdx() -> None:
 _CHECKS: list[Callable[[], None]] = [
     spdx, launcher_parts, flake8, mypy, shellcheck, qemu_checkpatch,
     kernel_checkpatch, driver_warnings, engine_warnings, device_warnings,
-    example_warnings]
+    example_warnings, provider_checkpatch, provider_sparse, patch_tests]
 
 
 def run(report: Report,
