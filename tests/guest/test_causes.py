@@ -11,9 +11,10 @@ from pathlib import Path
 from rxe_flush import api, cache
 from rxe_flush.paths import ROOT
 
-from .harness import launcher, launcher_argv
+from .harness import GuestTest, launcher, launcher_argv
 from .test_launcher import LauncherTest
 from .test_session import join
+from .trouble import until
 
 _TCG = ("--accel", "tcg")
 _AVX512 = "wide died of SIGILL at an AVX-512 instruction"
@@ -61,6 +62,17 @@ class IllegalInstruction(LauncherTest):
         self.assertEnded(launcher(
             "crash-test", *self.options, "--nodes", "1", "--workload",
             "exec ./wide", "--check", "true"), 3, _AVX512)
+
+
+class NoTimeout(GuestTest):
+    def test_description_names_it(self):
+        server, client = self.nodes
+        command = "ib_write_lat -d $RXF_DEV -x $RXF_GID --qp-timeout=0"
+        self.serve(server, command)
+        self.addCleanup(client.clear_faults)
+        client.fault(drop="100%")
+        client.start(f"{command} node0")
+        until(lambda: "its timeout is 0" in self.cluster.describe())
 
 
 class FullDisk(LauncherTest):

@@ -82,6 +82,6 @@ def qp_lines(qps: list[dict[str, Any]]) -> list[str]:
 
 def _waits_for_ever(qp: dict[str, Any]) -> bool:
     """After an RNR NAK it does send again, on another timer."""
-    return (qp["type"] == "RC" and qp["state"] in ("RTS", "SQD")
+    return (qp["type"] in ("RC", "XRC_SEND") and qp["state"] in ("RTS", "SQD")
             and qp.get("timeout") == 0 and not qp["rnr-wait"]
             and qp["unacked-psn"] != qp["send-psn"])
