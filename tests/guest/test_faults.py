@@ -137,6 +137,15 @@ class Aimed(trouble.TroubleTest):
         self.assertEqual(self.growth["injected_faults"], 1)
         self.assertGreater(self.growth["duplicate_requests"], 0)
 
+    def test_newer_verbs_on_a_bad_network(self):
+        part = self.start_part(self.node, "newer_verbs")
+        self.inject(self.node, corrupt="2%", rnr="5%", **BAD_NETWORK)
+        for name in ("icrc_errors", "duplicate_requests", "rx_nak_rnr",
+                     "retransmissions"):
+            until(lambda: self.growth[name] >= 5 or not part.running)
+        for step in (1, 2, None):
+            self.proceed(part, step)
+
     def test_slow_persist(self):
         part = self.start_part(self.node, "slow_commit")
         self.inject(self.node, persist_delay="500ms")

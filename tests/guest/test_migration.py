@@ -76,6 +76,13 @@ class Migration(trouble.TroubleTest):
         for traffic in both_ways:
             traffic.finish()
 
+    def test_newer_verbs_carry_on(self):
+        job = self.start_part(self.node, "newer_verbs")
+        for step in (1, 2):
+            self.migrate().kill()
+            self.proceed(job, step)
+        self.proceed(job)
+
     def test_power_failure_loses_the_same_bytes_as_before(self):
         # Earlier tests in these guests have left unflushed writes.
         self.node.set("power-fail", True)

@@ -63,6 +63,8 @@ class Rules(StockTest):
     def test_limits(self):
         plain, portable = self.nodes
         self.cases(portable, "portable_limits", "quiver")
+        portable.run([self.program(*(verbs.FOLDER / f"{name}.c" for name in (
+            "completions", "cases", "lib"))), "newer_verbs_are_refused"])
         self.cases(plain, "quiver", wrong=True)
         refused = self.cases(portable, "quiver", wrong=True, check=False)
         self.assertRegex(refused.stdout, r"ibv_modify_qp.* is 22, not 0")
@@ -83,7 +85,7 @@ class Example(unittest.TestCase):
         source = (folder / "count.c").read_text().splitlines()
         line = int(re.search(r"#\d send_all /share/count.c:(\d+)", report)[1])
         self.assertIn("ibv_post_send", source[line - 1])
-        self.assertIn("9000 is more than the limit max_qp_wr, which is 8127",
+        self.assertIn("9000 is more than the limit max_qp_wr, which is 4063",
                       report)
         found, = json.loads((folder / "found.json").read_text())
         self.assertEqual(

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from rxe_flush.vm.cmdline import DEVICE_ID
-from rxe_flush.vm.config import MIB, RXE_FLUSH, DeviceOption
+from rxe_flush.vm.config import MIB, RXE_FLUSH, STOCK, DeviceOption
 
 from . import verbs
 from .harness import guests
 
 # With no peer, the device has no netdev backend at all.
 ALONE = guests(RXE_FLUSH)
+ON_STOCK = guests(RXE_FLUSH, provider=STOCK)
 
 
 class Rules(verbs.Suite, source="rules.c"):
@@ -48,6 +49,62 @@ class Limits(verbs.Suite, source="limits.c"):
 
 class Isolation(verbs.Suite, source="isolation.c"):
     config = ALONE
+    user = "user"
+
+
+class Contexts(verbs.Suite, source="contexts.c"):
+    config = ALONE
+    user = "user"
+
+
+class Regions(verbs.Suite, source="regions.c"):
+    config = ALONE
+    user = "user"
+
+
+class Completions(verbs.Suite, source="completions.c"):
+    config = ALONE
+
+
+class Xrc(verbs.Suite, source="xrc.c"):
+    config = ALONE
+
+
+class Provider(verbs.Suite, source="provider.c"):
+    config = ALONE
+
+
+class StockProvider(verbs.Suite, source="stock-provider.c"):
+    config = ON_STOCK
+
+
+class StockRules(verbs.Suite, source="rules.c"):
+    config = ON_STOCK
+
+
+class StockTransfers(verbs.Suite, source="transfers.c"):
+    config = ON_STOCK
+
+
+class StockQueues(verbs.Suite, source="queues.c"):
+    config = ON_STOCK
+
+
+class StockStates(verbs.Suite, source="states.c"):
+    config = ON_STOCK
+
+
+class StockMemory(verbs.Suite, source="memory.c"):
+    config = ON_STOCK
+
+
+class StockConnections(verbs.Suite, source="cm.c"):
+    config = ON_STOCK
+
+
+class StockIsolation(verbs.Suite, source="isolation.c",
+                     but="doorbell|guessed"):
+    config = ON_STOCK
     user = "user"
 
 
@@ -111,6 +168,21 @@ class Alone(verbs.VerbsTest):
         self.assertEqual((netdev, device), (node.netdev, node.device))
         self.assertRegex(uverbs, r"^/dev/infiniband/uverbs\d+$")
         self.assertEqual(rate, "100 Gb/sec (4X EDR)")
+
+    def test_pcie_link_can_carry_the_rate_of_the_port(self):
+        node, = self.nodes
+        for kind in ("max", "current"):
+            speed, width = node.run(
+                ["cat", f"{kind}_link_speed", f"{kind}_link_width"],
+                cwd=f"/sys/class/infiniband/{node.device}/device"
+            ).stdout.splitlines()
+            self.assertGreater(float(speed.split()[0]) * int(width), 100)
+
+    def test_sysfs_names_the_device(self):
+        node, = self.nodes
+        names = node.run("cat hca_type board_id fw_ver provider_abi",
+                         cwd=f"/sys/class/infiniband/{node.device}").stdout
+        self.assertEqual(names.split(), ["rxe-flush", "QEMU", "1.0.0", "1"])
 
     def test_address_raises_gid_change(self):
         self.nodes[0].run(self.cases("address_raises_gid_change"))

@@ -3,6 +3,7 @@
 
 import signal
 import time
+from collections import Counter
 
 from rxe_flush.vm import network
 from rxe_flush.vm.cmdline import DEVICE_ID
@@ -96,6 +97,39 @@ class Ours(AnyPeer, verbs.TrafficTest):
         result = first.clients[0].wait(check=False)
         self.assertRegex(result.stdout, "wrong data|access error")
 
+    def port_counters(self, node):
+        folder = f"/sys/class/infiniband/{node.device}/ports/1/counters"
+        return Counter(verbs.counters(
+            node, *node.run(["ls", folder]).stdout.split(), group="counters"))
+
+    def test_port_counters_follow_the_traffic(self):
+        before = [self.port_counters(node) for node in self.nodes]
+        pingpong = "ibv_ud_pingpong -g $RXF_GID -e -n 10 -s 1000"
+        self.client_server(self.nodes[0], pingpong,
+                           self.nodes[1], f"{pingpong} node0", port=18515)
+        self.test_multicast()
+        member, sender = (self.port_counters(node) - old
+                          for node, old in zip(self.nodes, before))
+        # Ethernet, IPv4, UDP, BTH, DETH and the ICRC, in words of 4 bytes.
+        words = (1000 + 14 + 20 + 8 + 12 + 8 + 4) / 4
+        # The sender's port also takes in its own multicast.
+        for counts, way, multicast in (
+                (sender, "xmit", 1), (sender, "rcv", 1),
+                (member, "xmit", 0), (member, "rcv", 1)):
+            self.assertAlmostEqual(counts.pop(f"port_{way}_data"),
+                                   (10 + multicast) * words, delta=1)
+            self.assertEqual([counts.pop(f"{kind}_{way}_packets", 0)
+                              for kind in ("port", "unicast", "multicast")],
+                             [10 + multicast, 10, multicast])
+        self.assertEqual(sender + member, Counter())
+
+    def test_xrc_between_nodes(self):
+        pingpong = "ibv_xsrq_pingpong -g $RXF_GID -e -n 20 -s 9000"
+        _, client = self.client_server(
+            self.nodes[0], pingpong,
+            self.nodes[1], f"{pingpong} node0", port=18515)
+        self.assertIn("success", client.stdout)
+
     def test_multicast(self):
         self.client_server(self.nodes[0], self.cases("multicast_member"),
                            self.nodes[1], self.cases("multicast_sender"),
@@ -104,8 +138,10 @@ class Ours(AnyPeer, verbs.TrafficTest):
     def test_link_loss_raises_events_and_traffic_resumes(self):
         node, other = self.nodes
         traffic = self.start_traffic(node, [other], "--timeout=19")
+        downed = self.port_counters(node)["link_downed"]
         for step in self.in_steps(node, "link_events", 2):
             node.qmp("set_link", name=DEVICE_ID, up=step == 1)
+        self.assertEqual(self.port_counters(node)["link_downed"], downed + 1)
         traffic.wait_for_progress()
         traffic.finish()
 

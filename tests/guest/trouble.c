@@ -142,6 +142,72 @@ PART(unflushed_page)
     }
 }
 
+/* XRC, timestamps, moderation, a dma-buf, device memory and re-registration */
+typedef struct Newer {
+    End *end;
+    struct ibv_cq_ex *cq;
+    uint8_t *source, *sinks;
+    struct ibv_mr *dmabuf, *dm, *sink;
+    uint64_t rounds, time;
+} Newer;
+
+static Newer new_newer(void)
+{
+    Newer n = { .cq = new_timestamp_cq(15), .sinks = map_memory(4 * PAGE) };
+    int fd = new_dmabuf(2 * PAGE, &n.source);
+
+    n.end = XRC_PAIR(new_xrcd(-1), .cq = ibv_cq_ex_to_cq(n.cq), .timeout = 12);
+    OK(ibv_modify_cq(n.end->cq, &(struct ibv_modify_cq_attr) {
+        IBV_CQ_ATTR_MODERATE, { 3, 100 } }));
+    n.dmabuf = MADE(ibv_reg_dmabuf_mr(pd, 0, 2 * PAGE, 0, fd, 0));
+    n.dm = MADE(ibv_reg_dm_mr(pd, new_dm(2 * PAGE), 0, 2 * PAGE,
+                              MR_RIGHTS | IBV_ACCESS_ZERO_BASED));
+    n.sink = region(n.sinks, PAGE, MR_RIGHTS);
+    return n;
+}
+
+/* New data goes from the dma-buf to device memory, and on to a moved region */
+static void use_newer(Newer *n)
+{
+    uint8_t *sink = n->sinks + n->rounds % 2 * 2 * PAGE;
+    End *a = n->end;
+
+    memcpy(n->source, noise() + n->rounds % PAGE, 2 * PAGE);
+    OK(ibv_rereg_mr(n->sink, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, sink,
+                    2 * PAGE, 0));
+    RECEIVE(a->peer, .id = n->rounds);
+    POST(a, RDMA_WRITE_WITH_IMM, .lkey = n->dmabuf->lkey, .local = NULL,
+         .rkey = n->dm->rkey, .remote = 0, .length = 2 * PAGE);
+    POST(a, RDMA_READ, .lkey = n->sink->lkey, .local = sink,
+         .rkey = n->dm->rkey, .remote = 0, .length = 2 * PAGE);
+    POST(a, ATOMIC_FETCH_AND_ADD, .operand = 1);
+    for (int i = 0; i < 3; i++) {
+        uint64_t time = next_timestamp(n->cq);
+
+        CHECK(n->time <= time && time <= device_clock());
+        n->time = time;
+    }
+    EXPECT(a->peer, n->rounds, SUCCESS);
+    SAME(sink, n->source, 2 * PAGE);
+    EQUAL(*(uint64_t *)a->buf, n->rounds++);
+}
+
+/* It does not wait for the host, but works on until each line comes */
+PART(newer_verbs)
+{
+    Newer n = new_newer();
+
+    for (int step = 0; step < 3; step++) {
+        use_newer(&n);
+        printf("step %d\n", step);
+        while (!readable(STDIN_FILENO, 0)) {
+            use_newer(&n);
+        }
+        EQUAL(getchar(), '\n');
+    }
+    use_newer(&n);
+}
+
 static void wait_for_device_fatal(void)
 {
     struct ibv_async_event event;
@@ -158,8 +224,10 @@ PART(hold_everything)
     static const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 7 } };
     End *rc = pmem_pair(), *ud = PAIR(.type = IBV_QPT_UD);
     End *shared = PAIR(.srq = new_srq(15, 1));
+    Newer newer = new_newer();
     struct ibv_wc wc;
 
+    use_newer(&newer);
     OK(ibv_attach_mcast(ud->qp, &group, 0));
     post_bind(rc, MADE(ibv_alloc_mw(pd, IBV_MW_TYPE_2)),
               (struct ibv_mw_bind_info) { rc->mr, (uintptr_t)rc->buf, PAGE,
@@ -172,6 +240,14 @@ PART(hold_everything)
     wait_for_device_fatal();
     hand_over();
 
+    /* The old doorbells and clock must not lead to the new device */
+    if (!fork()) {
+        _exit(device_clock() != 0);
+    }
+    reap();
+    EQUAL(device_clock(), 0);
+    ibv_req_notify_cq(rc->cq, 0);
+    TRY_POST(newer.end, SEND);
     TRY_POST(ud, SEND);
     TRY_RECEIVE(shared);
     CHECK(ibv_poll_cq(rc->cq, 1, &wc) <= 0 || wc.status != IBV_WC_SUCCESS);

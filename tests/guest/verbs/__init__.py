@@ -21,15 +21,16 @@ from rxe_flush.vm.agent import DEFAULT_TIMEOUT
 from ..harness import GuestTest
 
 FOLDER = Path(__file__).parent.relative_to(ROOT)
-SUITES = ("cm", "isolation", "limits", "memory", "paging", "queues", "rules",
-          "states", "transfers")
+SUITES = ("cm", "completions", "contexts", "isolation", "limits", "memory",
+          "paging", "provider", "queues", "regions", "rules", "states",
+          "stock-provider", "transfers", "xrc")
 OBJECTS = ("qps", "cqs", "srqs", "mrs", "mws", "ahs", "pages")
 
 _VERDICT = re.compile(r"(.*?)^== (\w+) (passed|failed) \S+\n", re.M | re.S)
 
 
-def counters(node, *names):
-    folder = f"/sys/class/infiniband/{node.device}/ports/1/hw_counters"
+def counters(node, *names, group="hw_counters"):
+    folder = f"/sys/class/infiniband/{node.device}/ports/1/{group}"
     values = node.run(["cat", *names], cwd=folder).stdout.split()
     return dict(zip(names, map(int, values), strict=True))
 
@@ -62,13 +63,17 @@ class VerbsTest(GuestTest):
 
 
 class Suite(VerbsTest):
-    """Has a test for each CASE in `source`. The first runs them all."""
+    """Has a test for each CASE in `source`, but for those that match `but`.
+
+    The first runs them all.
+    """
 
     user = "root"
 
-    def __init_subclass__(cls, source):
+    def __init_subclass__(cls, source, but="^$"):
         text = (ROOT / FOLDER / source).read_text()
-        cls.names = re.findall(r"^CASE\((\w+)\)", text, re.M)
+        cls.names = [name for name in re.findall(r"(?m)^CASE\((\w+)\)", text)
+                     if not re.search(but, name)]
         cls.verdicts = None
         for name in cls.names:
             setattr(cls, f"test_{name}", lambda self, n=name: self._judge(n))

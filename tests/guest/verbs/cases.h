@@ -7,8 +7,6 @@
 #ifndef TESTS_GUEST_VERBS_CASES_H
 #define TESTS_GUEST_VERBS_CASES_H
 
-#include <rdma/ib_user_verbs.h>
-
 #include "lib.h"
 
 void add_case(const char *name, void (*run)(void));
@@ -23,10 +21,6 @@ void add_case(const char *name, void (*run)(void));
 
 /* A case that needs the host or another guest to play a part */
 #define PART(name) CASE(name)
-
-#define CAP_FLUSH (IB_UVERBS_DEVICE_FLUSH_GLOBAL | \
-                   IB_UVERBS_DEVICE_FLUSH_PERSISTENT)
-#define CAP_ATOMIC_WRITE IB_UVERBS_DEVICE_ATOMIC_WRITE
 
 #define BAD_KEY 0xdeadbe00
 

@@ -5,7 +5,6 @@
  */
 
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "cases.h"
 #include "hw/rdma/rxe-flush-abi.h"
@@ -19,23 +18,32 @@ typedef struct Ring {
     size_t size;
 } Ring;
 
-/* Lists the provider's mappings */
-static int find_rings(Ring rings[], int room)
+/* Lists the provider's mappings: those of the BAR, or else the others */
+static int find_mappings(Ring found[], int room, bool of_bar)
 {
-    FILE *maps = MADE(fopen("/proc/self/maps", "r"));
-    uintptr_t start, end;
+    FILE *maps = MADE(fopen("/proc/self/smaps", "r"));
+    uintptr_t start = 0, end = 0;
     char line[256];
     int count = 0;
 
     while (fgets(line, sizeof(line), maps)) {
-        if (strstr(line, "uverbs") &&
-            sscanf(line, "%" SCNxPTR "-%" SCNxPTR, &start, &end) == 2) {
-            CHECK(count < room);
-            rings[count++] = (Ring) { (void *)start, end - start };
+        if (strstr(line, "uverbs")) {
+            EQUAL(sscanf(line, "%" SCNxPTR "-%" SCNxPTR, &start, &end), 2);
+        } else if (start && strstr(line, "VmFlags:")) {
+            if (!strstr(line, " io ") != of_bar) {
+                CHECK(count < room);
+                found[count++] = (Ring) { (void *)start, end - start };
+            }
+            start = 0;
         }
     }
     fclose(maps);
     return count;
+}
+
+static int find_rings(Ring rings[], int room)
+{
+    return find_mappings(rings, room, false);
 }
 
 /* The cases give each ring that they look for a depth of its own */
@@ -63,22 +71,6 @@ static void publish(Ring ring)
     __atomic_store_n(&ring.header->producer,
                      (ring.header->producer + 1) & ring.header->index_mask,
                      __ATOMIC_RELEASE);
-}
-
-/* What the provider does after it has filled the ring */
-static void ring_doorbell(End *end)
-{
-    struct ib_uverbs_post_send_resp response;
-    struct {
-        struct ib_uverbs_cmd_hdr header;
-        struct ib_uverbs_post_send body;
-    } command = {
-        { IB_USER_VERBS_CMD_POST_SEND, sizeof(command) / 4, 1 },
-        { .response = (uintptr_t)&response, .qp_handle = end->qp->handle,
-          .wqe_size = sizeof(struct ibv_send_wr) },
-    };
-
-    EQUAL(write(context->cmd_fd, &command, sizeof(command)), sizeof(command));
 }
 
 /* Another process, with the same user, whose QPs and memory must not suffer */
@@ -127,11 +119,8 @@ static Bystander *start_bystander(void)
 
 static void check_bystander(Bystander *shared)
 {
-    int status;
-
     shared->stop = true;
-    CHECK(wait(&status) > 0);
-    EQUAL(status, 0);
+    reap();
 }
 
 CASE(ordinary_user_is_held_to_the_memlock_limit)
@@ -167,7 +156,7 @@ static void try_key(End *a, uint32_t key, uint64_t addr)
 CASE(keys_of_another_process_are_useless)
 {
     Bystander *other = start_bystander();
-    End *a = PAIR();
+    End *a = PAIR(.timeout = 10, .retry = 1);
     struct ibv_mr stolen = *a->mr;
 
     try_key(a, other->address.rkey, other->address.addr);
@@ -178,7 +167,8 @@ CASE(keys_of_another_process_are_useless)
     CHECK(next_wc(HERE, a->cq).status != IBV_WC_SUCCESS);
     join(a, a->peer);
     RECEIVE(a->peer);
-    RUN(a, SEND_WITH_INV, REM_ACCESS_ERR, .imm = other->window);
+    RUN(a, SEND_WITH_INV, RETRY_EXC_ERR, .imm = other->window);
+    EXPECT(a->peer, 0, MW_BIND_ERR);
 
     stolen.lkey = stolen.rkey = other->address.rkey;
     post_bind(join(a, a->peer), MADE(ibv_alloc_mw(pd, IBV_MW_TYPE_2)),
@@ -209,7 +199,7 @@ static enum ibv_wc_status forge(End *a, struct rxf_send_wqe wqe)
     wqe.flags |= RXF_SEND_SIGNALED;
     memcpy(next_slot(ring), &wqe, sizeof(wqe));
     publish(ring);
-    ring_doorbell(a);
+    OK(ring_by_system_call(a));
     return next_wc(HERE, a->cq).status;
 }
 
@@ -294,7 +284,7 @@ static void scribble_round(uint8_t *memory, int round, uint64_t *random)
         scribble(rings[i], random);
     }
     OK(set_state(a, IBV_QPS_RTS));
-    ring_doorbell(b);
+    OK(ring_by_system_call(b));
     usleep(1000);
 
     /* These move entries between rings. They may fail, but only cleanly. */
@@ -326,5 +316,91 @@ CASE(scribbling_on_rings_harms_only_their_owner)
     }
     CHECK(is_zero(guarded, PAGE + 8) && is_zero(memory + PAGE, PAGE - 8));
     settle();
+    check_bystander(other);
+}
+
+/* A load and a store of this type, which the compiler must really make */
+#define STRIKE(type, at, value) \
+    (__atomic_load_n((type *)(at), __ATOMIC_RELAXED), \
+     __atomic_store_n((type *)(at), value, __ATOMIC_RELAXED))
+
+static void strike(uint8_t *page, size_t offset, size_t size, uint64_t value)
+{
+    uint8_t *at = page + (offset & -size);
+
+    if (size == 1) {
+        STRIKE(uint8_t, at, value);
+    } else if (size == 2) {
+        STRIKE(uint16_t, at, value);
+    } else if (size == 4) {
+        STRIKE(uint32_t, at, value);
+    } else {
+        STRIKE(uint64_t, at, value);
+    }
+}
+
+static void *find_doorbells(void)
+{
+    Ring page;
+
+    EQUAL(find_mappings(&page, 1, true), 1);
+    EQUAL(page.size, RXF_CONTEXT_SIZE);
+    return page.header;
+}
+
+CASE(doorbells_ring_only_their_own_context)
+{
+    struct rxf_send_wqe write = { .flags = RXF_SEND_SIGNALED };
+    void *foreign = find_doorbells();
+    Ring pages[2], ring;
+    End *a;
+
+    use_context(ibv_open_device(context->device));
+    a = join(new_end(OPTIONS(.depth = 7)), new_end(OPTIONS()));
+    ring = find_ring(a->cap.max_send_wr, 256);
+    memcpy(next_slot(ring), &write, sizeof(write));
+    publish(ring);
+    strike(foreign, RXF_DB_QP, 4, a->qp->qp_num);
+    settle();
+    EQUAL(ring.header->consumer, 0);
+
+    EQUAL(find_mappings(pages, 2, true), 2);
+    strike((void *)pages[pages[0].header == foreign].header, RXF_DB_QP, 4,
+           a->qp->qp_num);
+    EXPECT(a, 0, SUCCESS);
+}
+
+CASE(doorbell_page_cannot_be_stretched)
+{
+    void *page = find_doorbells();
+
+    CHECK(mremap(page, PAGE, 2 * PAGE, MREMAP_MAYMOVE) == MAP_FAILED);
+    for (off_t at = 0; at < 8 * (off_t)PAGE; at += PAGE) {
+        CHECK(mmap(NULL, 2 * PAGE, PROT_WRITE, MAP_SHARED, context->cmd_fd,
+                   at) == MAP_FAILED);
+    }
+}
+
+/* Half of the writes are to a doorbell, with a number near the bystander's */
+CASE(scribbling_on_doorbells_harms_no_one)
+{
+    Bystander *other = start_bystander();
+    void *page = find_doorbells();
+    uint64_t random = SEED;
+    End *a = PAIR();
+
+    printf("seed %d\n", SEED);
+    for (int round = 0; round < 40; round++) {
+        for (int i = 0; i < 1000; i++) {
+            uint64_t value = next_random(&random);
+
+            strike(page, value % PAGE, 1 << (value >> 12) % 4,
+                   value >> (value >> 16) % 64);
+            strike(page, (value >> 24) % 8 * 4, 4,
+                   (value >> 32) % 2 ? other->address.qpn - 4 + i % 8 : i % 8u);
+        }
+        RUN(a, RDMA_WRITE, SUCCESS);
+        usleep(1000);
+    }
     check_bystander(other);
 }

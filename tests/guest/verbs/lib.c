@@ -4,8 +4,11 @@
  */
 
 #include <fcntl.h>
+#include <linux/udmabuf.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "lib.h"
@@ -97,6 +100,14 @@ uint64_t counter(const char *name)
     return value;
 }
 
+void reap(void)
+{
+    int status;
+
+    CHECK(wait(&status) > 0);
+    EQUAL(status, 0);
+}
+
 uint64_t next_random(uint64_t *state)
 {
     uint64_t value;
@@ -145,6 +156,30 @@ uint8_t *map_file(const char *path, size_t offset, size_t length)
     return memory;
 }
 
+int new_dmabuf(size_t length, uint8_t **memory)
+{
+    int file = memfd_create("dmabuf", MFD_ALLOW_SEALING);
+    int maker = open("/dev/udmabuf", O_RDWR), dmabuf;
+
+    CHECK(file >= 0 && maker >= 0);
+    OK(ftruncate(file, length));
+    OK(fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK));
+    dmabuf = ioctl(maker, UDMABUF_CREATE,
+                   &(struct udmabuf_create) { .memfd = file, .size = length });
+    CHECK(dmabuf >= 0);
+    *memory = MADE(mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, file,
+                        0));
+    close(maker);
+    close(file);
+    return dmabuf;
+}
+
+struct ibv_dm *new_dm(size_t length)
+{
+    return MADE(ibv_alloc_dm(context,
+                             &(struct ibv_alloc_dm_attr) { .length = length }));
+}
+
 static unsigned paging(void)
 {
     return getenv("ON_DEMAND") ? IBV_ACCESS_ON_DEMAND : 0;
@@ -160,6 +195,22 @@ struct ibv_cq *new_cq(int entries)
     return MADE(ibv_create_cq(context, entries, NULL, NULL, 0));
 }
 
+struct ibv_cq_ex *new_timestamp_cq(int entries)
+{
+    return MADE(ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex) {
+        .cqe = entries,
+        .wc_flags = IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
+    }));
+}
+
+uint64_t device_clock(void)
+{
+    struct ibv_values_ex values = { .comp_mask = IBV_VALUES_MASK_RAW_CLOCK };
+
+    OK(ibv_query_rt_values_ex(context, &values));
+    return values.raw_clock.tv_sec * 1000000000 + values.raw_clock.tv_nsec;
+}
+
 struct ibv_srq *new_srq(uint32_t depth, uint32_t sge)
 {
     struct ibv_srq_init_attr init = { .attr = { depth, sge, 0 } };
@@ -167,14 +218,51 @@ struct ibv_srq *new_srq(uint32_t depth, uint32_t sge)
     return MADE(ibv_create_srq(pd, &init));
 }
 
+struct ibv_xrcd *new_xrcd(int fd)
+{
+    return MADE(ibv_open_xrcd(context, &(struct ibv_xrcd_init_attr) {
+        .comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+        .fd = fd,
+        .oflags = O_CREAT,
+    }));
+}
+
+struct ibv_srq *new_xrc_srq(struct ibv_xrcd *xrcd, struct ibv_pd *srq_pd,
+                            struct ibv_cq *cq)
+{
+    return MADE(ibv_create_srq_ex(context, &(struct ibv_srq_init_attr_ex) {
+        .attr = { .max_wr = 15, .max_sge = 1 },
+        .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+                     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+        .srq_type = IBV_SRQT_XRC, .pd = srq_pd, .xrcd = xrcd, .cq = cq,
+    }));
+}
+
+/* A NIC refuses a QP that asks for an operation that it lacks */
+static uint64_t optional_ops(void)
+{
+    uint64_t caps = device.device_cap_flags_ex;
+
+    return (device.orig_attr.atomic_cap ? IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD
+                                        : 0) |
+           (caps & CAP_FLUSH ? IBV_QP_EX_WITH_FLUSH : 0) |
+           (caps & CAP_ATOMIC_WRITE ? IBV_QP_EX_WITH_ATOMIC_WRITE : 0);
+}
+
 struct ibv_qp_init_attr_ex qp_init_attr(const Options *o)
 {
     uint64_t ops = IBV_QP_EX_WITH_SEND;
 
-    if (o->type == IBV_QPT_RC) {
+    if (o->type == IBV_QPT_XRC_RECV) {
+        return (struct ibv_qp_init_attr_ex) {
+            .qp_type = o->type,
+            .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+            .xrcd = o->xrcd,
+        };
+    }
+    if (o->type == IBV_QPT_RC || o->type == IBV_QPT_XRC_SEND) {
         ops |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ |
-               IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
-               IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
+               optional_ops();
     }
     return (struct ibv_qp_init_attr_ex) {
         .qp_type = o->type,
@@ -196,6 +284,9 @@ End *new_end(const Options *options)
 
     end->options = *options;
     end->cq = end->options.cq = options->cq ?: new_cq(4 * options->depth);
+    if (options->xrcd) {
+        end->options.srq = new_xrc_srq(options->xrcd, options->pd, end->cq);
+    }
     init = qp_init_attr(&end->options);
     end->qp = MADE(ibv_create_qp_ex(context, &init));
     end->cap = init.cap;
@@ -208,8 +299,13 @@ End *new_end(const Options *options)
 
 Address address_of(const End *end)
 {
-    return (Address) { gid, (uintptr_t)end->buf, end->qp->qp_num,
-                       end->mr->rkey };
+    Address address = { gid, (uintptr_t)end->buf, end->qp->qp_num,
+                        end->mr->rkey, 0 };
+
+    if (end->options.xrcd) {
+        OK(ibv_get_srq_num(end->options.srq, &address.srqn));
+    }
+    return address;
 }
 
 struct ibv_ah_attr path_to(union ibv_gid destination)
@@ -228,6 +324,8 @@ int transition_attr(const End *end, enum ibv_qp_state to,
     const Options *o = &end->options;
     int mask = IBV_QP_STATE;
     bool rc = o->type == IBV_QPT_RC, ud = o->type == IBV_QPT_UD;
+    bool retries = rc || o->type == IBV_QPT_XRC_SEND;
+    bool answers = rc || o->type == IBV_QPT_XRC_RECV;
 
     *attr = (struct ibv_qp_attr) {
         .qp_state = to, .port_num = 1, .qkey = QKEY,
@@ -242,11 +340,12 @@ int transition_attr(const End *end, enum ibv_qp_state to,
                 (ud ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
     } else if (to == IBV_QPS_RTR && !ud) {
         mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                (rc ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
+                (answers ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER
+                         : 0);
     } else if (to == IBV_QPS_RTS) {
-        mask |= IBV_QP_SQ_PSN |
-                (rc ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                      IBV_QP_MAX_QP_RD_ATOMIC : 0);
+        mask |= IBV_QP_SQ_PSN | (retries || answers ? IBV_QP_TIMEOUT : 0) |
+                (retries ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                           IBV_QP_MAX_QP_RD_ATOMIC : 0);
     }
     return mask;
 }
@@ -282,6 +381,18 @@ End *join(End *a, End *b)
     return a;
 }
 
+End *pair_with_cq(struct ibv_cq *cq)
+{
+    return join(new_end(OPTIONS(.cq = cq)), new_end(OPTIONS()));
+}
+
+End *pair_with_channel(void)
+{
+    struct ibv_comp_channel *channel = MADE(ibv_create_comp_channel(context));
+
+    return pair_with_cq(MADE(ibv_create_cq(context, 31, NULL, channel, 0)));
+}
+
 int set_state(End *end, enum ibv_qp_state state)
 {
     struct ibv_qp_attr attr = { .qp_state = state };
@@ -299,7 +410,7 @@ struct ibv_qp_attr query(End *end)
     return attr;
 }
 
-/* The provider has FLUSH and ATOMIC WRITE only in this form */
+/* The stock provider has FLUSH and ATOMIC WRITE only in this form */
 static int post_extended(End *end, const Request *r)
 {
     struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
@@ -312,10 +423,13 @@ static int post_extended(End *end, const Request *r)
     } else {
         ibv_wr_atomic_write(qp, r->rkey, r->remote, r->local);
     }
+    if (end->options.type == IBV_QPT_XRC_SEND) {
+        ibv_wr_set_xrc_srqn(qp, r->srqn);
+    }
     return ibv_wr_complete(qp);
 }
 
-int post_send(End *end, const Request *r)
+int post_classic(End *end, const Request *r)
 {
     struct ibv_sge sge = { (uintptr_t)r->local, r->length, r->lkey };
     struct ibv_send_wr *bad, wr = {
@@ -326,11 +440,9 @@ int post_send(End *end, const Request *r)
         .num_sge = r->sgl ? r->num_sge : 1,
         .imm_data = r->imm,
         .wr.rdma = { r->remote, r->rkey },
+        .qp_type.xrc.remote_srqn = r->srqn,
     };
 
-    if (r->opcode == IBV_WR_FLUSH || r->opcode == IBV_WR_ATOMIC_WRITE) {
-        return post_extended(end, r);
-    }
     if (end->ah) {
         wr.wr.ud.ah = end->ah;
         wr.wr.ud.remote_qpn = end->remote.qpn;
@@ -344,6 +456,38 @@ int post_send(End *end, const Request *r)
     return ibv_post_send(end->qp, &wr, &bad);
 }
 
+int post_send(End *end, const Request *r)
+{
+    return r->opcode == IBV_WR_FLUSH || r->opcode == IBV_WR_ATOMIC_WRITE
+           ? post_extended(end, r) : post_classic(end, r);
+}
+
+struct ibv_qp_ex *start_write(End *end)
+{
+    struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
+
+    ibv_wr_start(qp);
+    qp->wr_id = 0;
+    qp->wr_flags = IBV_SEND_SIGNALED;
+    ibv_wr_rdma_write(qp, end->remote.rkey, end->remote.addr);
+    return qp;
+}
+
+int ring_by_system_call(End *end)
+{
+    struct ib_uverbs_post_send_resp response;
+    struct {
+        struct ib_uverbs_cmd_hdr header;
+        struct ib_uverbs_post_send body;
+    } command = {
+        { IB_USER_VERBS_CMD_POST_SEND, sizeof(command) / 4, 1 },
+        { .response = (uintptr_t)&response, .qp_handle = end->qp->handle,
+          .wqe_size = sizeof(struct ibv_send_wr) },
+    };
+
+    return write(context->cmd_fd, &command, sizeof(command)) < 0 ? errno : 0;
+}
+
 int post_receive(End *end, const Request *r)
 {
     struct ibv_sge sge = { (uintptr_t)r->local, r->length, r->lkey };
@@ -353,8 +497,8 @@ int post_receive(End *end, const Request *r)
         .num_sge = r->sgl ? r->num_sge : 1,
     };
 
-    return end->qp->srq ? ibv_post_srq_recv(end->qp->srq, &wr, &bad)
-                        : ibv_post_recv(end->qp, &wr, &bad);
+    return end->options.srq ? ibv_post_srq_recv(end->options.srq, &wr, &bad)
+                            : ibv_post_recv(end->qp, &wr, &bad);
 }
 
 uint32_t post_bind(End *end, struct ibv_mw *mw, struct ibv_mw_bind_info info)
@@ -399,6 +543,17 @@ struct ibv_wc expect_at(Place place, End *end, uint64_t id,
     }
     equal_at(place, "qp_num", wc.qp_num, end->qp->qp_num);
     return wc;
+}
+
+uint64_t next_timestamp(struct ibv_cq_ex *cq)
+{
+    uint64_t timestamp;
+
+    UNTIL(!ibv_start_poll(cq, &(struct ibv_poll_cq_attr) { 0 }));
+    EQUAL(cq->status, IBV_WC_SUCCESS);
+    timestamp = ibv_wc_read_completion_ts(cq);
+    ibv_end_poll(cq);
+    return timestamp;
 }
 
 bool readable(int fd, int seconds)

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,10 @@
                        IBV_ACCESS_REMOTE_ATOMIC)
 #define MR_RIGHTS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_RIGHTS)
 #define FLUSH_RIGHTS (IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT)
+
+#define CAP_FLUSH (IB_UVERBS_DEVICE_FLUSH_GLOBAL | \
+                   IB_UVERBS_DEVICE_FLUSH_PERSISTENT)
+#define CAP_ATOMIC_WRITE IB_UVERBS_DEVICE_ATOMIC_WRITE
 
 /* Checks */
 
@@ -82,6 +87,8 @@ extern union ibv_gid gid;
 void use_context(struct ibv_context *opened);
 struct ibv_device *find_device(void);
 uint64_t counter(const char *name);
+/* Waits for a child process, which must have succeeded */
+void reap(void);
 
 /* Memory */
 
@@ -93,6 +100,9 @@ uint8_t *noise(void);
 bool is_zero(const void *memory, size_t length);
 uint8_t *map_memory(size_t length);
 uint8_t *map_file(const char *path, size_t offset, size_t length);
+/* Returns a udmabuf, and maps its memory at @memory */
+int new_dmabuf(size_t length, uint8_t **memory);
+struct ibv_dm *new_dm(size_t length);
 /* With ON_DEMAND in the environment, no region is pinned, nor an End's */
 struct ibv_mr *region(void *memory, size_t length, unsigned rights);
 
@@ -103,6 +113,7 @@ typedef struct Options {
     struct ibv_pd *pd;
     struct ibv_cq *cq;
     struct ibv_srq *srq;
+    struct ibv_xrcd *xrcd;
     uint32_t depth, sge, inline_size, psn;
     bool signal_all;
     size_t size;
@@ -121,7 +132,7 @@ typedef struct Options {
 typedef struct Address {
     union ibv_gid gid;
     uint64_t addr;
-    uint32_t qpn, rkey;
+    uint32_t qpn, rkey, srqn;
 } Address;
 
 /* A QP with one CQ and one buffer, which starts as zeros */
@@ -138,7 +149,13 @@ typedef struct End {
 } End;
 
 struct ibv_cq *new_cq(int entries);
+struct ibv_cq_ex *new_timestamp_cq(int entries);
+uint64_t device_clock(void);
 struct ibv_srq *new_srq(uint32_t depth, uint32_t sge);
+/* With @fd -1 it is the process's own */
+struct ibv_xrcd *new_xrcd(int fd);
+struct ibv_srq *new_xrc_srq(struct ibv_xrcd *xrcd, struct ibv_pd *srq_pd,
+                            struct ibv_cq *cq);
 struct ibv_qp_init_attr_ex qp_init_attr(const Options *options);
 End *new_end(const Options *options);
 Address address_of(const End *end);
@@ -156,6 +173,14 @@ struct ibv_qp_attr query(End *end);
 
 #define PAIR(...) \
     join(new_end(OPTIONS(__VA_ARGS__)), new_end(OPTIONS(__VA_ARGS__)))
+/* Returns the initiator. The target has an SRQ of its own. */
+#define XRC_PAIR(domain, ...) \
+    join(new_end(OPTIONS(.type = IBV_QPT_XRC_SEND, __VA_ARGS__)), \
+         new_end(OPTIONS(.type = IBV_QPT_XRC_RECV, .xrcd = domain)))
+/* The first end completes on @cq */
+End *pair_with_cq(struct ibv_cq *cq);
+/* The same, and its CQ has a channel */
+End *pair_with_channel(void);
 #define STATE(end) (query(end).qp_state)
 
 /* Work requests */
@@ -169,7 +194,7 @@ typedef struct Request {
     struct ibv_sge *sgl;        /* with num_sge, replaces the three above */
     int num_sge;
     uint64_t remote;
-    uint32_t rkey, qkey;
+    uint32_t rkey, qkey, srqn;
     uint32_t imm;               /* or the key to invalidate */
     uint64_t operand, swap;
     uint8_t placement, level;
@@ -179,10 +204,16 @@ typedef struct Request {
 #define REQUEST(end, ...) (&(Request) { \
     .flags = IBV_SEND_SIGNALED, .local = (end)->buf, .length = DEFAULT_LENGTH, \
     .lkey = (end)->mr->lkey, .remote = (end)->remote.addr, \
-    .rkey = (end)->remote.rkey, .qkey = QKEY, \
+    .rkey = (end)->remote.rkey, .qkey = QKEY, .srqn = (end)->remote.srqn, \
     .placement = IBV_FLUSH_GLOBAL, __VA_ARGS__ })
 
 int post_send(End *end, const Request *request);
+/* By ibv_post_send(), whatever the opcode */
+int post_classic(End *end, const Request *request);
+/* Begins a batch with a signalled WRITE, which has no data yet */
+struct ibv_qp_ex *start_write(End *end);
+/* What the stock provider does after it has filled the ring */
+int ring_by_system_call(End *end);
 int post_receive(End *end, const Request *request);
 /* Posts a signalled bind, and returns the window's new key */
 uint32_t post_bind(End *end, struct ibv_mw *mw, struct ibv_mw_bind_info info);
@@ -200,6 +231,8 @@ struct ibv_wc next_wc(Place place, struct ibv_cq *cq);
 struct ibv_wc expect_at(Place place, End *end, uint64_t id,
                         enum ibv_wc_status status);
 void event_at(Place place, enum ibv_event_type type, const void *object);
+/* Takes the next completion, which must be a success */
+uint64_t next_timestamp(struct ibv_cq_ex *cq);
 bool readable(int fd, int seconds);
 /* Returns when the device has had time for all that it could be doing */
 void settle(void);

@@ -319,7 +319,7 @@ CASE(remote_invalidation_frees_a_window)
 
 CASE(regions_and_type1_windows_cannot_be_invalidated)
 {
-    End *a = PAIR(), *b = a->peer;
+    End *a = PAIR(.timeout = 10, .retry = 1), *b = a->peer;
     uint32_t keys[] = {
         b->mr->rkey,
         bind_window(b, new_window(IBV_MW_TYPE_1), 0, 8, WINDOW_RIGHTS),
@@ -330,8 +330,8 @@ CASE(regions_and_type1_windows_cannot_be_invalidated)
         CHECK(next_wc(HERE, b->cq).status != IBV_WC_SUCCESS);
         join(a, b);
         RECEIVE(b);
-        RUN(a, SEND_WITH_INV, REM_ACCESS_ERR, .imm = keys[i]);
-        CHECK(next_wc(HERE, b->cq).status != IBV_WC_SUCCESS);
+        RUN(a, SEND_WITH_INV, RETRY_EXC_ERR, .imm = keys[i]);
+        EXPECT(b, 0, MW_BIND_ERR);
         join(a, b);
         RUN(a, RDMA_READ, SUCCESS, .rkey = keys[i]);
     }

@@ -36,7 +36,7 @@ TWINS(extended_verbs, "send-buffer-changed")
 {
     struct ibv_cq_ex *cq = MADE(ibv_create_cq_ex(
         context, &(struct ibv_cq_init_attr_ex) { .cqe = 4 }));
-    End *a = pair_on(ibv_cq_ex_to_cq(cq));
+    End *a = pair_with_cq(ibv_cq_ex_to_cq(cq));
     struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a->qp);
 
     ibv_wr_start(qp);
@@ -96,7 +96,7 @@ TWINS(send_queue, "queue-overflow")
     if (!wrong) {
         EXPECT(a, 0, SUCCESS);
     }
-    POST(a, RDMA_WRITE);
+    EQUAL(TRY_POST(a, RDMA_WRITE), wrong ? ENOMEM : 0);
 }
 
 TWINS(receive_queue, "queue-overflow")
@@ -110,7 +110,7 @@ TWINS(receive_queue, "queue-overflow")
 
 TWINS(small_cq, "cq-overrun")
 {
-    End *a = pair_on(new_cq(4));
+    End *a = pair_with_cq(new_cq(4));
 
     if (!wrong) {
         OK(ibv_resize_cq(a->cq, 5));
@@ -214,7 +214,7 @@ TWINS(forwarded_read, "missing-fence")
 /* The completion has come before the CQ is armed */
 static End *armed_late(bool polls_again)
 {
-    End *a = pair_on(cq_on(ibv_create_comp_channel(context)));
+    End *a = pair_with_cq(cq_on(ibv_create_comp_channel(context)));
 
     POST(a, RDMA_WRITE);
     settle();
@@ -253,7 +253,7 @@ TWINS(blocked, "lost-wakeup")
         return;
     }
     /* A thread that has been cancelled sleeps no more */
-    a = pair_on(cq_on(ibv_create_comp_channel(context)));
+    a = pair_with_cq(cq_on(ibv_create_comp_channel(context)));
     OK(pthread_create(&thread, NULL, wait_for_event, a->cq->channel));
     OK(pthread_cancel(thread));
     OK(pthread_join(thread, NULL));
@@ -292,7 +292,7 @@ PART(portable_limits)
     struct ibv_qp_init_attr init = {
         .send_cq = a->cq, .recv_cq = a->cq, .qp_type = IBV_QPT_RC,
     };
-    const struct ibv_qp_cap most = { 4351, 4351, 6, 1, 96 };
+    const struct ibv_qp_cap most = { 4063, 4063, 6, 1, 96 };
     struct ibv_sge sgl[2] = { { (uintptr_t)a->buf, 8, a->mr->lkey } };
 
     EQUAL(limits->max_qp_wr, most.max_send_wr);
@@ -324,5 +324,5 @@ PART(portable_limits)
     RUN(a, RDMA_WRITE, SUCCESS, .sgl = sgl, .num_sge = 2);
     RUN(a, RDMA_READ, LOC_QP_OP_ERR, .sgl = sgl, .num_sge = 2);
     a = PAIR(.rd_atomic = 8);
-    RUN(a, ATOMIC_FETCH_AND_ADD, LOC_QP_OP_ERR);
+    EQUAL(TRY_POST(a, ATOMIC_FETCH_AND_ADD), EOPNOTSUPP);
 }

@@ -5,11 +5,6 @@
 
 #include "cases.h"
 
-static End *pair_with_cq(struct ibv_cq *cq)
-{
-    return join(new_end(OPTIONS(.cq = cq)), new_end(OPTIONS()));
-}
-
 /* Makes @count completions, and knows that they are there without polling */
 static void complete_receives(End *end, int first, int count)
 {
@@ -95,16 +90,6 @@ CASE(extended_cq_reports_every_field)
     EQUAL(ibv_wc_read_src_qp(cq), a->qp->qp_num);
     EQUAL(ibv_wc_read_wc_flags(cq), IBV_WC_GRH | IBV_WC_WITH_IMM);
     ibv_end_poll(cq);
-
-    init.wc_flags |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
-    REFUSED(ibv_create_cq_ex(context, &init), EOPNOTSUPP);
-}
-
-static End *pair_with_channel(void)
-{
-    struct ibv_comp_channel *channel = MADE(ibv_create_comp_channel(context));
-
-    return pair_with_cq(MADE(ibv_create_cq(context, 31, NULL, channel, 0)));
 }
 
 static bool notified(End *end, int seconds)

@@ -55,7 +55,7 @@ TWINS(fastdeploy, "queue-overflow")
 /* github.com/ROCm/rccl/pull/1374: a request has three completions, not two */
 TWINS(rccl, "cq-overrun")
 {
-    End *a = pair_on(new_cq((wrong ? 2 : 3) * 4));
+    End *a = pair_with_cq(new_cq((wrong ? 2 : 3) * 4));
 
     for (int i = 0; i < 4; i++) {
         RECEIVE(a, .length = 0);
@@ -95,7 +95,8 @@ TWINS(ucx, "missing-fence")
 TWINS(brpc, "lost-wakeup")
 {
     struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
-    End *sender = pair_on(cq_on(channel)), *receiver = pair_on(cq_on(channel));
+    End *sender = pair_with_cq(cq_on(channel));
+    End *receiver = pair_with_cq(cq_on(channel));
 
     RECEIVE(receiver);
     drain(receiver->cq);
@@ -114,7 +115,7 @@ TWINS(brpc, "lost-wakeup")
 /* github.com/ofiwg/libfabric/issues/795: the CQ is not armed at first */
 TWINS(libfabric, "lost-wakeup")
 {
-    End *a = pair_on(cq_on(ibv_create_comp_channel(context)));
+    End *a = pair_with_cq(cq_on(ibv_create_comp_channel(context)));
 
     if (!wrong) {
         OK(ibv_req_notify_cq(a->cq, 0));
@@ -127,7 +128,7 @@ TWINS(libfabric, "lost-wakeup")
 /* github.com/linux-rdma/perftest/issues/137: one poll for each event */
 TWINS(perftest, "lost-wakeup")
 {
-    End *a = pair_on(cq_on(ibv_create_comp_channel(context)));
+    End *a = pair_with_cq(cq_on(ibv_create_comp_channel(context)));
     struct ibv_wc wc[4];
     struct ibv_cq *cq;
     void *ignored;

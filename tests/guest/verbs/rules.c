@@ -135,7 +135,10 @@ CASE(rule3_local_buffers_are_checked)
     RUN(a, RDMA_READ, LOC_PROT_ERR, .lkey = read_only->lkey);
     SAME(a->buf, noise(), 8);
     join(a, a->peer);
-    RUN(a, ATOMIC_FETCH_AND_ADD, LOC_PROT_ERR, .lkey = read_only->lkey);
+    RUN(a, ATOMIC_FETCH_AND_ADD, LOC_PROT_ERR, .lkey = read_only->lkey,
+        .operand = 1);
+    /* It fails only when the answer comes, so the peer has executed it */
+    EQUAL(a->peer->buf[0], 2);
     SAME(a->buf, noise(), 8);
     join(a, a->peer);
     RUN(a, RDMA_WRITE, SUCCESS, .lkey = read_only->lkey, .length = PAGE);

@@ -130,7 +130,7 @@ static void accept_stream(Stream *s, struct ibv_cq *cq, int socket,
         bind_window(s);
     }
     address = (Address) { gid, (uintptr_t)area, s->end->qp->qp_num,
-                          s->area->rkey };
+                          s->area->rkey, 0 };
     tell(socket, &address, sizeof(address));
 }
 

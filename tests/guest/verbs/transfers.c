@@ -325,8 +325,9 @@ CASE(ud_receive_needs_room_for_the_header)
 
     RECEIVE(b, .length = GRH + 7);
     RUN(a, SEND, SUCCESS);
-    EXPECT(b, 0, LOC_LEN_ERR);
-    CHECK(is_zero(b->buf + GRH + 7, 8));
+    CHECK(is_quiet(b->cq) && is_zero(b->buf + GRH + 7, 8));
+    RUN(a, SEND, SUCCESS, .length = 7);
+    EQUAL(EXPECT(b, 0, SUCCESS).byte_len, GRH + 7);
 }
 
 CASE(inline_data_is_copied_when_posted)
@@ -346,17 +347,6 @@ CASE(inline_data_is_copied_when_posted)
         EXPECT(b, 0, SUCCESS);
         SAME(b->buf + (type == IBV_QPT_UD ? GRH : 0), noise(), sizeof(data));
     }
-}
-
-static struct ibv_qp_ex *start_write(End *end)
-{
-    struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
-
-    ibv_wr_start(qp);
-    qp->wr_id = 0;
-    qp->wr_flags = IBV_SEND_SIGNALED;
-    ibv_wr_rdma_write(qp, end->remote.rkey, end->remote.addr);
-    return qp;
 }
 
 CASE(provider_inline_data_without_the_flag)
@@ -383,38 +373,6 @@ CASE(provider_sge_list_with_a_wrong_total)
     OK(ibv_wr_complete(qp));
     EXPECT(a, 0, SUCCESS);
     check_pieces(a->peer, &flat, 1, noise());
-}
-
-/* The provider loses the length. Newer ones do not, so either is accepted. */
-CASE(provider_inline_list_writes_all_or_nothing)
-{
-    End *a = PAIR(.inline_size = 64);
-    struct ibv_data_buf list[] = { { noise(), 8 }, { noise() + 8, 8 } };
-    struct ibv_qp_ex *qp = start_write(a);
-    uint32_t length;
-
-    ibv_wr_set_inline_data_list(qp, 2, list);
-    OK(ibv_wr_complete(qp));
-    EXPECT(a, 0, SUCCESS);
-    length = is_zero(a->peer->buf, 16) ? 0 : 16;
-    printf("%u bytes arrived\n", length);
-    SAME(a->peer->buf, noise(), length);
-    CHECK(is_zero(a->peer->buf + 16, 64));
-}
-
-/* ibv_post_send() leaves the rkey out, so this must not be taken for a write */
-CASE(provider_post_send_cannot_do_atomic_write)
-{
-    End *a = PAIR();
-    struct ibv_sge sge = { (uintptr_t)a->buf, 8, a->mr->lkey };
-    struct ibv_send_wr *bad, wr = {
-        .opcode = IBV_WR_ATOMIC_WRITE, .sg_list = &sge, .num_sge = 1,
-        .wr.rdma = { a->remote.addr, a->remote.rkey },
-    };
-
-    OK(ibv_post_send(a->qp, &wr, &bad));
-    EXPECT(a, 0, LOC_QP_OP_ERR);
-    CHECK(is_zero(a->peer->buf, 8));
 }
 
 CASE(provider_aborted_batch_is_never_run)

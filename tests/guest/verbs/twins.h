@@ -26,12 +26,6 @@ static inline struct ibv_cq *cq_on(struct ibv_comp_channel *channel)
     return MADE(ibv_create_cq(context, 64, NULL, MADE(channel), 0));
 }
 
-/* A pair whose first end completes on this CQ */
-static inline End *pair_on(struct ibv_cq *cq)
-{
-    return join(new_end(OPTIONS(.cq = cq)), new_end(OPTIONS()));
-}
-
 static inline void replace_memory(void *memory, size_t length)
 {
     OK(munmap(memory, length));
