@@ -16,7 +16,8 @@ static void complete_receives(End *end, int first, int count)
 
 CASE(cq_resize_keeps_entries_in_order)
 {
-    End *a = pair_with_cq(new_cq(7));
+    End *a = join(new_end(OPTIONS(.cq = new_cq(7), .depth = 31)),
+                  new_end(OPTIONS()));
 
     complete_receives(a, 0, 5);
     for (int id = 0; id < 4; id++) {
