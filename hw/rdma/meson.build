@@ -46,6 +46,7 @@ rxf_core_sources = files(
   'roce/transport/control.c',
   'roce/transport/datagram.c',
   'roce/transport/execute.c',
+  'roce/transport/flush.c',
   'roce/transport/peer.c',
   'roce/transport/port.c',
   'roce/transport/probe.c',

@@ -14,7 +14,7 @@ void rxf_nic_write_reg(RxfNic *nic, uint32_t offset, uint32_t value);
 void rxf_nic_doorbell(RxfNic *nic, uint32_t offset, uint32_t value);
 /* Both take an offset in RXF_BAR_CONTEXTS, which any process may choose */
 void rxf_nic_write_context(RxfNic *nic, uint32_t offset, uint32_t value);
-/* The 64 bits from @offset on, of which the caller may want only the first 32 */
+/* The 64 bits from @offset on, of which the caller may want fewer */
 uint64_t rxf_nic_read_context(RxfNic *nic, uint32_t offset);
 /* Frames that the host still holds, and what is in pmem, are not the NIC's */
 void rxf_nic_reset(RxfNic *nic);

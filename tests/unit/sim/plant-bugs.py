@@ -16,9 +16,9 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 ENGINE = ROOT / "hw/rdma"
-COMPLETER, EXECUTE, REQUESTER, RESPONDER = (
+COMPLETER, EXECUTE, FLUSH, REQUESTER, RESPONDER = (
     f"roce/transport/{name}.c"
-    for name in ("completer", "execute", "requester", "responder"))
+    for name in ("completer", "execute", "flush", "requester", "responder"))
 TRACKER = "pmem/tracker.c"
 LIBRARIES = ["tests/unit/libsimulator.a", "tests/unit/libharness.a",
              "libroce.a"]
@@ -52,7 +52,7 @@ BUGS = [
         "other->end = MAX(other->end, extent.end);", ""),
     Bug("FLUSH leaves out its last byte", "roce/verbs/key.c",
         "visit(verbs->pmem, addr, run)", "visit(verbs->pmem, addr, run - 1)"),
-    Bug("a whole-region FLUSH covers only its range", EXECUTE,
+    Bug("a whole-region FLUSH covers only its range", FLUSH,
         "pkt->level == RXF_FLUSH_WHOLE_MR;", "false;"),
     Bug("an ATOMIC WRITE overtakes a waiting FLUSH", RESPONDER,
         "return pkt->op == ROCE_OP_SEND ||",
@@ -89,10 +89,10 @@ BUGS = [
     Bug("a duplicate atomic gets the newest result", EXECUTE,
         "replay->psn[i] == psn", "true"),
     Bug("a duplicate ATOMIC WRITE is executed again", EXECUTE,
-        "        reply = empty_reply(pkt);",
+        "        reply = roce_empty_reply(pkt);",
         "if (pkt->payload_len) {"
         "execute_atomic_write(conn, pkt, &(RxfError) { 0 }); }"
-        "reply = empty_reply(pkt);"),
+        "reply = roce_empty_reply(pkt);"),
     Bug("a duplicate is not acknowledged", EXECUTE,
         "if (pkt->ack_request &&", "if (false &&"),
     Bug("PSNs do not wrap", RESPONDER,
@@ -160,10 +160,10 @@ BUGS = [
         "page <= last; page++", "page < last; page++"),
     Bug("a read-only page takes writes", "roce/verbs/paging.c",
         "need->write ? RXF_PAGE_WRITE", "false ? RXF_PAGE_WRITE"),
-    Bug("a FLUSH looks only for its first page", EXECUTE,
-        "return page_in(conn, span, 1, write, err);",
+    Bug("a FLUSH looks only for its first page", FLUSH,
+        "return roce_conn_page_in(conn, span, 1, write, err);",
         "span->length = head.length ? 0 : span->length;"
-        "return page_in(conn, span, 1, write, err);"),
+        "return roce_conn_page_in(conn, span, 1, write, err);"),
     Bug("a UC packet that met a page fault is passed over", RESPONDER,
         "        resp->psn = pkt->psn;", ""),
     Bug("an atomic with a bad lkey is never sent", REQUESTER,

@@ -87,12 +87,13 @@ typedef struct RoceExecute {
         uint32_t psn[ROCE_MAX_RD_ATOMIC];
         uint64_t original[ROCE_MAX_RD_ATOMIC];
     } *replay;
-    /* Of a FLUSH that met a page fault. If this is lost, it starts again. */
-    struct RoceFlushed {
-        uint64_t voids;         /* the domain's, when it began */
-        uint64_t length;
-    } flushed;
 } RoceExecute;
+
+/* flush.c's: of one that met a page fault. If this is lost, it starts again. */
+typedef struct RoceFlushed {
+    uint64_t voids;             /* the domain's, when it began */
+    uint64_t length;
+} RoceFlushed;
 
 typedef struct RoceResponder {
     uint32_t psn;               /* expected */
@@ -116,6 +117,7 @@ typedef struct RoceConn {
     RoceReply reply;
     RoceAck ack;
     RoceExecute execute;
+    RoceFlushed flushed;
     RoceResponder responder;
     GQueue backlog;
     int64_t purge_interval;     /* zero until the queues were first empty */
@@ -173,5 +175,8 @@ void roce_conn_wake(RoceConn *conn, RoceTask *task);
 bool roce_conn_build(RoceConn *conn, const struct rxf_av *av,
                      const RocePacket *pkt);
 bool roce_conn_fault_strikes(RoceConn *conn, RxfOccasion kind);
+/* For the first @len bytes of a span that a request's rkey has given */
+RoceVerdict roce_conn_page_in(RoceConn *conn, const RoceSpan *span,
+                              uint64_t len, bool write, RxfError *err);
 
 #endif

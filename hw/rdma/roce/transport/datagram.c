@@ -42,7 +42,7 @@ static RoceVerdict place(RoceConn *conn, const RoceRoute *route,
            route->ip_header_len);
     verdict = roce_execute_prepare(conn, 0, sizeof(grh) + pkt->payload_len,
                                    true, err);
-    /* Anyone can send one that is too long, so the receive stays for the next */
+    /* Anyone can send one that is too long, so the receive is kept */
     if (verdict == ROCE_RECEIVE_TOO_SHORT) {
         return ROCE_INVALID_REQUEST;
     }

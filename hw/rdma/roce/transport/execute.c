@@ -4,20 +4,13 @@
  */
 
 #include "hw/rdma/roce/transport/execute.h"
+#include "hw/rdma/roce/transport/flush.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/rq.h"
 #include "hw/rdma/roce/verbs/xrc.h"
-
-static bool qp_allows(RoceConn *conn, uint32_t rights, RxfError *err)
-{
-    uint32_t missing = rights & ~conn->qp.attr.access;
-
-    return !missing ||
-           rxf_fail(err, "the QP lacks the %s right", roce_right_name(missing));
-}
 
 static bool has_resources(RoceConn *conn, RxfError *err)
 {
@@ -47,20 +40,6 @@ static bool check_framing(RoceConn *conn, const RocePacket *pkt,
         return rxf_fail(err, "%u bytes are too many", pkt->length);
     }
     return true;
-}
-
-/* For the first @len bytes of a span that an rkey has given */
-static RoceVerdict page_in(RoceConn *conn, const RoceSpan *span, uint64_t len,
-                           bool write, RxfError *err)
-{
-    static const RoceVerdict verdicts[] = {
-        [ROCE_PRESENT] = ROCE_DONE,
-        [ROCE_ABSENT] = ROCE_PAGE_FAULT,
-        [ROCE_UNMAPPED] = ROCE_ACCESS_VIOLATION,
-    };
-    RoceNeed need = { RXF_FAULT_REQUEST, write, len, false };
-
-    return verdicts[roce_span_page_in(&conn->qp, span, need, err)];
 }
 
 static RoceVerdict take_receive(RoceConn *conn, RxfError *err)
@@ -164,7 +143,7 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
     RoceVerdict verdict;
     RoceSpan span;
 
-    if (!qp_allows(conn, RXF_ACCESS_REMOTE_WRITE, err)) {
+    if (!roce_qp_allows(&conn->qp, RXF_ACCESS_REMOTE_WRITE, err)) {
         return ROCE_INVALID_REQUEST;
     }
     if (origin.last ? pkt->payload_len != left : pkt->payload_len >= left) {
@@ -175,7 +154,7 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
     verdict = roce_access_remote(qp, qp->pd, message->rkey,
                                  message->addr + message->received, left,
                                  RXF_ACCESS_REMOTE_WRITE, &span, err)
-              ? page_in(conn, &span, pkt->payload_len, true, err)
+              ? roce_conn_page_in(conn, &span, pkt->payload_len, true, err)
               : ROCE_ACCESS_VIOLATION;
     if (pkt->flags & ROCE_IMM && verdict == ROCE_DONE) {
         verdict = take_receive(conn, err);
@@ -207,16 +186,6 @@ static RoceReply read_reply(const RocePacket *pkt, uint32_t pd)
     };
 }
 
-/* How FLUSH and ATOMIC WRITE are answered */
-static RoceReply empty_reply(const RocePacket *pkt)
-{
-    return (RoceReply) {
-        .op = ROCE_OP_READ_RESPONSE,
-        .request = pkt->op,
-        .first_psn = pkt->psn,
-    };
-}
-
 static RoceReply atomic_reply(const RocePacket *pkt, uint64_t original)
 {
     return (RoceReply) {
@@ -235,7 +204,7 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
     RoceVerdict verdict;
     RoceSpan span;
 
-    if (!qp_allows(conn, RXF_ACCESS_REMOTE_READ, err) ||
+    if (!roce_qp_allows(&conn->qp, RXF_ACCESS_REMOTE_READ, err) ||
         !has_resources(conn, err)) {
         return ROCE_INVALID_REQUEST;
     }
@@ -243,7 +212,7 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
                             RXF_ACCESS_REMOTE_READ, &span, err)) {
         return ROCE_ACCESS_VIOLATION;
     }
-    verdict = page_in(conn, &span, 1, false, err);
+    verdict = roce_conn_page_in(conn, &span, 1, false, err);
     if (verdict != ROCE_DONE) {
         return verdict;
     }
@@ -268,7 +237,7 @@ static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
     RoceVerdict verdict;
     RoceSpan span;
 
-    if (!qp_allows(conn, right, err)) {
+    if (!roce_qp_allows(&conn->qp, right, err)) {
         return ROCE_INVALID_REQUEST;
     }
     if (!(addr % sizeof(uint64_t))) {
@@ -276,7 +245,7 @@ static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
                                 right, &span, err)) {
             return ROCE_ACCESS_VIOLATION;
         }
-        verdict = page_in(conn, &span, span.length, true, err);
+        verdict = roce_conn_page_in(conn, &span, span.length, true, err);
         if (verdict != ROCE_DONE) {
             return verdict;
         }
@@ -356,120 +325,7 @@ static RoceVerdict execute_atomic_write(RoceConn *conn, const RocePacket *pkt,
     verdict = apply_atomic(conn, pkt, RXF_ACCESS_REMOTE_WRITE, &atomic, err);
     if (verdict == ROCE_DONE) {
         roce_conn_count(conn, RXF_CNT_ATOMIC_WRITES);
-        roce_reply_start(conn, empty_reply(pkt));
-    }
-    return verdict;
-}
-
-static uint32_t flush_rights(const RocePacket *pkt)
-{
-    return (pkt->placement & RXF_FLUSH_GLOBAL ? RXF_ACCESS_FLUSH_GLOBAL : 0) |
-           (pkt->placement & RXF_FLUSH_PERSISTENT ? RXF_ACCESS_FLUSH_PERSISTENT
-                                                  : 0);
-}
-
-static bool check_flush(RoceConn *conn, const RocePacket *pkt, RxfError *err)
-{
-    if (!conn->transport->verbs.flush) {
-        return rxf_fail(err, "the device has flush=off");
-    }
-    if (!pkt->placement || pkt->level > RXF_FLUSH_WHOLE_MR ||
-        pkt->placement & ~(RXF_FLUSH_GLOBAL | RXF_FLUSH_PERSISTENT)) {
-        return rxf_fail(err, "placement %u or level %u is reserved",
-                        pkt->placement, pkt->level);
-    }
-    return qp_allows(conn, flush_rights(pkt), err);
-}
-
-/* Read faults would bring the zero page for the holes of a file */
-static bool flush_writes(const RoceKey *key)
-{
-    return (key->region ?: key)->access & RXF_ACCESS_LOCAL_WRITE;
-}
-
-static RoceVerdict flush_span(RoceConn *conn, const RoceSpan *span,
-                              RxfError *err)
-{
-    roce_sched_charge(&conn->transport->sched, span->length >> 20);
-    return roce_span_visit(&conn->transport->verbs, span, pmem_client_flush)
-           ? ROCE_DONE
-           : rxf_reject(err, ROCE_OPERATION_FAILED,
-                        "the memory to flush is not persistent");
-}
-
-static void skip(RoceSpan *span, uint64_t length)
-{
-    span->offset += MIN(length, span->length);
-    span->length -= MIN(length, span->length);
-}
-
-/*
- * A long range may never be present all at once. So each try flushes up to the
- * first absent page, and the next goes on from there. Leaves the rest in @span.
- */
-static RoceVerdict flush_to_fault(RoceConn *conn, RoceSpan *span, bool write,
-                                  RxfError *err)
-{
-    uint64_t voids = conn->transport->verbs.pmem->domain->voids;
-    struct RoceFlushed *flushed = &conn->execute.flushed;
-    RoceSpan head;
-
-    if (flushed->voids != voids) {
-        *flushed = (struct RoceFlushed) { voids, 0 };
-    }
-    skip(span, flushed->length);
-    head = *span;
-    head.length = roce_span_reach(span, write);
-    if (head.length == span->length) {
-        flushed->length = 0;
-    } else if (flush_span(conn, &head, err) == ROCE_DONE) {
-        flushed->length += head.length;
-        skip(span, head.length);
-    } else {
-        return ROCE_OPERATION_FAILED;
-    }
-    return page_in(conn, span, 1, write, err);
-}
-
-static RoceVerdict execute_flush(RoceConn *conn, const RocePacket *pkt,
-                                 RxfError *err)
-{
-    bool whole = pkt->level == RXF_FLUSH_WHOLE_MR;
-    RoceVerdict verdict;
-    RoceSpan span;
-    RoceKey *key;
-
-    if (!check_flush(conn, pkt, err)) {
-        return ROCE_INVALID_REQUEST;
-    }
-    key = roce_key_lookup(&conn->qp, conn->qp.pd, pkt->rkey, err);
-    if (!key || !roce_key_allows(key, flush_rights(pkt), err) ||
-        !roce_key_span(key, whole ? key->iova : pkt->addr,
-                       whole ? key->length : pkt->length, &span, err)) {
-        return ROCE_ACCESS_VIOLATION;
-    }
-    /* Earlier writes are visible already, since DMA is synchronous */
-    if (!(pkt->placement & RXF_FLUSH_PERSISTENT)) {
-        roce_conn_count(conn, RXF_CNT_GLOBAL_FLUSHES);
-        roce_reply_start(conn, empty_reply(pkt));
-        return ROCE_DONE;
-    }
-    if (span.length > ROCE_MAX_MR_SIZE) {
-        return rxf_reject(err, ROCE_OPERATION_FAILED, "a FLUSH of %" PRIu64
-                          " bytes is too long", span.length);
-    }
-    verdict = flush_to_fault(conn, &span, flush_writes(key), err);
-    if (verdict != ROCE_DONE) {
-        return verdict;
-    }
-    roce_conn_count(conn, RXF_CNT_PERSISTENT_FLUSHES);
-    if (roce_conn_fault_strikes(conn, RXF_OCCASION_PERSIST)) {
-        return rxf_reject(err, ROCE_OPERATION_FAILED,
-                          "injected failure to persist");
-    }
-    verdict = flush_span(conn, &span, err);
-    if (verdict == ROCE_DONE) {
-        roce_reply_when_durable(conn, empty_reply(pkt));
+        roce_reply_start(conn, roce_empty_reply(pkt));
     }
     return verdict;
 }
@@ -519,7 +375,7 @@ RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
     case ROCE_OP_READ:
         return execute_read(conn, pkt, err);
     case ROCE_OP_FLUSH:
-        return execute_flush(conn, pkt, err);
+        return roce_execute_flush(conn, pkt, err);
     case ROCE_OP_ATOMIC_WRITE:
         return execute_atomic_write(conn, pkt, err);
     default:
@@ -551,7 +407,7 @@ void roce_execute_again(RoceConn *conn, const RocePacket *pkt)
         break;
     case ROCE_OP_FLUSH:
     case ROCE_OP_ATOMIC_WRITE:
-        reply = empty_reply(pkt);
+        reply = roce_empty_reply(pkt);
         break;
     default:
         /*
@@ -578,4 +434,5 @@ void roce_execute_clear(RoceConn *conn)
 {
     g_free(conn->execute.replay);
     conn->execute = (RoceExecute) { 0 };
+    roce_flush_clear(conn);
 }

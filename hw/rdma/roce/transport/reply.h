@@ -31,4 +31,14 @@ void roce_reply_cancel(RoceConn *conn, bool all);
 /* After that, there are two packets left at most */
 void roce_reply_send_now(RoceConn *conn);
 
+/* How FLUSH and ATOMIC WRITE are answered */
+static inline RoceReply roce_empty_reply(const RocePacket *pkt)
+{
+    return (RoceReply) {
+        .op = ROCE_OP_READ_RESPONSE,
+        .request = pkt->op,
+        .first_psn = pkt->psn,
+    };
+}
+
 #endif

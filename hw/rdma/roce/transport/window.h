@@ -19,7 +19,7 @@ void roce_window_sent(RoceConn *conn, uint32_t psns, bool asks, bool arrives);
 /* @psns more of the oldest request have reached the peer */
 void roce_window_advance(RoceConn *conn, uint32_t psns);
 void roce_window_go_back(RoceConn *conn);
-/* Both finish the oldest. After a failure, a reliable QP stops receiving too. */
+/* Both finish the oldest. A reliable QP that fails stops receiving too. */
 void roce_window_finish(RoceConn *conn, RoceWcStatus status);
 void roce_window_fail(RoceConn *conn, RoceWcStatus status, const char *why);
 void roce_window_check_drained(RoceConn *conn);

@@ -6,7 +6,7 @@
 #include "hw/rdma/roce/verbs/key.h"
 
 /* Of the lowest right that is set */
-const char *roce_right_name(uint32_t rights)
+static const char *right_name(uint32_t rights)
 {
     static const char *const names[] = {
         "LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC",
@@ -49,7 +49,15 @@ bool roce_key_allows(const RoceKey *key, uint32_t rights, RxfError *err)
     uint32_t missing = rights & ~key->access;
 
     return !missing || rxf_fail(err, "key 0x%x lacks the %s right",
-                                roce_key_value(key), roce_right_name(missing));
+                                roce_key_value(key), right_name(missing));
+}
+
+bool roce_qp_allows(const RoceQp *qp, uint32_t rights, RxfError *err)
+{
+    uint32_t missing = rights & ~qp->attr.access;
+
+    return !missing ||
+           rxf_fail(err, "the QP lacks the %s right", right_name(missing));
 }
 
 bool roce_key_span(const RoceKey *key, uint64_t addr, uint64_t len,

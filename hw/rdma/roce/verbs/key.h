@@ -56,7 +56,7 @@ RoceKey *roce_key_lookup(RoceQp *qp, uint32_t pd, uint32_t key, RxfError *err);
 bool roce_key_span(const RoceKey *key, uint64_t addr, uint64_t len,
                    RoceSpan *span, RxfError *err);
 bool roce_key_allows(const RoceKey *key, uint32_t rights, RxfError *err);
-const char *roce_right_name(uint32_t rights);
+bool roce_qp_allows(const RoceQp *qp, uint32_t rights, RxfError *err);
 bool roce_access_remote(RoceQp *qp, uint32_t pd, uint32_t rkey, uint64_t addr,
                         uint64_t len, uint32_t rights, RoceSpan *span,
                         RxfError *err);
