@@ -108,9 +108,13 @@ class Search(support.SearchTest):
             self.search(workload, "--replay", "end", "--check", check), 0)
 
     def test_workload_that_prints_much(self):
-        """Linux gives up on an interrupt after 100,000 that it cannot use."""
+        """Linux gives up on an interrupt after 100,000 that it cannot use.
+
+        It forgets them in any pause, so it must count none at all.
+        """
         self.assertEqual(self.search(
-            f"{_LOCAL}; seq 60000", "--on", "0", "--replay", "end", "--check",
+            f"{_LOCAL}; seq 60000; ! grep 'unhandled [^0]' /proc/irq/*/spur*",
+            "--on", "0", "--replay", "end", "--check",
             "tail -1 /trial/node0.out | grep 60000 && ! ls /trial/node1.out"),
             0)
 
