@@ -29,11 +29,16 @@ struct RxfLink {
     DeviceState parent_obj;
 
     /* Properties */
-    int32_t memory_fd, capture_fd;
+    int32_t memory_fd, capture_fd, capture_interface;
     char *wake_fds;
+    RxfLink *first;
+    uint32_t blocked, silent;
+    bool absent;
 
     Link link;
-    RxfWatch watch;
+    RxfWatch *watch;            /* for all links of this QEMU */
+    bool due;                   /* to be served, whatever its bell says */
+    QEMUTimer *pacer;
     EventNotifier wakes[LINK_MAX_PORTS];
     NetClientState *nc;
     const RxfLinkClient *client;
@@ -53,6 +58,19 @@ static RxfLink *rxf_link_of(NetClientState *nc)
     return container_of(nc, RxfLinkNetdev, nc)->s;
 }
 
+static RxfLink *rxf_link_state(Link *link)
+{
+    return container_of(link, RxfLink, link);
+}
+
+static void rxf_link_schedule(void *opaque)
+{
+    RxfLink *s = opaque;
+
+    s->due = true;
+    rxf_watch_schedule(s->watch);
+}
+
 static void rxf_link_flush(void *opaque)
 {
     RxfLink *s = opaque;
@@ -60,7 +78,7 @@ static void rxf_link_flush(void *opaque)
 
     link_flush(&s->link);
     if (sent && !s->serving) {
-        rxf_watch_expect(&s->watch);
+        rxf_watch_expect(s->watch);
     }
 }
 
@@ -85,10 +103,23 @@ bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame)
 
 bool rxf_link_call_back(RxfLink *s)
 {
-    if (s->watch.on_cpus) {
-        rxf_watch_schedule(&s->watch);
+    if (s->watch->on_cpus) {
+        rxf_link_schedule(s);
     }
-    return s->watch.on_cpus;
+    return s->watch->on_cpus;
+}
+
+bool rxf_link_is_silent(RxfLink *s, const uint8_t *mac)
+{
+    int port = link_find(&s->link, mac);
+
+    return port >= 0 &&
+           (s->silent & 1u << port || link_is_down(&s->link, port));
+}
+
+void rxf_link_set_rate(RxfLink *s, uint64_t rate, uint64_t mac)
+{
+    link_set_rate(&s->link, rate, mac);
 }
 
 static ssize_t rxf_link_receive(NetClientState *nc, const uint8_t *frame,
@@ -115,7 +146,9 @@ static void rxf_link_retry(void *opaque)
 
 static void rxf_link_wake(void *opaque, unsigned port)
 {
-    event_notifier_set(&((RxfLink *)opaque)->wakes[port]);
+    Link *link = &((RxfLink *)opaque)->link;
+
+    event_notifier_set(&rxf_link_state(link->first ?: link)->wakes[port]);
 }
 
 static void rxf_link_delivered(NetClientState *nc, ssize_t len)
@@ -123,7 +156,7 @@ static void rxf_link_delivered(NetClientState *nc, ssize_t len)
     RxfLink *s = rxf_link_of(nc);
 
     s->delivering = false;
-    rxf_watch_schedule(&s->watch);
+    rxf_link_schedule(s);
 }
 
 static bool rxf_link_deliver(void *opaque, const RxfFrame *frame)
@@ -166,6 +199,11 @@ static int64_t rxf_link_now_ns(void *opaque)
     return get_clock();
 }
 
+static void rxf_link_set_timer(void *opaque, int64_t deadline)
+{
+    timer_mod_anticipate_ns(((RxfLink *)opaque)->pacer, deadline);
+}
+
 static void rxf_link_capture_failed(void *opaque, int error)
 {
     error_report("the capture is incomplete, as it cannot be written: %s",
@@ -174,9 +212,8 @@ static void rxf_link_capture_failed(void *opaque, int error)
 }
 
 /* A stopped VM takes nothing, and its frames wait */
-static bool rxf_link_serve(void *opaque)
+static bool rxf_link_serve(RxfLink *s)
 {
-    RxfLink *s = opaque;
     const RxfLinkClient *client = s->client;
     bool more;
 
@@ -197,21 +234,51 @@ static bool rxf_link_serve(void *opaque)
     return more && !s->delivering;
 }
 
+static bool rxf_link_serve_all(void *first)
+{
+    bool more = false;
+
+    for (Link *link = first; link; link = link->next) {
+        RxfLink *s = rxf_link_state(link);
+
+        if (s->due || atomic_load(&link_own_port(link)->bell)) {
+            s->due = false;
+            if (rxf_link_serve(s)) {
+                s->due = more = true;
+            }
+        }
+    }
+    return more;
+}
+
 static void rxf_link_vm_state_changed(void *opaque, bool running,
                                       RunState state)
 {
     if (running) {
-        rxf_watch_schedule(&((RxfLink *)opaque)->watch);
+        rxf_link_schedule(opaque);
     }
 }
 
 static void rxf_link_status_changed(NetClientState *nc)
 {
-    Link *link = &rxf_link_of(nc)->link;
+    RxfLink *s = rxf_link_of(nc);
+    bool up = !nc->link_down && !s->absent;
 
-    if (link->up == nc->link_down) {
-        link_set_up(link, !nc->link_down);
+    if (s->link.up != up) {
+        link_set_up(&s->link, up);
     }
+}
+
+static void rxf_link_set_absent(Object *obj, bool absent, Error **errp)
+{
+    RxfLink *s = RXF_LINK(obj);
+
+    if (!s->nc) {
+        error_setg(errp, "absent needs a link that is running; use qom-set");
+        return;
+    }
+    s->absent = absent;
+    rxf_link_status_changed(s->nc);
 }
 
 /* QEMU is about to exit */
@@ -222,6 +289,7 @@ static void rxf_link_cleanup(NetClientState *nc)
     s->client = NULL;
     link_set_up(&s->link, false);
     timer_del(s->retry);
+    timer_del(s->pacer);
 }
 
 static NetClientInfo rxf_link_info = {
@@ -291,11 +359,40 @@ static bool rxf_link_map(RxfLink *s, Error **errp)
     return true;
 }
 
+/* CPUs can watch only one word, so a link may share another's wake-ups */
+static bool rxf_link_connect(RxfLink *s, Error **errp)
+{
+    if (!s->first) {
+        return rxf_link_parse_wakes(s, errp);
+    }
+    if (s->wake_fds || s->first->first || !DEVICE(s->first)->realized) {
+        error_setg(errp, "first must be a link that has wake-fds, and then "
+                   "this one must have none");
+        return false;
+    }
+    s->link.index = s->first->link.index;
+    s->link.num_ports = s->first->link.num_ports;
+    return true;
+}
+
+static void rxf_link_start_watch(RxfLink *s)
+{
+    if (s->first) {
+        s->watch = s->first->watch;
+        link_join(&s->link, &s->first->link);
+        return;
+    }
+    s->watch = g_new(RxfWatch, 1);
+    *s->watch = (RxfWatch) { .link = &s->link, .serve = rxf_link_serve_all,
+                             .opaque = &s->link };
+    rxf_watch_start(s->watch, event_notifier_get_fd(&s->wakes[s->link.index]));
+}
+
 static void rxf_link_realize(DeviceState *dev, Error **errp)
 {
     static const LinkOps ops = {
         rxf_link_wake, rxf_link_deliver, rxf_link_room, rxf_link_now_ns,
-        rxf_link_capture_failed,
+        rxf_link_capture_failed, rxf_link_set_timer,
     };
     RxfLink *s = RXF_LINK(dev);
 
@@ -303,23 +400,37 @@ static void rxf_link_realize(DeviceState *dev, Error **errp)
         error_setg(errp, "id must be a new name, for the netdev");
         return;
     }
-    if (!rxf_link_parse_wakes(s, errp) || !rxf_link_map(s, errp)) {
+    if (!rxf_link_connect(s, errp) || !rxf_link_map(s, errp)) {
         return;
     }
     s->link.ops = &ops;
     s->link.opaque = s;
     if (s->capture_fd >= 0) {
         s->link.capture = link_capture_new(s->capture_fd);
+        s->link.capture->interface = s->capture_interface;
     }
     s->nc = qemu_new_net_client(&rxf_link_info, NULL, TYPE_RXF_LINK, dev->id);
     s->nc->do_not_pad = true;
     container_of(s->nc, RxfLinkNetdev, nc)->s = s;
     s->retry = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_retry, s);
-    s->watch = (RxfWatch) { .link = &s->link, .serve = rxf_link_serve,
-                            .opaque = s };
-    rxf_watch_start(&s->watch, event_notifier_get_fd(&s->wakes[s->link.index]));
+    s->pacer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_schedule, s);
+    rxf_link_start_watch(s);
     qemu_add_vm_change_state_handler(rxf_link_vm_state_changed, s);
+    link_block(&s->link, s->blocked);
+    /* The port's last process may have been killed with one */
+    link_set_rate(&s->link, 0, 0);
     link_set_up(&s->link, true);
+}
+
+static void rxf_link_set_ports(Object *obj, Visitor *v, const char *name,
+                               void *opaque, Error **errp)
+{
+    RxfLink *s = RXF_LINK(obj);
+    uint32_t *ports = G_STRUCT_MEMBER_P(s, (size_t)opaque);
+
+    if (visit_type_uint32(v, name, ports, errp)) {
+        link_block(&s->link, s->blocked);
+    }
 }
 
 static void rxf_link_get_dropped(Object *obj, Visitor *v, const char *name,
@@ -333,6 +444,8 @@ static const Property rxf_link_properties[] = {
     DEFINE_PROP_INT32("memory-fd", RxfLink, memory_fd, -1),
     DEFINE_PROP_STRING("wake-fds", RxfLink, wake_fds),
     DEFINE_PROP_INT32("capture-fd", RxfLink, capture_fd, -1),
+    DEFINE_PROP_INT32("capture-interface", RxfLink, capture_interface, -1),
+    DEFINE_PROP_LINK("first", RxfLink, first, TYPE_RXF_LINK, RxfLink *),
 };
 
 static void rxf_link_class_init(ObjectClass *klass, RxfClassData *data)
@@ -347,7 +460,20 @@ static void rxf_link_class_init(ObjectClass *klass, RxfClassData *data)
     object_class_property_add(klass, "dropped", "uint64", rxf_link_get_dropped,
                               NULL, NULL, NULL);
     object_class_property_set_description(klass, "dropped",
-        "Frames that were malformed, or for a port that is down");
+        "Frames that were malformed, or for a port that is down or blocked");
+    object_class_property_add(klass, "blocked", "uint32", NULL,
+                              rxf_link_set_ports, NULL,
+                              (void *)offsetof(RxfLink, blocked));
+    object_class_property_set_description(klass, "blocked",
+        "A bit for each port whose frames are dropped instead of sent");
+    object_class_property_add_bool(klass, "absent", NULL, rxf_link_set_absent);
+    object_class_property_set_description(klass, "absent",
+        "Be down to all peers, without telling the NIC (QMP only)");
+    object_class_property_add(klass, "silent", "uint32", NULL,
+                              rxf_link_set_ports, NULL,
+                              (void *)offsetof(RxfLink, silent));
+    object_class_property_set_description(klass, "silent",
+        "A bit for each port that cannot answer, and so gets no patience");
 }
 
 static const TypeInfo rxf_link_types[] = {

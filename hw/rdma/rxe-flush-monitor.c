@@ -158,15 +158,19 @@ static void rxf_set_fault(Object *obj, Visitor *v, const char *name,
     RxfState *s = RXE_FLUSH_PCI(obj);
     g_autofree char *text = NULL;
     g_autofree char *expected = NULL;
+    RxfFaults faults = s->faults;
 
     if (!visit_type_str(v, name, &text, errp)) {
         return;
     }
-    expected = rxf_fault_parse(&s->faults, opaque, text);
+    expected = rxf_fault_parse(&faults, opaque, text);
     if (expected) {
         error_setg(errp, "%s is '%s', and must be %s", name, text, expected);
-    } else if (s->nic) {
-        rxf_nic_set_faults(s->nic, &s->faults);
+    } else if (!s->nic) {
+        s->faults = faults;
+    } else if (rxf_net_set_rate(s, &faults, errp)) {
+        s->faults = faults;
+        rxf_nic_set_faults(s->nic, &faults);
     }
 }
 

@@ -60,6 +60,24 @@ unsigned rxf_net_find_lane(void *opaque, const uint8_t *mac)
     return s->link ? rxf_link_find_lane(s->link, mac) : 0;
 }
 
+bool rxf_net_is_silent(void *opaque, const uint8_t *mac)
+{
+    RxfState *s = opaque;
+
+    return s->link && rxf_link_is_silent(s->link, mac);
+}
+
+bool rxf_net_set_rate(RxfState *s, const RxfFaults *faults, Error **errp)
+{
+    if (s->link) {
+        rxf_link_set_rate(s->link, faults->rate, faults->peer);
+    } else if (faults->rate && s->conf.peers.ncs[0]) {
+        error_setg(errp, "fault-rate needs an rxe-flush-link as the netdev");
+        return false;
+    }
+    return true;
+}
+
 static void rxf_net_receive_frame(void *opaque, const RxfFrame *frame)
 {
     rxf_nic_receive_frame(((RxfState *)opaque)->nic, frame);

@@ -47,6 +47,7 @@ static const RxfHostOps rxf_host_ops = {
     .find_pmem = rxf_find_pmem,
     .send = rxf_net_send,
     .find_lane = rxf_net_find_lane,
+    .is_silent = rxf_net_is_silent,
     .now_ns = rxf_now_ns,
     .set_timer = rxf_set_timer,
     .schedule = rxf_schedule,
@@ -259,6 +260,18 @@ static bool rxf_init_pci(RxfState *s, Error **errp)
     return true;
 }
 
+static void rxf_exit(PCIDevice *pdev)
+{
+    RxfState *s = RXE_FLUSH_PCI(pdev);
+
+    rxf_net_cleanup(s);
+    g_clear_pointer(&s->nic, rxf_nic_free);
+    rxf_loop_cleanup(s);
+    rxf_dma_cleanup(s);
+    msix_uninit_exclusive_bar(pdev);
+    pcie_cap_exit(pdev);
+}
+
 static void rxf_realize(PCIDevice *pdev, Error **errp)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
@@ -276,18 +289,9 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     rxf_nic_set_faults(s->nic, &s->faults);
     rxf_nic_set_paused(s->nic, !runstate_is_running());
     rxf_net_update(s);
-}
-
-static void rxf_exit(PCIDevice *pdev)
-{
-    RxfState *s = RXE_FLUSH_PCI(pdev);
-
-    rxf_net_cleanup(s);
-    g_clear_pointer(&s->nic, rxf_nic_free);
-    rxf_loop_cleanup(s);
-    rxf_dma_cleanup(s);
-    msix_uninit_exclusive_bar(pdev);
-    pcie_cap_exit(pdev);
+    if (!rxf_net_set_rate(s, &s->faults, errp)) {
+        rxf_exit(pdev);
+    }
 }
 
 static void rxf_write_config(PCIDevice *pdev, uint32_t addr, uint32_t value,

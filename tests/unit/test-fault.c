@@ -4,6 +4,7 @@
  */
 
 #include "harness/pair.h"
+#include "hw/rdma/roce/wire/ethernet.h"
 
 #define PERCENT (RXF_CERTAIN / 100)
 #define FRAMES  2000
@@ -31,6 +32,13 @@ static void test_text(void)
         { "delay", "3\u03bcs", "0.003ms" },
         { "delay", "0", "0ms" }, { "delay", "5" }, { "delay", "10.1s" },
         { "delay", "inf" }, { "delay", "0 days" },
+        { "rate", "25Gbit", "25000Mbit" }, { "rate", "1.5 mbps", "1.5Mbit" },
+        { "rate", "100kb/s", "0.1Mbit" }, { "rate", "10G", "10000Mbit" },
+        { "rate", "0", "0Mbit" }, { "rate", "1GB/s" }, { "rate", "100" },
+        { "rate", "99kbit" }, { "rate", "2Tbit" },
+        { "peer", "52:54:00:77:0A:01", "52:54:00:77:0a:01" },
+        { "peer", "ANY", "any" }, { "peer", "52:54:00:77:00" },
+        { "peer", "52:54:00:77:00:01:" },
         { "qp", "0x1F", "31" }, { "qp", "010", "10" }, { "qp", "-1" },
         { "seed", "18446744073709551615", "18446744073709551615" },
         { "seed", "18446744073709551616" },
@@ -146,6 +154,46 @@ static void test_delay(void)
     assert_counter(&p->a, RETRANSMISSIONS, 0);
 }
 
+static void test_jitter(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    int64_t least = RXF_NEVER, most = 0;
+
+    host_set_faults(p->a.host, (RxfFaults) { .delay_ns = MS, .jitter_ns = MS });
+    for (int i = 0; i < 100; i++) {
+        int64_t start = p->world->now;
+
+        pair_do(p, pair_wr(p, 1, RXF_WR_WRITE, 8), RXF_WC_SUCCESS);
+        least = MIN(least, p->world->now - start);
+        most = MAX(most, p->world->now - start);
+    }
+    g_assert_true(least > MS && least < MS * 11 / 10);
+    g_assert_true(most > MS * 19 / 10 && most <= 2 * MS + 1);
+    pair_do(p, pair_wr(p, 1, RXF_WR_WRITE, BUF_SIZE), RXF_WC_SUCCESS);
+    assert_counter(&p->b, OUT_OF_SEQUENCE, 0);
+}
+
+static void test_aim_at_a_peer(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    const uint8_t *mac = p->a.host->nic->own_mac;
+    uint64_t peer = get(&mac, ROCE_MAC_LEN);
+
+    for (uint64_t hits = 0; hits < 2; hits++) {
+        host_set_faults(p->b.host, (RxfFaults) {
+            .drop = RXF_CERTAIN, .rnr = RXF_CERTAIN, .nth = 1,
+            .persist_delay_ns = MS, .peer = peer + !hits });
+        pair_do(p, pair_pmem_write(p, 1, 0, 8), RXF_WC_SUCCESS);
+        assert_counter(&p->a, TIMEOUTS, hits);
+        g_assert_cmpint(rxf_injector_persist_delay(
+            &p->b.host->nic->transport.port.injector,
+            p->a.host->nic->own_mac), ==, hits * MS);
+        end_recv(&p->b, 7, 8);
+        pair_do(p, pair_wr(p, 3, RXF_WR_SEND, 8), RXF_WC_SUCCESS);
+        assert_counter(&p->a, RX_NAK_RNR, hits);
+    }
+}
+
 static void test_delayed_frames_are_limited(void)
 {
     g_autoptr(Pair) p = peer_new(RXF_QPT_UC);
@@ -226,7 +274,9 @@ int main(int argc, char **argv)
     g_test_add_func("/fault/delay", test_delay);
     g_test_add_func("/fault/delayed-frames-are-limited",
                     test_delayed_frames_are_limited);
+    g_test_add_func("/fault/jitter", test_jitter);
     g_test_add_func("/fault/aim", test_aim);
+    g_test_add_func("/fault/aim-at-a-peer", test_aim_at_a_peer);
     g_test_add_func("/fault/rnr-and-failed-persists",
                     test_rnr_and_failed_persists);
     g_test_add_func("/fault/no-answer-outlives-the-power",

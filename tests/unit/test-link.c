@@ -366,6 +366,119 @@ static void test_two_threads(void)
     g_thread_join(sender);
 }
 
+static void test_partition(void)
+{
+    g_autoptr(Ports) ports = acquainted(3);
+    Port *a = ports->at[0], *b = ports->at[1], *c = ports->at[2];
+
+    link_block(&a->link, 1 << 1);
+    forward(a, 2, 1, 60);
+    forward(a, EVERYONE, 2, 60);
+    forward(b, 0, 3, 60);
+    expect_nothing(b);
+    expect(c, EVERYONE, 0, 2, 60);
+    expect(a, 0, 2, 3, 60);
+    g_assert_cmpuint(a->link.dropped, ==, 1);
+    link_block(&a->link, 0);
+    assert_floods(ports, 0, EVERYONE);
+}
+
+static void test_links_that_share_a_wake_up(void)
+{
+    g_autoptr(Ports) first = acquainted(2);
+    g_autoptr(Ports) second = acquainted(2);
+    Link *receiver = &first->at[1]->link;
+
+    for (int i = 0; i < 2; i++) {
+        link_join(&second->at[i]->link, &first->at[i]->link);
+    }
+    g_assert_false(link_set_attention(receiver, LINK_WATCHING));
+    forward(second->at[0], 2, 1, 60);
+    g_assert_true(atomic_load(&link_own_port(receiver)->knock));
+    g_assert_true(link_set_attention(receiver, LINK_ASLEEP));
+    second->at[1]->woken = true;
+    expect(second->at[1], 2, 0, 1, 60);
+    expect_nothing(first->at[1]);
+}
+
+/*
+ * Has all other ports flood port 0 for the time of FLOOD frames at @rate, on a
+ * host whose timers are up to 2 ms late. Each sender must get @share of those.
+ */
+static void assert_rate(Ports *ports, uint64_t rate, double share)
+{
+    int64_t frame_ns = (SIZE + 24) * 8 * 1000 * RXF_MS / rate;
+    int64_t frames = MAX(FLOOD, 100 * RXF_MS / frame_ns);
+    int64_t end = ports->now + frames * frame_ns;
+    uint32_t sent[LINK_MAX_PORTS] = { 0 };
+
+    while (ports->now < end) {
+        int64_t next = RXF_NEVER;
+
+        for (unsigned i = 1; i < ports->count; i++) {
+            Port *port = ports->at[i];
+
+            port->timer = 0;
+            port->woken = true;
+            port_serve(port);
+            while (!port->link.paced && forward(port, 0, sent[i], SIZE)) {
+                sent[i]++;
+                port_serve(ports->at[0]);
+                g_queue_clear_full(&ports->at[0]->got,
+                                   (GDestroyNotify)g_bytes_unref);
+            }
+            next = MIN(next, port->timer);
+        }
+        ports->now = next + g_test_rand_int_range(0, 2 * RXF_MS);
+    }
+    for (unsigned i = 1; i < ports->count; i++) {
+        g_assert_cmpfloat_with_epsilon(sent[i], frames * share, frames * 0.03);
+        g_assert_cmpuint(ports->at[i]->link.dropped, ==, 0);
+    }
+}
+
+static void test_rate(void)
+{
+    for (uint64_t rate = 1000000; rate <= 10000000000; rate *= 100) {
+        for (int end = 0; end < 2; end++) {
+            g_autoptr(Ports) ports = acquainted(2);
+
+            ports->now = 1000 * RXF_MS;
+            link_set_rate(&ports->at[end]->link, rate, 0);
+            assert_rate(ports, rate, 1);
+        }
+    }
+}
+
+static void test_senders_share_a_rate(void)
+{
+    g_autoptr(Ports) ports = acquainted(4);
+
+    ports->now = 1000 * RXF_MS;
+    link_set_rate(&ports->at[0]->link, 1000000, 0);
+    assert_rate(ports, 1000000, 1.0 / 3);
+}
+
+static void test_rate_to_one_peer(void)
+{
+    g_autoptr(Ports) ports = acquainted(3);
+    Port *a = ports->at[0], *b = ports->at[1], *c = ports->at[2];
+
+    ports->now = 1000 * RXF_MS;
+    link_set_rate(&a->link, 1000000, 2);
+    forward(a, 2, 1, 101);
+    forward(a, 4, 2, 101);
+    forward(b, 0, 3, 101);
+    expect(c, 4, 0, 2, 101);
+    expect(a, 0, 2, 3, 101);
+    expect_nothing(b);
+    g_assert_cmpint(a->timer - ports->now, ==, RXF_MS);
+    ports->now = a->timer;
+    a->woken = true;
+    port_serve(a);
+    expect(b, 2, 0, 1, 101);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -375,6 +488,12 @@ int main(int argc, char **argv)
     g_test_add_func("/link/stall", test_stall);
     g_test_add_func("/link/restart", test_restart);
     g_test_add_func("/link/port-that-is-down", test_port_that_is_down);
+    g_test_add_func("/link/partition", test_partition);
+    g_test_add_func("/link/links-that-share-a-wake-up",
+                    test_links_that_share_a_wake_up);
+    g_test_add_func("/link/rate", test_rate);
+    g_test_add_func("/link/senders-share-a-rate", test_senders_share_a_rate);
+    g_test_add_func("/link/rate-to-one-peer", test_rate_to_one_peer);
     g_test_add_func("/link/attention", test_attention);
     g_test_add_func("/link/garbage", test_garbage);
     g_test_add_func("/link/open-frames", test_open_frames);

@@ -76,6 +76,8 @@ typedef struct RxfHostOps {
      */
     bool (*send)(void *opaque, unsigned lane, const RxfFrame *frame);
     unsigned (*find_lane)(void *opaque, const uint8_t *mac);
+    /* Optional: whether it is known that @mac cannot answer */
+    bool (*is_silent)(void *opaque, const uint8_t *mac);
 
     int64_t (*now_ns)(void *opaque);
     /* Both ask for rxf_nic_run(): at @deadline, replacing the last; and soon */

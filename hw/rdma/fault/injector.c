@@ -8,6 +8,7 @@
 
 #include "hw/rdma/base/random.h"
 #include "hw/rdma/fault/injector.h"
+#include "hw/rdma/roce/wire/ethernet.h"
 
 /* Frames past this are lost, as in a full switch */
 #define MAX_DELAYED_BYTES   (64 << 20)
@@ -17,7 +18,7 @@
 #define RELEASE_BURST       128
 
 /* Each decision about one occasion has a draw of its own */
-enum { DROP, DUPLICATE, REORDER, OVERTAKERS, CORRUPT, BIT, ONLY_DRAW };
+enum { DROP, DUPLICATE, REORDER, OVERTAKERS, CORRUPT, BIT, ONLY_DRAW, JITTER };
 
 struct RxfLateFrame {
     int64_t due;
@@ -37,14 +38,27 @@ void rxf_injector_set(RxfInjector *injector, const RxfFaults *faults)
     memset(injector->occasions, 0, sizeof(injector->occasions));
 }
 
+static bool is_peer(const RxfFaults *faults, const uint8_t *mac)
+{
+    return !faults->peer || faults->peer == get(&mac, ROCE_MAC_LEN);
+}
+
+uint64_t rxf_injector_persist_delay(const RxfInjector *injector,
+                                    const uint8_t *peer)
+{
+    const RxfFaults *faults = &injector->faults;
+
+    return is_peer(faults, peer) ? faults->persist_delay_ns : 0;
+}
+
 /* Counts the occasion if it matches the aim, and gives it a seed */
 static bool is_aimed_at(RxfInjector *injector, RxfOccasion kind, uint32_t qpn,
-                        uint64_t *seed)
+                        const uint8_t *peer, uint64_t *seed)
 {
     const RxfFaults *faults = &injector->faults;
     uint64_t n;
 
-    if (faults->qp && faults->qp != qpn) {
+    if ((faults->qp && faults->qp != qpn) || !is_peer(faults, peer)) {
         return false;
     }
     n = ++injector->occasions[kind];
@@ -67,13 +81,14 @@ static bool strikes(RxfInjector *injector, uint64_t seed, int draw,
     return hit;
 }
 
-bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn, RxfOccasion kind)
+bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn,
+                          const uint8_t *peer, RxfOccasion kind)
 {
     uint64_t chance = kind == RXF_OCCASION_RECEIVE
                       ? injector->faults.rnr : injector->faults.persist_fail;
     uint64_t seed;
 
-    return chance && is_aimed_at(injector, kind, qpn, &seed) &&
+    return chance && is_aimed_at(injector, kind, qpn, peer, &seed) &&
            strikes(injector, seed, ONLY_DRAW, chance);
 }
 
@@ -124,9 +139,11 @@ static bool route_late(RxfInjector *injector, const RxfLateFrame *late)
 static void release_overtaken(RxfInjector *injector)
 {
     RxfLateFrame *late = g_steal_pointer(&injector->overtaken);
+    int64_t now = injector->host->now;
 
-    if (injector->faults.delay_ns) {
-        late->due = injector->host->now + injector->faults.delay_ns;
+    late->due = MAX(now + (int64_t)injector->faults.delay_ns,
+                    injector->jittered_until);
+    if (late->due > now) {
         postpone(injector, late);
     } else {
         route_late(injector, late);
@@ -150,32 +167,55 @@ static unsigned aim_of(const RocePacket *pkt)
                                                 : pkt->op;
 }
 
-bool rxf_injector_aim(RxfInjector *injector, uint32_t qpn,
+static uint64_t jitter(const RxfFaults *faults, uint64_t seed)
+{
+    return rxf_random(seed, JITTER) % (faults->jitter_ns + 1);
+}
+
+/* A link keeps its frames in order, however much their delays differ */
+static int64_t delay_of(RxfInjector *injector, uint64_t seed)
+{
+    const RxfFaults *faults = &injector->faults;
+    int64_t now = injector->host->now;
+
+    if (!faults->jitter_ns) {
+        return faults->delay_ns;
+    }
+    injector->jittered_until = MAX(injector->jittered_until, now + 1 +
+                                   (int64_t)(faults->delay_ns +
+                                             jitter(faults, seed)));
+    return injector->jittered_until - now;
+}
+
+bool rxf_injector_aim(RxfInjector *injector, uint32_t qpn, const uint8_t *peer,
                       const RocePacket *pkt, uint64_t limit_ns)
 {
     const RxfFaults *f = &injector->faults;
 
     injector->frame_is_hit =
-        (f->drop | f->duplicate | f->reorder | f->corrupt | f->delay_ns) &&
+        (f->drop | f->duplicate | f->reorder | f->corrupt | f->delay_ns |
+         f->jitter_ns) &&
         (!f->opcode || f->opcode == aim_of(pkt)) &&
-        is_aimed_at(injector, RXF_OCCASION_FRAME, qpn, &injector->frame_seed);
+        is_aimed_at(injector, RXF_OCCASION_FRAME, qpn, peer,
+                    &injector->frame_seed);
     return !injector->frame_is_hit ||
            !(would_strike(injector->frame_seed, DROP, f->drop) ||
              would_strike(injector->frame_seed, CORRUPT, f->corrupt) ||
-             f->delay_ns >= limit_ns);
+             f->delay_ns + jitter(f, injector->frame_seed) >= limit_ns);
 }
 
 /* Returns false if the frame is not on its way */
 static bool mistreat(RxfInjector *injector, RoceFrame *frame, uint64_t seed)
 {
     const RxfFaults *faults = &injector->faults;
+    int64_t delay = delay_of(injector, seed);
 
     if (strikes(injector, seed, DROP, faults->drop)) {
         return false;
     }
     roce_frame_seal(frame);
     if (strikes(injector, seed, DUPLICATE, faults->duplicate)) {
-        send_frame(injector, frame, faults->delay_ns);
+        send_frame(injector, frame, delay);
     }
     if (strikes(injector, seed, CORRUPT, faults->corrupt)) {
         flip_bit(frame, rxf_random(seed, BIT));
@@ -188,7 +228,7 @@ static bool mistreat(RxfInjector *injector, RoceFrame *frame, uint64_t seed)
                                    MAX_OVERTAKERS;
         return false;
     }
-    send_frame(injector, frame, faults->delay_ns);
+    send_frame(injector, frame, delay);
     return true;
 }
 
@@ -246,4 +286,5 @@ void rxf_injector_drop_frames(RxfInjector *injector)
     g_queue_clear_full(&injector->delayed, g_free);
     g_clear_pointer(&injector->overtaken, g_free);
     injector->delayed_bytes = 0;
+    injector->jittered_until = 0;
 }

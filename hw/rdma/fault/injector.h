@@ -32,6 +32,7 @@ struct RxfInjector {
     uint64_t frame_seed;
     GQueue delayed;
     size_t delayed_bytes;
+    int64_t jittered_until;     /* when the last frame with jitter is due */
     RxfLateFrame *overtaken;
     unsigned overtakers;        /* still to pass it */
 };
@@ -41,10 +42,12 @@ void rxf_injector_init(RxfInjector *injector, RxfHost *host,
 /* Restarts the seeded sequence, and the count for nth */
 void rxf_injector_set(RxfInjector *injector, const RxfFaults *faults);
 bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn,
-                          RxfOccasion kind);
+                          const uint8_t *peer, RxfOccasion kind);
+uint64_t rxf_injector_persist_delay(const RxfInjector *injector,
+                                    const uint8_t *peer);
 
 /* Decides on the next frame. Returns whether it arrives within @limit_ns. */
-bool rxf_injector_aim(RxfInjector *injector, uint32_t qpn,
+bool rxf_injector_aim(RxfInjector *injector, uint32_t qpn, const uint8_t *peer,
                       const RocePacket *pkt, uint64_t limit_ns);
 void rxf_injector_transmit(RxfInjector *injector, RoceFrame *frame);
 

@@ -14,6 +14,8 @@ const RxfFaultSetting rxf_fault_settings[] = {
     SETTING("reorder", CHANCE, reorder, "Chance that later ones overtake it"),
     SETTING("corrupt", CHANCE, corrupt, "Chance that one of its bits flips"),
     SETTING("delay", DURATION, delay_ns, "Time that it spends on the way"),
+    SETTING("jitter", DURATION, jitter_ns, "Most that is added to that time"),
+    SETTING("rate", RATE, rate, "Speed of the link, for all traffic"),
     SETTING("rnr", CHANCE, rnr, "Chance that a posted receive is not found"),
     SETTING("persist-fail", CHANCE, persist_fail,
             "Chance that a persistent FLUSH fails"),
@@ -22,6 +24,7 @@ const RxfFaultSetting rxf_fault_settings[] = {
     SETTING("seed", NUMBER, seed, "Seed for all chances"),
     SETTING("opcode", OPCODE, opcode, "Hit only frames of this kind"),
     SETTING("qp", NUMBER, qp, "Hit only this QP"),
+    SETTING("peer", MAC, peer, "Hit only what is for this MAC address"),
     SETTING("nth", NUMBER, nth, "Hit only the Nth occasion that matches"),
     { 0 }
 };
@@ -56,6 +59,10 @@ static const Unit duration_units[] = {
     { "ms", 1e6 }, { "s", 1e9 }, { 0 }
 };
 
+static const Unit rate_units[] = {
+    { "k", 1e3 }, { "M", 1e6 }, { "G", 1e9 }, { "T", 1e12 }, { 0 }
+};
+
 static bool parse_quantity(const char *text, const Unit *unit, uint64_t max,
                            uint64_t *value)
 {
@@ -86,6 +93,48 @@ static bool parse_chance(const char *text, uint64_t *value)
 {
     return strcmp(text, "1") &&
            parse_quantity(text, chance_units, RXF_CERTAIN, value);
+}
+
+/* A capital B means bytes to some, and bits to others */
+static bool parse_rate(const char *text, uint64_t *value)
+{
+    g_autoptr(GRegex) bits = g_regex_new("((?i:bits?(/s)?)|b(ps|/s)?)$",
+                                         G_REGEX_RAW, 0, NULL);
+    g_autofree char *number = g_regex_replace(bits, text, -1, 0, "", 0, NULL);
+    uint64_t rate;
+
+    if (!number || !parse_quantity(number, rate_units, RXF_MAX_RATE, &rate) ||
+        (rate && rate < RXF_MIN_RATE)) {
+        return false;
+    }
+    *value = rate;
+    return true;
+}
+
+static bool parse_mac(const char *text, uint64_t *value)
+{
+    bool any = !g_ascii_strcasecmp(text, "any");
+
+    if (!any && !g_regex_match_simple("^([[:xdigit:]]{2}(:(?!$)|$)){6}$", text,
+                                      G_REGEX_RAW, 0)) {
+        return false;
+    }
+    *value = 0;
+    for (int i = 0; !any && i < ROCE_MAC_LEN; i++) {
+        *value = *value << 8 | g_ascii_strtoull(text + 3 * i, NULL, 16);
+    }
+    return true;
+}
+
+static char *format_mac(uint64_t mac)
+{
+    GString *text = g_string_new(mac ? "" : "any");
+
+    for (int shift = 40; mac && shift >= 0; shift -= 8) {
+        g_string_append_printf(text, "%02x%s", (uint8_t)(mac >> shift),
+                               shift ? ":" : "");
+    }
+    return g_string_free(text, false);
 }
 
 static bool parse_number(const char *text, uint64_t *value)
@@ -127,6 +176,12 @@ char *rxf_fault_parse(RxfFaults *faults, const RxfFaultSetting *setting,
     case RXF_FAULT_DURATION:
         return parse_quantity(word, duration_units, RXF_MAX_DELAY_NS, value)
                ? NULL : g_strdup("a time of up to 10s, in ns, us, ms or s");
+    case RXF_FAULT_RATE:
+        return parse_rate(word, value) ? NULL :
+               g_strdup("from 100kbit to 1Tbit a second, such as 25Gbit, or 0");
+    case RXF_FAULT_MAC:
+        return parse_mac(word, value) ? NULL :
+               g_strdup("a MAC address, or any");
     case RXF_FAULT_NUMBER:
         return parse_number(word, value) ? NULL : g_strdup("a whole number");
     default:
@@ -144,6 +199,10 @@ char *rxf_fault_format(const RxfFaults *faults,
         return g_strdup_printf("%g%%", value * 100.0 / RXF_CERTAIN);
     case RXF_FAULT_DURATION:
         return g_strdup_printf("%.11gms", value / 1e6);
+    case RXF_FAULT_RATE:
+        return g_strdup_printf("%.13gMbit", value / 1e6);
+    case RXF_FAULT_MAC:
+        return format_mac(value);
     case RXF_FAULT_NUMBER:
         return g_strdup_printf("%" PRIu64, value);
     default:

@@ -11,6 +11,8 @@
 
 /* Chances are in millionths */
 #define RXF_CERTAIN         1000000
+#define RXF_MIN_RATE        100000
+#define RXF_MAX_RATE        INT64_C(1000000000000)
 #define RXF_MAX_DELAY_NS    INT64_C(10000000000)
 
 enum {
@@ -26,6 +28,8 @@ typedef struct RxfFaults {
     uint64_t reorder;
     uint64_t corrupt;
     uint64_t delay_ns;
+    uint64_t jitter_ns;         /* the most that is added to the delay */
+    uint64_t rate;              /* in bits a second, for the host to apply */
     uint64_t rnr;               /* an RNR NAK, though a receive is posted */
     uint64_t persist_fail;
     uint64_t persist_delay_ns;  /* for the host to apply */
@@ -34,12 +38,15 @@ typedef struct RxfFaults {
     /* The aim. Zero is any. */
     uint64_t opcode;            /* a RoceOp or an aim; for frames only */
     uint64_t qp;                /* on this device */
+    uint64_t peer;              /* a MAC address */
     uint64_t nth;               /* of the occasions that match, from 1 */
 } RxfFaults;
 
 typedef enum RxfFaultType {
     RXF_FAULT_CHANCE,           /* "1%" or "0.01" */
     RXF_FAULT_DURATION,         /* "2ms" */
+    RXF_FAULT_RATE,             /* "1Gbit" */
+    RXF_FAULT_MAC,
     RXF_FAULT_NUMBER,
     RXF_FAULT_OPCODE,           /* "write", "flush-response" */
 } RxfFaultType;

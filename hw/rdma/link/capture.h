@@ -12,6 +12,7 @@
 
 typedef struct LinkCapture {
     int fd;
+    int interface;              /* in a pcapng file; -1 if it is pcap */
     bool needs_lock;
     size_t len;
     uint8_t buffer[LINK_CHANNEL_SIZE / 2];

@@ -11,6 +11,8 @@
 
 /* What link_forward() lets wait for one port, besides what its channel holds */
 #define MAX_BACKLOG (1024 * 1024)
+/* The same behind a rate, where it would be seconds of delay */
+#define MAX_PACED   (16 * 1024)
 /* The reader starts on this much while the writer goes on */
 #define BATCH_BYTES (32 * 1024)
 /* Frames from one port, and from all, before others have their turn */
@@ -63,10 +65,11 @@ int link_find(const Link *link, const uint8_t *mac)
 /* A bit that is set already has been announced, by us or a forerunner */
 static void ring(Link *link, unsigned port, bool always)
 {
-    LinkPort *shared = &link->memory->ports[port];
+    LinkPort *shared = &(link->first ?: link)->memory->ports[port];
     uint32_t bit = 1u << link->index;
 
-    if (atomic_fetch_or(&shared->bell, bit) & bit && !always) {
+    if (atomic_fetch_or(&link->memory->ports[port].bell, bit) & bit &&
+        !always) {
         return;
     }
     switch (atomic_load(&shared->attention)) {
@@ -84,7 +87,17 @@ static void ring(Link *link, unsigned port, bool always)
 bool link_set_attention(Link *link, LinkAttention attention)
 {
     atomic_store(&link_own_port(link)->attention, attention);
-    return atomic_load(&link_own_port(link)->bell);
+    while (link && !atomic_load(&link_own_port(link)->bell)) {
+        link = link->next;
+    }
+    return link;
+}
+
+void link_join(Link *link, Link *first)
+{
+    link->first = first;
+    link->next = first->next;
+    first->next = link;
 }
 
 /* The capture comes first, so that it has a frame before the answer to it */
@@ -101,11 +114,35 @@ void link_flush(Link *link)
     link->unpublished = 0;
 }
 
+static bool is_due(Link *link, unsigned port, const RxfFrame *frame)
+{
+    LinkCable *from = &link->outbound, *to = &link->memory->ports[port].inbound;
+    int64_t due;
+
+    if (link->rate_aim && link->rate_aim != mac_number(frame->data)) {
+        from = NULL;
+    }
+    link->paced &= ~(1u << port);
+    if (!link_cable_has_rate(from) && !link_cable_has_rate(to)) {
+        return true;
+    }
+    due = link_pace_wait(&link->peers[port].pace, from, to,
+                         rxf_frame_len(frame), link->ops->now_ns(link->opaque));
+    if (due) {
+        link->paced |= 1u << port;
+        link->ops->set_timer(link->opaque, due);
+    }
+    return !due;
+}
+
 static bool write_frame(Link *link, unsigned port, const RxfFrame *frame)
 {
     LinkEnd *end = &link->peers[port].to;
-    bool written = link_write(end, frame);
+    bool written = is_due(link, port, frame) && link_write(end, frame);
 
+    if (written) {
+        link_pace_sent(&link->peers[port].pace);
+    }
     link->unpublished |= 1u << port;
     if (!link->capture && link_unpublished(end) >= BATCH_BYTES) {
         link_flush(link);
@@ -139,6 +176,8 @@ static void drop_backlog(Link *link, unsigned port)
         link->dropped += peer->backlog.length;
         g_queue_clear_full(&peer->backlog, g_free);
         peer->backlog_bytes = 0;
+        link->paced &= ~(1u << port);
+        link_pace_sent(&peer->pace);
         link->ops->room(link->opaque, port);
     }
 }
@@ -204,6 +243,10 @@ bool link_send(Link *link, unsigned port, const RxfFrame *frame)
 {
     RxfFrame captured = *frame;
 
+    if (link->blocked & 1u << port) {
+        link->dropped++;
+        return true;
+    }
     capture(link, &captured);
     return send_to(link, port, &captured);
 }
@@ -221,9 +264,17 @@ bool link_forward(Link *link, const uint8_t *data, size_t len)
     learn(link, data, link->index);
     known = look_up(link, data);
     ports &= known < 0 ? UINT32_MAX : 1u << known;
+    if (ports && !(ports & ~link->blocked)) {
+        link->dropped++;
+        return true;
+    }
+    ports &= ~link->blocked;
     RXF_FOREACH_BIT(port, ports) {
         LinkPeer *peer = &link->peers[port];
 
+        if (link->paced & 1u << port && peer->backlog_bytes >= MAX_PACED) {
+            return false;
+        }
         if (peer->backlog_bytes < MAX_BACKLOG) {
             continue;
         }
@@ -284,7 +335,7 @@ bool link_serve(Link *link, bool can_take)
     }
     news &= other_ports(link);
     link->unread |= news;
-    RXF_FOREACH_BIT(port, news) {
+    RXF_FOREACH_BIT(port, news | link->paced) {
         catch_up(link, port);
     }
     for (int budget = BUDGET; can_take && link->unread && budget > 0;) {
@@ -317,4 +368,29 @@ void link_set_up(Link *link, bool up)
         drop_backlog(link, port);
         ring(link, port, true);
     }
+}
+
+void link_block(Link *link, uint32_t ports)
+{
+    link->blocked = ports & other_ports(link);
+    RXF_FOREACH_BIT(port, link->blocked) {
+        drop_backlog(link, port);
+    }
+}
+
+static void set_cable(LinkCable *cable, uint64_t rate, int64_t now)
+{
+    if (atomic_exchange(&cable->rate, rate) != rate) {
+        atomic_store(&cable->busy_until, now);
+    }
+}
+
+/* What is waiting keeps the time that it has booked, unless no rate is left */
+void link_set_rate(Link *link, uint64_t rate, uint64_t mac)
+{
+    int64_t now = link->ops->now_ns(link->opaque);
+
+    link->rate_aim = mac << 16;
+    set_cable(&link->outbound, rate, now);
+    set_cable(&link_own_port(link)->inbound, mac ? 0 : rate, now);
 }

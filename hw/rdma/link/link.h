@@ -11,6 +11,7 @@
 
 #include "hw/rdma/link/capture.h"
 #include "hw/rdma/link/channel.h"
+#include "hw/rdma/link/pace.h"
 
 #define LINK_ADDRESSES 1024
 /* How long link_forward() waits for a port that takes nothing */
@@ -25,6 +26,8 @@ typedef struct LinkOps {
     void (*room)(void *opaque, unsigned port);
     int64_t (*now_ns)(void *opaque);
     void (*capture_failed)(void *opaque, int error);
+    /* Has link_serve() called by then. Only a link with a rate needs it. */
+    void (*set_timer)(void *opaque, int64_t deadline);
 } LinkOps;
 
 typedef struct LinkPeer {
@@ -33,6 +36,7 @@ typedef struct LinkPeer {
     GQueue backlog;             /* what the channel had no room for */
     size_t backlog_bytes;
     int64_t moved_at;
+    LinkPace pace;
 } LinkPeer;
 
 typedef struct Link {
@@ -43,7 +47,13 @@ typedef struct Link {
     unsigned num_ports, index;
     LinkCapture *capture;       /* optional */
 
+    /* The links of one process, which is woken through the first one's port */
+    struct Link *first, *next;
     bool up;
+    uint32_t blocked;           /* a bit for each port that gets no frames */
+    uint32_t paced;             /* and for each whose frames wait for time */
+    LinkCable outbound;
+    uint64_t rate_aim;          /* the one MAC that it holds for, if any */
     uint32_t unpublished, unread; /* a bit for each port */
     unsigned turn;
     uint64_t dropped;           /* as garbage, or for a port that is down */
@@ -54,6 +64,12 @@ typedef struct Link {
 
 /* Either way, the frames that were waiting are lost */
 void link_set_up(Link *link, bool up);
+/* Before either is used. Their ports must belong to the same processes. */
+void link_join(Link *link, Link *first);
+/* Frames for these ports are lost from now on, and those that wait too */
+void link_block(Link *link, uint32_t ports);
+/* For both directions or, with a nonzero @mac, only for what is sent to it */
+void link_set_rate(Link *link, uint64_t rate, uint64_t mac);
 /* The port that has @mac, or -1 if that is not known to be another's */
 int link_find(const Link *link, const uint8_t *mac);
 /* Always takes the frame. False: it waits, and so should the next. */
@@ -65,8 +81,13 @@ void link_flush(Link *link);
 
 /* Does a bounded amount of work, and returns whether there is more */
 bool link_serve(Link *link, bool can_take);
-/* Returns whether there is news that no peer will announce */
+/* For the first link. Returns whether any has news that will not be told. */
 bool link_set_attention(Link *link, LinkAttention attention);
+
+static inline bool link_is_down(const Link *link, unsigned port)
+{
+    return !(atomic_load(&link->memory->ports[port].epoch) & 1);
+}
 
 static inline LinkPort *link_own_port(const Link *link)
 {

@@ -28,6 +28,12 @@ typedef enum LinkAttention {
     LINK_AWAKE,                 /* nothing */
 } LinkAttention;
 
+/* One direction of a port's cable. Times are those of CLOCK_MONOTONIC. */
+typedef struct LinkCable {
+    _Atomic uint64_t rate;      /* in bits a second; zero is no limit */
+    _Atomic int64_t busy_until;
+} LinkCable;
+
 typedef struct LinkPort {
     _Atomic uint32_t bell;      /* a bit for each port that has news */
     _Atomic uint32_t knock;
@@ -36,8 +42,11 @@ typedef struct LinkPort {
     _Atomic uint32_t epoch LINK_OWN_LINE;
     /* Frames that it lost by taking none; the launcher reads this */
     _Atomic uint64_t overflows;
+    LinkCable inbound;
 } __attribute__((aligned(256))) LinkPort;
 
+/* The launcher also takes down the port of a process that it has killed */
+G_STATIC_ASSERT(offsetof(LinkPort, epoch) == 64);
 G_STATIC_ASSERT(offsetof(LinkPort, overflows) == 72);
 
 /*

@@ -54,6 +54,13 @@ static void capture_failed(void *port, int error)
     ((Port *)port)->capture_error = error;
 }
 
+static void set_timer(void *opaque, int64_t deadline)
+{
+    Port *port = opaque;
+
+    port->timer = MIN(port->timer ?: deadline, deadline);
+}
+
 /* It tells nobody */
 static void port_kill(Port *port)
 {
@@ -67,7 +74,9 @@ static void port_kill(Port *port)
 
 Port *ports_restart(Ports *ports, unsigned index)
 {
-    static const LinkOps ops = { wake, deliver, room, now_ns, capture_failed };
+    static const LinkOps ops = {
+        wake, deliver, room, now_ns, capture_failed, set_timer,
+    };
     Port *port = g_new0(Port, 1);
 
     g_clear_pointer(&ports->at[index], port_kill);

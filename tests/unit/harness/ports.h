@@ -16,6 +16,7 @@ typedef struct Port {
     bool woken;
     bool slow;                  /* takes one frame in each call */
     uint32_t rooms;             /* a bit for each port that has had room */
+    int64_t timer;              /* zero if there is none */
     int capture_error;
     GQueue got;                 /* of GBytes, sealed */
 } Port;

@@ -32,7 +32,8 @@ bool roce_conn_build(RoceConn *conn, const struct rxf_av *av,
 bool roce_conn_fault_strikes(RoceConn *conn, RxfOccasion kind)
 {
     return rxf_injector_strikes(&conn->transport->port.injector,
-                                conn->qp.obj.handle, kind);
+                                conn->qp.obj.handle, conn->qp.attr.av.dmac,
+                                kind);
 }
 
 RoceVerdict roce_conn_page_in(RoceConn *conn, const RoceSpan *span,

@@ -139,7 +139,7 @@ bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
     if (is_multicast(av->dmac)) {
         roce_frame_seal(&port->tx);
     }
-    return rxf_injector_aim(&port->injector, qpn, pkt, limit_ns) &&
+    return rxf_injector_aim(&port->injector, qpn, av->dmac, pkt, limit_ns) &&
            (port->link.up || roce_port_is_local(port, av->dmac));
 }
 

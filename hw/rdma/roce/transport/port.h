@@ -79,6 +79,13 @@ static inline unsigned roce_port_lane(const RocePort *port, const uint8_t *mac)
     return port->host->ops->find_lane(port->host->opaque, mac);
 }
 
+static inline bool roce_port_is_silent(const RocePort *port, const uint8_t *mac)
+{
+    const RxfHost *host = port->host;
+
+    return host->ops->is_silent && host->ops->is_silent(host->opaque, mac);
+}
+
 /* Whether roce_port_put() would be neither late nor in vain */
 static inline bool roce_port_has_room(const RocePort *port)
 {

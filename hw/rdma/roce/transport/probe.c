@@ -38,8 +38,8 @@ static RoceProbeKind judge(RoceTransport *transport, const RoceProbe *probe)
         return ROCE_PROBE_BUSY;
     }
     if (conn && conn->reply.ticket) {
-        return injector->faults.persist_delay_ns >= limit ? ROCE_PROBE_SILENT
-                                                          : ROCE_PROBE_UNSURE;
+        return rxf_injector_persist_delay(injector, conn->qp.attr.av.dmac) >=
+               limit ? ROCE_PROBE_SILENT : ROCE_PROBE_UNSURE;
     }
     return conn && owes_answer(conn) ? ROCE_PROBE_BUSY : ROCE_PROBE_SILENT;
 }
@@ -60,7 +60,7 @@ RoceProbeKind roce_probe_peer(RoceConn *conn, uint32_t serial)
     if (roce_port_is_local(port, attr->av.dmac)) {
         return judge(conn->transport, &probe);
     }
-    if (!port->link.up) {
+    if (!port->link.up || roce_port_is_silent(port, attr->av.dmac)) {
         return ROCE_PROBE_SILENT;
     }
     if (!rxf_injector_holds_frames(&port->injector,

@@ -91,7 +91,8 @@ void roce_reply_when_durable(RoceConn *conn, RoceReply reply)
                    conn->qp.obj.handle;
     roce_reply_start(conn, reply);
     pmem_client_commit(transport->verbs.pmem, reply.ticket,
-                       transport->port.injector.faults.persist_delay_ns);
+                       rxf_injector_persist_delay(&transport->port.injector,
+                                                  conn->qp.attr.av.dmac));
 }
 
 void roce_reply_persisted(RoceTransport *transport, uint64_t ticket,
