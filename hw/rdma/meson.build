@@ -4,6 +4,7 @@
 rxf_core_sources = files(
   'base/error.c',
   'base/host.c',
+  'base/status.c',
   'base/stream.c',
   'roce/wire/packet.c',
   'roce/wire/probe-frame.c',
@@ -71,6 +72,7 @@ rxf_core_sources = files(
   'nic/admin.c',
   'nic/device.c',
   'nic/ethernet.c',
+  'nic/failure.c',
   'nic/nic.c',
   'nic/regs.c',
   'state/conn.c',

@@ -21,15 +21,16 @@ static int rxf_build_recv(struct rxf_wq *wq, uint32_t pending,
 	return 0;
 }
 
-static int rxf_post_recvs(struct rxf_wq *wq, struct ibv_recv_wr *wr,
-			  struct ibv_recv_wr **bad_wr)
+static int rxf_post_recvs(struct ibv_context *context, struct rxf_wq *wq,
+			  struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	uint32_t count = 0;
 	int err = 0;
 
 	rxf_lock(&wq->lock);
 	for (; wr; wr = wr->next, count++) {
-		err = rxf_build_recv(wq, count, wr);
+		err = rxf_wq_fails(wq, context) ? ENOMEM :
+		      rxf_build_recv(wq, count, wr);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -51,7 +52,7 @@ static int rxf_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 		return EINVAL;
 	}
 
-	err = rxf_post_recvs(rq, wr, bad_wr);
+	err = rxf_post_recvs(qp->context, rq, wr, bad_wr);
 
 	/* Only a QP in the Error state has work to do before a message comes */
 	if (rxf_ring_load(&rq->ring.header->flushing))
@@ -62,7 +63,7 @@ static int rxf_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 static int rxf_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr)
 {
-	return rxf_post_recvs(&to_rxf_srq(srq)->wq, wr, bad_wr);
+	return rxf_post_recvs(srq->context, &to_rxf_srq(srq)->wq, wr, bad_wr);
 }
 
 const struct verbs_context_ops rxf_post_recv_ops = {

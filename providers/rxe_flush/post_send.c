@@ -117,6 +117,11 @@ static struct rxf_send_wqe *rxf_begin(struct ibv_qp_ex *ibqp, uint32_t opcode)
 	if (qp->post.err)
 		return NULL;
 
+	if (rxf_wq_fails(&qp->sq, ibqp->qp_base.context)) {
+		rxf_refuse(qp, ENOMEM);
+		return NULL;
+	}
+
 	wqe = rxf_wq_slot(&qp->sq, qp->post.count);
 	if (!wqe) {
 		qp->post.full = true;

@@ -156,6 +156,16 @@ static inline void *rxf_wq_slot(const struct rxf_wq *wq, uint32_t pending)
 	return rxf_ring_slot(&wq->ring, wq->ring.index + pending);
 }
 
+/* Whether an injected fault refuses the next request of this queue */
+static inline bool rxf_wq_fails(const struct rxf_wq *wq,
+				struct ibv_context *context)
+{
+	const struct rxf_context *ctx = to_rxf_context(context);
+
+	return rxf_ring_load(&wq->ring.header->may_fail) && ctx->doorbells &&
+	       mmio_read32(ctx->doorbells + RXF_CONTEXT_FAIL_POST);
+}
+
 static inline void rxf_wq_push(struct rxf_wq *wq, uint32_t count)
 {
 	wq->ring.index += count;

@@ -248,7 +248,7 @@ static void step_unmap(Rig *rig, const Step *step)
     }
 }
 
-/* Each bit of extra turns one fault on */
+/* Each bit of extra turns one fault on, as do STEP_OTHER and STEP_ODD */
 static void step_faults(Rig *rig, const Step *step)
 {
     RxfFaults faults = {
@@ -257,6 +257,8 @@ static void step_faults(Rig *rig, const Step *step)
         .nth = step->lkey,
         .seed = step->offset,
         .delay_ns = step->length * US,
+        .fail = step->flags & STEP_OTHER ? step->rkey % RXF_NUM_VERBS : 0,
+        .status = step->flags & STEP_ODD ? RXF_WC_REM_OP_ERR : 0,
     };
     uint64_t *chances[] = {
         &faults.drop, &faults.duplicate, &faults.reorder, &faults.corrupt,

@@ -13,7 +13,7 @@ foreach name : [
   'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
   'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
   'order', 'silence', 'port', 'link', 'sanitize', 'shuffle', 'other-nics',
-  'paging', 'contexts', 'completions', 'reregister', 'xrc',
+  'paging', 'contexts', 'completions', 'reregister', 'xrc', 'failure',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

@@ -43,6 +43,12 @@ static void test_text(void)
         { "seed", "18446744073709551615", "18446744073709551615" },
         { "seed", "18446744073709551616" },
         { "opcode", "ATOMIC_WRITE", "atomic-write" }, { "opcode", "wrote" },
+        { "fail", "ibv_reg_mr", "reg_mr" },
+        { "fail", "Post-Send", "post_send" },
+        { "fail", "0", "none" }, { "fail", "dereg_mr" }, { "fail", "ibv_" },
+        { "status", "IBV_WC_RETRY_EXC_ERR", "RETRY_EXC_ERR" },
+        { "status", "rem-op-err", "REM_OP_ERR" }, { "status", "3" },
+        { "chance", "10%", "10%" }, { "chance", "0", "0%" }, { "chance", "1" },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

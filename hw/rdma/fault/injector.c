@@ -17,6 +17,9 @@
 #define OVERTAKE_TIME       (1 * RXF_MS)
 #define RELEASE_BURST       128
 
+/* Later kinds count downwards, so that a seed hits the frames that it did */
+#define SEED_STRIDE         RXF_OCCASION_VERB
+
 /* Each decision about one occasion has a draw of its own */
 enum { DROP, DUPLICATE, REORDER, OVERTAKERS, CORRUPT, BIT, ONLY_DRAW, JITTER };
 
@@ -40,7 +43,7 @@ void rxf_injector_set(RxfInjector *injector, const RxfFaults *faults)
 
 static bool is_peer(const RxfFaults *faults, const uint8_t *mac)
 {
-    return !faults->peer || faults->peer == get(&mac, ROCE_MAC_LEN);
+    return !faults->peer || !mac || faults->peer == get(&mac, ROCE_MAC_LEN);
 }
 
 uint64_t rxf_injector_persist_delay(const RxfInjector *injector,
@@ -63,7 +66,8 @@ static bool is_aimed_at(RxfInjector *injector, RxfOccasion kind, uint32_t qpn,
     }
     n = ++injector->occasions[kind];
     *seed = rxf_random(rxf_random(faults->seed, injector->salt),
-                       n * RXF_NUM_OCCASIONS + kind);
+                       kind < SEED_STRIDE ? n * SEED_STRIDE + kind
+                                          : -(n * SEED_STRIDE + kind));
     return !faults->nth || faults->nth == n;
 }
 
@@ -90,6 +94,33 @@ bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn,
 
     return chance && is_aimed_at(injector, kind, qpn, peer, &seed) &&
            strikes(injector, seed, ONLY_DRAW, chance);
+}
+
+static bool strikes_program(RxfInjector *injector, RxfOccasion kind,
+                            uint32_t qpn, const uint8_t *peer)
+{
+    uint64_t seed;
+
+    return is_aimed_at(injector, kind, qpn, peer, &seed) &&
+           strikes(injector, seed, ONLY_DRAW,
+                   RXF_CERTAIN - injector->faults.spared);
+}
+
+bool rxf_injector_fails(RxfInjector *injector, RxfVerb verb, uint32_t qpn)
+{
+    return verb && verb == injector->faults.fail &&
+           strikes_program(injector, RXF_OCCASION_VERB,
+                           qpn ?: injector->faults.qp, NULL);
+}
+
+enum rxf_wc_status rxf_injector_status(RxfInjector *injector, uint32_t qpn,
+                                       const uint8_t *peer, RoceOp op)
+{
+    const RxfFaults *faults = &injector->faults;
+
+    return faults->status && (!faults->opcode || faults->opcode == op) &&
+           strikes_program(injector, RXF_OCCASION_REQUEST, qpn, peer)
+           ? faults->status : RXF_WC_SUCCESS;
 }
 
 static RxfLateFrame *copy_frame(const RoceFrame *frame, int64_t due)

@@ -13,6 +13,8 @@ typedef enum RxfOccasion {
     RXF_OCCASION_FRAME,
     RXF_OCCASION_RECEIVE,
     RXF_OCCASION_PERSIST,
+    RXF_OCCASION_VERB,
+    RXF_OCCASION_REQUEST,
     RXF_NUM_OCCASIONS,
 } RxfOccasion;
 
@@ -45,6 +47,11 @@ bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn,
                           const uint8_t *peer, RxfOccasion kind);
 uint64_t rxf_injector_persist_delay(const RxfInjector *injector,
                                     const uint8_t *peer);
+/* Whether this call of @verb is to fail. A @qpn of zero suits any aim. */
+bool rxf_injector_fails(RxfInjector *injector, RxfVerb verb, uint32_t qpn);
+/* The status that a new send request is to fail with, or zero */
+enum rxf_wc_status rxf_injector_status(RxfInjector *injector, uint32_t qpn,
+                                       const uint8_t *peer, RoceOp op);
 
 /* Decides on the next frame. Returns whether it arrives within @limit_ns. */
 bool rxf_injector_aim(RxfInjector *injector, uint32_t qpn, const uint8_t *peer,

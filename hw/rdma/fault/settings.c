@@ -3,6 +3,7 @@
  * Fault settings as users write them
  */
 
+#include "hw/rdma/base/status.h"
 #include "hw/rdma/fault/settings.h"
 
 #define SETTING(name, type, field, help) \
@@ -21,8 +22,11 @@ const RxfFaultSetting rxf_fault_settings[] = {
             "Chance that a persistent FLUSH fails"),
     SETTING("persist-delay", DURATION, persist_delay_ns,
             "Time added to a persistent FLUSH"),
+    SETTING("fail", VERB, fail, "A verb that fails when programs call it"),
+    SETTING("status", STATUS, status, "An error for programs' send requests"),
+    SETTING("chance", COMPLEMENT, spared, "Chance that fail or status strikes"),
     SETTING("seed", NUMBER, seed, "Seed for all chances"),
-    SETTING("opcode", OPCODE, opcode, "Hit only frames of this kind"),
+    SETTING("opcode", OPCODE, opcode, "Hit only frames or requests of a kind"),
     SETTING("qp", NUMBER, qp, "Hit only this QP"),
     SETTING("peer", MAC, peer, "Hit only what is for this MAC address"),
     SETTING("nth", NUMBER, nth, "Hit only the Nth occasion that matches"),
@@ -43,6 +47,32 @@ static const char *const opcode_names[RXF_NUM_AIMS] = {
     [ROCE_OP_ATOMIC_ACK] = "atomic-ack",
     [RXF_AIM_FLUSH_RESPONSE] = "flush-response",
     [RXF_AIM_ATOMIC_WRITE_RESPONSE] = "atomic-write-response",
+};
+
+static const char *const verb_names[RXF_NUM_VERBS] = {
+    [RXF_VERB_NONE] = "none",
+    [RXF_VERB_REG_MR] = "reg_mr",
+    [RXF_VERB_REREG_MR] = "rereg_mr",
+    [RXF_VERB_ALLOC_MW] = "alloc_mw",
+    [RXF_VERB_CREATE_CQ] = "create_cq",
+    [RXF_VERB_RESIZE_CQ] = "resize_cq",
+    [RXF_VERB_CREATE_SRQ] = "create_srq",
+    [RXF_VERB_CREATE_QP] = "create_qp",
+    [RXF_VERB_MODIFY_QP] = "modify_qp",
+    [RXF_VERB_CREATE_AH] = "create_ah",
+    [RXF_VERB_ATTACH_MCAST] = "attach_mcast",
+    [RXF_VERB_POST_SEND] = "post_send",
+    [RXF_VERB_POST_RECV] = "post_recv",
+    [RXF_VERB_POST_SRQ_RECV] = "post_srq_recv",
+};
+
+static const struct {
+    const char *const *names;
+    size_t count;
+} choices[] = {
+    [RXF_FAULT_OPCODE] = { opcode_names, RXF_NUM_AIMS },
+    [RXF_FAULT_VERB] = { verb_names, RXF_NUM_VERBS },
+    [RXF_FAULT_STATUS] = { rxf_wc_status_names, RXF_NUM_WC_STATUSES },
 };
 
 typedef struct Unit {
@@ -145,22 +175,42 @@ static bool parse_number(const char *text, uint64_t *value)
                                       G_MAXUINT64, value, NULL);
 }
 
-static char *parse_opcode(char *text, uint64_t *value)
+/* Whatever its case and separators, and with or without libibverbs' prefix */
+static char *plain_name(const char *name)
 {
-    GString *expected;
+    char *plain = g_strdelimit(g_ascii_strdown(name, -1), "_ ", '-');
+    size_t prefix = g_str_has_prefix(plain, "ibv-wc-") ? 7 :
+                    g_str_has_prefix(plain, "ibv-") ? 4 : 0;
 
-    g_strdelimit(text, "_ ", '-');
-    for (int i = 0; i < RXF_NUM_AIMS; i++) {
-        if (!g_ascii_strcasecmp(text, opcode_names[i])) {
+    return memmove(plain, plain + prefix, strlen(plain + prefix) + 1);
+}
+
+static char *parse_name(const char *text, RxfFaultType type, uint64_t *value)
+{
+    g_autoptr(GString) expected = g_string_new("one of:");
+    g_autofree char *wanted = plain_name(text);
+
+    for (size_t i = 0; i < choices[type].count; i++) {
+        const char *name = choices[type].names[i];
+        g_autofree char *plain = name ? plain_name(name) : NULL;
+
+        /* Zero turns any fault off */
+        if (name && (!strcmp(plain, wanted) || (!i && !strcmp(wanted, "0")))) {
             *value = i;
             return NULL;
         }
+        if (name) {
+            g_string_append_printf(expected, " %s", name);
+        }
     }
-    expected = g_string_new("one of:");
-    for (int i = 0; i < RXF_NUM_AIMS; i++) {
-        g_string_append_printf(expected, " %s", opcode_names[i]);
-    }
-    return g_string_free(expected, false);
+    return g_strdup(expected->str);
+}
+
+/* It is its own inverse */
+static uint64_t as_stored(const RxfFaultSetting *setting, uint64_t chance)
+{
+    return setting->type == RXF_FAULT_COMPLEMENT ? RXF_CERTAIN - chance
+                                                 : chance;
 }
 
 char *rxf_fault_parse(RxfFaults *faults, const RxfFaultSetting *setting,
@@ -171,8 +221,13 @@ char *rxf_fault_parse(RxfFaults *faults, const RxfFaultSetting *setting,
 
     switch (setting->type) {
     case RXF_FAULT_CHANCE:
-        return parse_chance(word, value) ? NULL :
-               g_strdup("a chance from 0.0001% to 100%, such as 1% or 0.01");
+    case RXF_FAULT_COMPLEMENT:
+        if (!parse_chance(word, value)) {
+            return g_strdup("a chance from 0.0001% to 100%, such as 1% or "
+                            "0.01");
+        }
+        *value = as_stored(setting, *value);
+        return NULL;
     case RXF_FAULT_DURATION:
         return parse_quantity(word, duration_units, RXF_MAX_DELAY_NS, value)
                ? NULL : g_strdup("a time of up to 10s, in ns, us, ms or s");
@@ -185,7 +240,7 @@ char *rxf_fault_parse(RxfFaults *faults, const RxfFaultSetting *setting,
     case RXF_FAULT_NUMBER:
         return parse_number(word, value) ? NULL : g_strdup("a whole number");
     default:
-        return parse_opcode(word, value);
+        return parse_name(word, setting->type, value);
     }
 }
 
@@ -196,7 +251,9 @@ char *rxf_fault_format(const RxfFaults *faults,
 
     switch (setting->type) {
     case RXF_FAULT_CHANCE:
-        return g_strdup_printf("%g%%", value * 100.0 / RXF_CERTAIN);
+    case RXF_FAULT_COMPLEMENT:
+        return g_strdup_printf("%g%%", as_stored(setting, value) * 100.0 /
+                                       RXF_CERTAIN);
     case RXF_FAULT_DURATION:
         return g_strdup_printf("%.11gms", value / 1e6);
     case RXF_FAULT_RATE:
@@ -206,6 +263,6 @@ char *rxf_fault_format(const RxfFaults *faults,
     case RXF_FAULT_NUMBER:
         return g_strdup_printf("%" PRIu64, value);
     default:
-        return g_strdup(opcode_names[value]);
+        return g_strdup(choices[setting->type].names[value]);
     }
 }

@@ -21,6 +21,26 @@ enum {
     RXF_NUM_AIMS,
 };
 
+/* Those that can be made to fail */
+typedef enum RxfVerb {
+    RXF_VERB_NONE,
+    RXF_VERB_REG_MR,
+    RXF_VERB_REREG_MR,
+    RXF_VERB_ALLOC_MW,
+    RXF_VERB_CREATE_CQ,
+    RXF_VERB_RESIZE_CQ,
+    RXF_VERB_CREATE_SRQ,
+    RXF_VERB_CREATE_QP,
+    RXF_VERB_MODIFY_QP,
+    RXF_VERB_CREATE_AH,
+    RXF_VERB_ATTACH_MCAST,
+    /* From here on, only the provider can refuse them */
+    RXF_VERB_POST_SEND,
+    RXF_VERB_POST_RECV,
+    RXF_VERB_POST_SRQ_RECV,
+    RXF_NUM_VERBS,
+} RxfVerb;
+
 /* All zero is a faultless device. Network faults hit frames that it sends. */
 typedef struct RxfFaults {
     uint64_t drop;
@@ -33,10 +53,13 @@ typedef struct RxfFaults {
     uint64_t rnr;               /* an RNR NAK, though a receive is posted */
     uint64_t persist_fail;
     uint64_t persist_delay_ns;  /* for the host to apply */
+    uint64_t fail;              /* an RxfVerb */
+    uint64_t status;            /* that a send request is to complete with */
+    uint64_t spared;            /* the chance that those two do not strike */
     uint64_t seed;
 
     /* The aim. Zero is any. */
-    uint64_t opcode;            /* a RoceOp or an aim; for frames only */
+    uint64_t opcode;            /* a RoceOp or an aim */
     uint64_t qp;                /* on this device */
     uint64_t peer;              /* a MAC address */
     uint64_t nth;               /* of the occasions that match, from 1 */
@@ -49,6 +72,9 @@ typedef enum RxfFaultType {
     RXF_FAULT_MAC,
     RXF_FAULT_NUMBER,
     RXF_FAULT_OPCODE,           /* "write", "flush-response" */
+    RXF_FAULT_COMPLEMENT,       /* a chance, of which the rest is stored */
+    RXF_FAULT_VERB,             /* "reg_mr" */
+    RXF_FAULT_STATUS,           /* "REM_ACCESS_ERR" */
 } RxfFaultType;
 
 /* One field of RxfFaults, as users name it */

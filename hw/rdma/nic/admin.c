@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/nic/admin.h"
+#include "hw/rdma/nic/failure.h"
 #include "hw/rdma/roce/transport/control.h"
 #include "hw/rdma/roce/transport/resume.h"
 #include "hw/rdma/roce/transport/shuffle.h"
@@ -198,7 +199,9 @@ static RoceStatus dispatch(RxfNic *nic, const Command *command,
     }
     status = roce_limits_check(verbs, cmd, err);
     if (status != RXF_OK || command->on_device) {
-        return status ?: command->on_device(verbs, cmd, err);
+        return status ?:
+               rxf_failure_of_command(&nic->transport, cmd, NULL, err) ?:
+               command->on_device(verbs, cmd, err);
     }
     obj = command->kind == ROCE_KIND_MR
           ? (RoceObject *)roce_key_find(verbs, handle)
@@ -211,7 +214,8 @@ static RoceStatus dispatch(RxfNic *nic, const Command *command,
         roce_shuffle_settle_object(&nic->transport, obj);
     }
     if (command->on_object) {
-        return command->on_object(obj, cmd, err);
+        return rxf_failure_of_command(&nic->transport, cmd, obj, err) ?:
+               command->on_object(obj, cmd, err);
     }
     if (obj->users) {
         return rxf_reject(err, RXF_ERR_BUSY, "0x%x is still in use", handle);
@@ -246,6 +250,8 @@ static RoceStatus execute(RxfNic *nic, struct rxf_command *cmd)
     status = dispatch(nic, command, cmd, &err);
     if (status != RXF_OK) {
         rxf_log(&nic->host, "%s failed: %s", command->name, err.text);
+    } else {
+        rxf_failure_mark_new(&nic->transport, cmd);
     }
     if (takes_pages(command, cmd)) {
         roce_pages_unstage(&nic->transport.verbs);

@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/nic/device.h"
+#include "hw/rdma/nic/failure.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/transport.h"
 #include "hw/rdma/roce/verbs/event.h"
@@ -60,6 +61,11 @@ void rxf_leave(RxfNic *nic)
 
     if (--nic->depth || host->paused) {
         return;
+    }
+    /* No sooner, since a paused VM's memory must not change */
+    if (G_UNLIKELY(nic->marks_due)) {
+        nic->marks_due = false;
+        rxf_failure_mark_all(transport);
     }
     if (transport->shuffle) {
         roce_shuffle_settle_events(transport);

@@ -21,6 +21,7 @@ typedef struct RxfNic {
     unsigned depth;             /* of calls from the host */
     int64_t timer;              /* what set_timer() was last told */
     bool fatal;
+    bool marks_due;             /* rings may not say what the faults do */
     uint32_t irqs;              /* vectors that the host has yet to raise */
 
     /* regs.c */

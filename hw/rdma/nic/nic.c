@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/nic/ethernet.h"
+#include "hw/rdma/nic/failure.h"
 #include "hw/rdma/nic/nic.h"
 #include "hw/rdma/pmem/commit.h"
 #include "hw/rdma/roce/transport/reply.h"
@@ -144,7 +145,11 @@ void rxf_nic_run(RxfNic *nic)
 
 void rxf_nic_set_faults(RxfNic *nic, const RxfFaults *faults)
 {
+    rxf_enter(nic);
+    nic->marks_due |= rxf_failure_is_for_posts(&nic->transport);
     rxf_injector_set(&nic->transport.port.injector, faults);
+    nic->marks_due |= rxf_failure_is_for_posts(&nic->transport);
+    rxf_leave(nic);
 }
 
 bool rxf_nic_inject_qp_fatal(RxfNic *nic, uint32_t qpn)

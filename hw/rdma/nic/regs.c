@@ -5,6 +5,7 @@
 
 #include "hw/rdma/nic/admin.h"
 #include "hw/rdma/nic/ethernet.h"
+#include "hw/rdma/nic/failure.h"
 #include "hw/rdma/nic/regs.h"
 #include "hw/rdma/roce/transport/control.h"
 
@@ -232,6 +233,9 @@ uint64_t rxf_nic_read_context(RxfNic *nic, uint32_t offset)
     uint32_t byte = offset % RXF_CONTEXT_SIZE - RXF_CONTEXT_CLOCK;
     RxfHost *host = &nic->host;
 
+    if (offset % RXF_CONTEXT_SIZE == RXF_CONTEXT_FAIL_POST) {
+        return rxf_failure_of_post(&nic->transport);
+    }
     return byte < sizeof(uint64_t)
            ? (uint64_t)host->ops->now_ns(host->opaque) >> (8 * byte) : 0;
 }

@@ -183,6 +183,7 @@ bool rxf_state_migrate(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
     rxf_nic_reset(nic);
     walk(nic, link, stream);
     nic->tx_waiting = true;
+    nic->marks_due = true;
     if (stream->error) {
         rxf_nic_reset(nic);
     }

@@ -91,6 +91,11 @@ enum rxf_port_ring {
 /* In every page: nanoseconds. Read all 64 bits at once, or either half. */
 #define RXF_CONTEXT_CLOCK       0x800
 #define RXF_CLOCK_KHZ           1000000
+/*
+ * In every page. Read it for each request that is for a ring with may_fail set,
+ * and refuse the request unless it is zero: that is an injected fault.
+ */
+#define RXF_CONTEXT_FAIL_POST   0x808
 
 /*
  * Every ring is this header and then its slots. Indices are stored masked and
@@ -106,7 +111,8 @@ struct rxf_ring_header {
     __le32 consumer;
     __le32 busy;                /* a send ring needs no doorbell for now */
     __le32 flushing;            /* a receive ring's QP is in ERR */
-    __u8 reserved2[116];
+    __le32 may_fail;            /* see RXF_CONTEXT_FAIL_POST */
+    __u8 reserved2[112];
 };
 
 /* The rings of QPs, CQs and SRQs are lists of pages of this size */

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 from ..build import provider, rdma_core
+from ..errors import UsageError
 from . import folders
-from .config import RXE_FLUSH, STOCK, Config
+from .config import FAULT_PREFIX, RXE_FLUSH, STOCK, Config
 
 DRIVER = f"{provider.FOLDER}/{provider.NAME}"  # as libibverbs is told of it
 
@@ -26,6 +27,16 @@ def environment(config: Config, nic: str) -> dict[str, str]:
     if library := _unknown_library(config):
         env["RXF_PROVIDER_FALLBACK"] = library
     return env
+
+
+def check_fault(config: Config, name: str, value: object) -> None:
+    """Refuse a fault that the guests' provider would silently leave out."""
+    if (name.removeprefix(FAULT_PREFIX) == "fail"
+            and "post" in str(value).lower()
+            and (config.provider == STOCK or _unknown_library(config))):
+        raise UsageError(f"fail={value}: only our own provider can refuse a "
+                         "post, and these guests have the stock one; status="
+                         "LOC_QP_OP_ERR fails a request with either")
 
 
 def warning(config: Config) -> str | None:

@@ -86,7 +86,7 @@ static void test_clock(void)
     g_assert_cmpuint(qtest_readq(vm->qts, clock + RXF_CONTEXT_SIZE), ==, now);
     g_assert_cmpuint(qtest_readl(vm->qts, clock), ==, (uint32_t)now);
     g_assert_cmpuint(qtest_readl(vm->qts, clock + 4), ==, now >> 32);
-    g_assert_cmpuint(qtest_readq(vm->qts, clock + 8), ==, 0);
+    g_assert_cmpuint(qtest_readq(vm->qts, clock - 8), ==, 0);
 }
 
 static void assert_defaults(RxfNic *nic)

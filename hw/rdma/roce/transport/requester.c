@@ -248,6 +248,37 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     return ends_turn && !responds ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
 }
 
+static const uint8_t *peer_of(RoceQp *qp, const RoceSend *send)
+{
+    const struct rxf_av *av = roce_qp_service(qp) != ROCE_UD ? NULL :
+        roce_ah_lookup(qp->obj.verbs, qp->pd, le32toh(send->wqe.ud.ah),
+                       &(RxfError) { 0 });
+
+    return (av ?: &qp->attr.av)->dmac;
+}
+
+/* No peer tells an unreliable QP of anything */
+static bool can_end_with(const RoceQp *qp, RoceWcStatus status)
+{
+    return roce_qp_is_reliable(qp) || status <= RXF_WC_MW_BIND_ERR;
+}
+
+static RoceWcStatus injected_status(RoceConn *conn, RoceSend *send,
+                                    RxfError *err)
+{
+    RxfInjector *injector = &conn->transport->port.injector;
+    RoceQp *qp = &conn->qp;
+
+    if (G_UNLIKELY(injector->faults.status) && !send->judged &&
+        !qp->obj.privileged && can_end_with(qp, injector->faults.status)) {
+        send->judged = true;
+        send->injected = rxf_injector_status(injector, qp->obj.handle,
+                                             peer_of(qp, send), send->kind->op);
+    }
+    return send->injected ? rxf_reject(err, send->injected, "injected")
+                          : RXF_WC_SUCCESS;
+}
+
 static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
 {
     RoceWcStatus status;
@@ -255,7 +286,8 @@ static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
     if (conn->qp.state == RXF_QPS_SQD) {
         return ROCE_STEP_IDLE;
     }
-    status = roce_send_decode(&conn->qp, send, err);
+    status = roce_send_decode(&conn->qp, send, err) ?:
+             injected_status(conn, send, err);
     if (status != RXF_WC_SUCCESS) {
         return fail_in_turn(conn, send, status, err);
     }

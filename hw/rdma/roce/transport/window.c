@@ -3,6 +3,7 @@
  * A QP's requests in flight, and their PSNs
  */
 
+#include "hw/rdma/base/status.h"
 #include "hw/rdma/roce/transport/window.h"
 #include "hw/rdma/roce/verbs/paging.h"
 
@@ -101,7 +102,7 @@ void roce_window_fail(RoceConn *conn, RoceWcStatus status, const char *why)
 
     roce_qp_report(qp, "%s (wr_id %" PRIu64 ") failed with %s: %s",
                    send->kind->name, (uint64_t)le64toh(send->wqe.wr_id),
-                   roce_wc_status_name(status), why);
+                   rxf_wc_status_names[status], why);
     roce_qp_set_error(qp, roce_qp_is_reliable(qp) ? RXF_QPS_ERR : RXF_QPS_SQE);
     roce_window_finish(conn, status);
 }

@@ -47,6 +47,5 @@ bool roce_cq_add(RoceCq *cq, struct rxf_cqe *cqe, bool solicited,
 void roce_cq_announce(RoceCq *cq, uint32_t count);
 /* Raises the events that moderation has held for long enough */
 void roce_cqs_expire(RoceVerbs *verbs);
-const char *roce_wc_status_name(RoceWcStatus status);
 
 #endif

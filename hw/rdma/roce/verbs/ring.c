@@ -213,11 +213,21 @@ bool roce_ring_set_busy(RoceRing *ring, bool busy)
     return ok;
 }
 
-void roce_ring_set_flushing(RoceRing *ring, bool flushing)
+static void store_hint(RoceRing *ring, size_t field, bool value)
 {
     if (ring->log_slots) {
-        store_index(ring, offsetof(struct rxf_ring_header, flushing), flushing);
+        store_index(ring, field, value);
     }
+}
+
+void roce_ring_set_flushing(RoceRing *ring, bool flushing)
+{
+    store_hint(ring, offsetof(struct rxf_ring_header, flushing), flushing);
+}
+
+void roce_ring_set_may_fail(RoceRing *ring, bool may_fail)
+{
+    store_hint(ring, offsetof(struct rxf_ring_header, may_fail), may_fail);
 }
 
 bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count)

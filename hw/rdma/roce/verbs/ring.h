@@ -45,8 +45,9 @@ bool roce_ring_update(RoceRing *ring, size_t offset, const void *buf,
 bool roce_ring_consume(RoceRing *ring, uint32_t count);
 bool roce_ring_discard(RoceRing *ring);
 bool roce_ring_set_busy(RoceRing *ring, bool busy);
-/* Only a hint, so a ring that is absent or cannot be reached goes without */
+/* Only hints, so a ring that is absent or cannot be reached goes without */
 void roce_ring_set_flushing(RoceRing *ring, bool flushing);
+void roce_ring_set_may_fail(RoceRing *ring, bool may_fail);
 
 /* For rings that the device fills */
 bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count);

@@ -30,6 +30,8 @@ typedef struct RoceSend {
     uint32_t num_psns;
     uint64_t paged_in;          /* bytes, while it waits to be started */
     bool soft_icrc;             /* what a FLUSH was last sent with */
+    bool judged;                /* by the injector, which gave it this */
+    RoceWcStatus injected;
     bool planned;               /* shuffle.c has made its choices */
     /* The ring's whole slot */
     struct rxf_send_wqe wqe;
