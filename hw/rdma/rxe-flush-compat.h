@@ -16,6 +16,7 @@
 typedef void RxfClassData;
 
 #define rxf_add_vm_state_handler qdev_add_vm_change_state_handler
+#define rxf_pcie_fill_link pcie_cap_fill_link_ep_usp
 
 #define RXF_DEFINE_PENDING(name, count) \
     static void name(void *opaque, uint64_t *precopy, uint64_t *postcopy) \
@@ -39,6 +40,8 @@ typedef const void RxfClassData;
 
 #define rxf_add_vm_state_handler(dev, cb, opaque) \
     qdev_add_vm_change_state_handler(dev, cb, NULL, opaque)
+#define rxf_pcie_fill_link(dev, width, speed) \
+    pcie_cap_fill_link_ep_usp(dev, width, speed, false)
 
 #define RXF_DEFINE_PENDING(name, count) \
     static void name(void *opaque, MigPendingData *pending, bool exact, \

@@ -227,8 +227,7 @@ static void rxf_init_link(PCIDevice *pdev)
 {
     uint8_t *cmask = pdev->cmask + pdev->exp.exp_cap;
 
-    pcie_cap_fill_link_ep_usp(pdev, QEMU_PCI_EXP_LNK_X16,
-                              QEMU_PCI_EXP_LNK_16GT);
+    rxf_pcie_fill_link(pdev, QEMU_PCI_EXP_LNK_X16, QEMU_PCI_EXP_LNK_16GT);
     pci_set_long(cmask + PCI_EXP_LNKCAP, 0);
     pci_set_long(cmask + PCI_EXP_LNKCAP2, 0);
     pci_set_word(cmask + PCI_EXP_LNKCTL2, 0);

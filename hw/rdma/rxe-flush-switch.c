@@ -21,8 +21,7 @@ static void rxf_upstream_realize(PCIDevice *pdev, Error **errp)
 
     PCI_DEVICE_CLASS(object_class_by_name(TYPE_UPSTREAM))->realize(pdev, errp);
     if (!*errp) {
-        pcie_cap_fill_link_ep_usp(pdev, QEMU_PCI_EXP_LNK_X16,
-                                  QEMU_PCI_EXP_LNK_16GT);
+        rxf_pcie_fill_link(pdev, QEMU_PCI_EXP_LNK_X16, QEMU_PCI_EXP_LNK_16GT);
     }
 }
 
