@@ -26,10 +26,12 @@ PART(first_qp)
 PART(first_change_of_state)
 {
     End *a = new_end(OPTIONS());
+    struct ibv_qp_attr attr;
+    int mask = transition_attr(a, IBV_QPS_INIT, &attr);
 
-    EQUAL(set_state(a, IBV_QPS_ERR), EINVAL);
+    EQUAL(ibv_modify_qp(a->qp, &attr, mask), EINVAL);
     EQUAL(STATE(a), IBV_QPS_RESET);
-    OK(set_state(a, IBV_QPS_ERR));
+    OK(ibv_modify_qp(a->qp, &attr, mask));
 }
 
 /* The fault comes when the QP exists already */

@@ -40,7 +40,11 @@ def check_fault(config: Config, name: str, value: object) -> None:
 
 
 def warning(config: Config) -> str | None:
-    """Only a warning, as a program may bring an rdma-core of its own."""
+    """Refuse what cannot work. A missing provider gets only a warning, as a
+    program may bring an rdma-core of its own.
+    """
+    for option in config.device_options:
+        check_fault(config, option.name, option.value)
     if not config.root:
         return None
     ours = config.provider == RXE_FLUSH and set(config.nics) == {RXE_FLUSH}
