@@ -18,10 +18,12 @@ from .crash.power import Loss
 from .errors import Error, GuestError, Timeout, UsageError
 from .vm.agent import CommandFailed, Job, Result
 from .vm.cluster import Cluster
+from .vm.nic import Nic
 from .vm.node import Node
 
 __all__ = ["Cluster", "CommandFailed", "Error", "GuestError", "Job", "Loss",
-           "Node", "Result", "Timeout", "UsageError", "cluster", "power_cycle"]
+           "Nic", "Node", "Result", "Timeout", "UsageError", "cluster",
+           "power_cycle"]
 
 _Path = str | os.PathLike[str]
 
@@ -31,7 +33,8 @@ class _Parser(arguments.Parser):
         raise UsageError(message)
 
 
-def cluster(nodes: int | None = None, *, root: _Path | None = None,
+def cluster(nodes: int | None = None, *, rails: int | None = None,
+            root: _Path | None = None,
             share: _Path | Sequence[_Path] = (), pmem: _Path | None = None,
             env: Mapping[str, str] | None = None,
             options: Sequence[str] = ()) -> Cluster:
@@ -40,7 +43,8 @@ def cluster(nodes: int | None = None, *, root: _Path | None = None,
     The arguments are those of `rxe-flush up`, and `options` has any others.
     """
     shares = [share] if isinstance(share, (str, os.PathLike)) else share
-    given = [("nodes", nodes), ("root", root), ("pmem", pmem),
+    given = [("nodes", nodes), ("rails", rails), ("root", root),
+             ("pmem", pmem),
              *(("share", folder) for folder in shares),
              *(("env", f"{k}={v}") for k, v in (env or {}).items())]
     parser = _Parser(add_help=False)
@@ -56,10 +60,9 @@ def cluster(nodes: int | None = None, *, root: _Path | None = None,
 
 def power_cycle(guests: Cluster, node: Node, seed: int = 0) -> Loss:
     """Cut a node's power, boot it again, and return what its pmem lost."""
-    if not guests.config.power_can_fail:
-        raise UsageError("a power failure needs pmem, and TCG")
+    power.check_can_fail(node)
     loss = power.fail(node, seed)
     guests.check()
     node.kill()
-    guests.boot(node)
+    node.boot()
     return loss

@@ -13,12 +13,11 @@ from typing import Any
 from . import limits
 from .errors import UsageError
 from .vm import config
-from .vm.config import Config, DeviceOption, Mount
+from .vm.config import Config, DeviceOption, Mount, Place
 
 _UNITS = {"k": 10, "m": 20, "": 20, "g": 30, "t": 40}
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _NUMBER = r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
-_ON_NODE = r"(?:(?:node)?([0-9]{1,9}):)?"
 
 
 class _Once(argparse.Action):
@@ -105,6 +104,9 @@ def names(text: str) -> list[str]:
 def node(text: str) -> int:
     if match := re.fullmatch(r"(?:node)?([0-9]{1,9})", text.strip().lower()):
         return int(match[1])
+    if re.fullmatch(config.PLACE, text.strip().lower()):
+        raise argparse.ArgumentTypeError(f"{text!r} is a NIC, and this is for "
+                                         "a whole node")
     raise argparse.ArgumentTypeError(f"{text!r} is not a node, such as 0 or "
                                      "node0")
 
@@ -132,10 +134,24 @@ def platform(text: str) -> list[DeviceOption]:
     return [DeviceOption("platform", name, given_by="--platform")]
 
 
+def _placed(text: str) -> tuple[Place | None, str]:
+    """Split `[nodeK[.J]:]REST`."""
+    match = re.match(rf"({config.PLACE}):", text.strip(), re.IGNORECASE)
+    if not match:
+        return None, text.strip()
+    return Place.parse(match[1]), text.strip()[match.end():]
+
+
+def _option(name: str, value: str, place: Place | None,
+            given_by: str) -> DeviceOption:
+    node, rail = place or (None, None)
+    return DeviceOption(name, value, node, rail, given_by)
+
+
 def nic_limits(text: str) -> list[DeviceOption]:
-    index, name = re.findall(rf"(?s)\A{_ON_NODE}(.*)", text.strip())[0]
-    return [DeviceOption("limits", limits.as_property(limits.named(name)),
-                         int(index) if index else None, "--limits")]
+    place, name = _placed(text)
+    return [_option("limits", limits.as_property(limits.named(name)), place,
+                    "--limits")]
 
 
 def shuffle(text: str) -> list[DeviceOption]:
@@ -143,24 +159,24 @@ def shuffle(text: str) -> list[DeviceOption]:
 
 
 def device_option(text: str) -> DeviceOption:
-    match = re.fullmatch(rf"{_ON_NODE}([\w.-]+)=(.*)", text.strip(), re.ASCII)
-    if not match:
+    place, setting = _placed(text)
+    if not (match := re.fullmatch(r"([\w.-]+)=(.*)", setting, re.ASCII)):
         raise argparse.ArgumentTypeError(
             f"{text!r} is not NAME=VALUE or nodeK:NAME=VALUE")
-    return DeviceOption(match[2], match[3],
-                        int(match[1]) if match[1] else None)
+    return _option(match[1], match[2], place, DeviceOption.given_by)
 
 
 def faults(text: str) -> list[DeviceOption]:
-    """Split `[nodeK:]drop=1%,seed=7` into properties of the device."""
-    index, settings = re.findall(rf"(?s)\A{_ON_NODE}(.*)",
-                                 text.strip().lower())[0]
+    """Split `[nodeK[.J]:]drop=1%,seed=7` into properties of the device."""
+    place, settings = _placed(text)
     options = []
     for setting in settings.rstrip(",").split(","):
         name, _, value = (part.strip() for part in setting.partition("="))
-        name = name.replace("_", "-").removeprefix(config.FAULT_PREFIX)
-        options.append(DeviceOption(config.FAULT_PREFIX + name, value,
-                                    int(index) if index else None, "--fault"))
+        name = name.lower().replace("_", "-").removeprefix(config.FAULT_PREFIX)
+        # In a rate, B and b differ.
+        options.append(_option(config.FAULT_PREFIX + name,
+                               value if name == "rate" else value.lower(),
+                               place, "--fault"))
     return options
 
 
@@ -187,7 +203,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--nic", type=names, action="extend", metavar="KIND[,KIND...]",
         help="for all nodes, or for each: rxe-flush (default), or soft-roce "
-        "(rdma_rxe over virtio-net)")
+        "(rdma_rxe over virtio-net); nodeK[.J]:KIND is for one node or NIC")
     parser.add_argument(
         "--package", type=names, action="extend", default=[], metavar="NAME",
         help="add a Debian package to the guest image; may be repeated")
@@ -204,6 +220,8 @@ def add_guest_options(
     add("--nodes", type=int, metavar="N",
         help="guests on one network (default: one for each of several --nic "
         f"kinds, or {default_nodes})")
+    add("--rails", type=int, default=Config.rails, metavar="N",
+        help="NICs in each node, each on a network of its own (default: 1)")
     add_build_options(parser)
     add("--provider", type=str.lower, choices=config.PROVIDERS,
         default=Config.provider,
@@ -231,13 +249,13 @@ def add_guest_options(
     add("--cpus", type=int, default=Config.cpus, metavar="N",
         help="CPUs of each guest (default: 1)")
     add("--device-option", type=device_option, action="append", default=[],
-        metavar="[nodeK:]NAME=VALUE",
+        metavar="[nodeK[.J]:]NAME=VALUE",
         help="set a property of the device; may be repeated")
     add("--platform", type=platform, action="extend", dest="device_option",
         metavar="|".join(config.PLATFORMS),
         help="what makes a remote write durable (default: strict)")
     add("--fault", type=faults, action="extend", dest="device_option",
-        metavar="[nodeK:]NAME=VALUE[,...]",
+        metavar="[nodeK[.J]:]NAME=VALUE[,...]",
         help="inject faults, such as drop=1%%,delay=2ms,seed=7; may be "
         "repeated")
     add_strictness(parser)
@@ -254,7 +272,7 @@ def add_strictness(parser: argparse.ArgumentParser) -> None:
     add("--findings", type=path, metavar="FILE",
         help="write the sanitizer's findings there too, as JSON")
     add("--limits", type=nic_limits, action="extend", dest="device_option",
-        metavar="[nodeK:]NIC",
+        metavar="[nodeK[.J]:]NIC",
         help=f"take the limits and features of {', '.join(limits.NICS)}, or "
         "those in a file")
     add("--shuffle", type=shuffle, action="extend", dest="device_option",
@@ -322,17 +340,37 @@ def _with_folders(base: Config, args: argparse.Namespace) -> Config:
                      for source, target in shares))
 
 
-def guest_config(args: argparse.Namespace) -> Config:
-    nics = args.nic or [config.RXE_FLUSH]
+def _with_nics(args: argparse.Namespace) -> Config:
+    given = [_placed(text) for text in args.nic or ()]
+    usual = [kind for place, kind in given if not place] or [config.RXE_FLUSH]
     nodes = args.nodes
     if nodes is None:
-        nodes = max(len(nics), args.default_nodes)
+        nodes = max(len(usual), args.default_nodes)
     config.check_range("--nodes", nodes, 1, config.MAX_NODES)
-    if len(nics) not in (1, nodes):
-        raise UsageError(f"--nic names {len(nics)} kinds, but --nodes is "
+    config.check_range("--rails", args.rails, 1, config.MAX_RAILS)
+    if len(usual) not in (1, nodes):
+        raise UsageError(f"--nic names {len(usual)} kinds, but --nodes is "
                          f"{nodes}; give one kind, or one for each node")
-    return _with_folders(Config(
-        nics=tuple(nics * (nodes // len(nics))), provider=args.provider,
+    plain = Config(nics=tuple(usual * (nodes // len(usual))), rails=args.rails)
+    kinds = {Place(node, rail): kind for node, kind in enumerate(plain.nics)
+             for rail in range(plain.rails)}
+    placed = [(place, kind) for place, kind in given if place]
+    for place, kind in sorted(placed, key=lambda it: it[0].rail is not None):
+        plain.check_place(place)
+        config.check_nic(kind)
+        kinds |= {it: kind for it in kinds
+                  if place.covers(it.node, it.rail or 0)}
+    ours = {it.node for it in kinds if kinds[it] == config.RXE_FLUSH}
+    return dataclasses.replace(
+        plain, nics=tuple(config.RXE_FLUSH if node in ours
+                          else kinds[Place(node, 0)] for node in range(nodes)),
+        soft_rails=tuple(it for it in kinds if it.node in ours
+                         and kinds[it] != config.RXE_FLUSH))
+
+
+def guest_config(args: argparse.Namespace) -> Config:
+    return _with_folders(dataclasses.replace(
+        _with_nics(args), provider=args.provider,
         env=tuple(args.env), warm=True, pcap=args.pcap,
         pmem=args.pmem, pmem_size=args.pmem_size, pmem_mode=args.pmem_mode,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,

@@ -26,3 +26,7 @@ class DiskFull(Error):
 
 class GuestError(Error):
     """A guest did not boot, died, or had a kernel warning."""
+
+
+class Stopped(GuestError):
+    """The node was killed on purpose."""

@@ -69,8 +69,7 @@ def cluster(request: pytest.FixtureRequest) -> Iterator[api.Cluster]:
                      for it in booted.findings.take(node) if it.fails]:
             pytest.fail("\n".join(found), pytrace=False)
         if not guests.spoilt and all(node.alive for node in booted):
-            for node in booted:
-                node.clear_faults()
+            booted.restore()
             reusable = True
     finally:
         if not reusable:

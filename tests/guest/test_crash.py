@@ -157,6 +157,21 @@ class SoftRoceTarget(support.SearchTest):
                              for name in ("correct", "no FLUSH")}, 4)
 
 
+class Fabric(support.SearchTest):
+    guests = ("--rails", "2", "--cpus", "2", "--memory", "512M")
+
+    def test_each_trial_starts_undisturbed(self):
+        workload = (
+            "if [ $RXF_NODE = 1 ]; then sleep 9999; fi; "
+            "! rxe-flush status | grep -E '^ *(partition|fault) ' && "
+            "! rxe-flush node kill 0 && rxe-flush node kill 1 && "
+            "rxe-flush node boot 1 && ping -c1 -w60 node1.1 > /dev/null && "
+            "rxe-flush partition 0 1 && rxe-flush node pause 1 && "
+            "rxe-flush fault node0.1:drop=1%,address-lost=on && "
+            "./cpu-log stored none 1")
+        self.assertPasses(2, workload, "--wait-for", "0", "--check", OWN_CHECK)
+
+
 class Command(test_launcher.LauncherTest):
     def test_violation_report_replay_and_the_users_pmem(self):
         install_logs(self.folder)

@@ -97,8 +97,15 @@ class Refused(LauncherTest):
                 ("not a name", "--name", "../a")):
             with self.subTest(options):
                 self.assertRunRefused(message, *options)
-        self.assertRefused("takes one folder", "crash-test", "--workload=:",
-                           "--check=:", "--share=.", "--share=..")
+        for message, *options in (
+                ("--name needs --keep", "--name=a"),
+                ("node1 runs no workload", "--on=0", "--wait-for=1"),
+                ("--rails must be from 1 to 8", "--rails=9"),
+                ("no node0.2, as the last rail", "--nic=0.2:soft-roce"),
+                ("no node1.0 with an rxe-flush", "--nic=1.0:soft-roce",
+                 "--rails=2", "--fault=node1.0:drop=1%")):
+            self.assertRefused(message, "crash-test", "--workload=:",
+                               "--check=:", *options)
         self.assertIn("change to a project's folder", launcher(
             "run", "--root", "/", "true", cwd="/").stderr)
 

@@ -83,7 +83,7 @@ class Reports(LauncherTest):
         self.assertEqual(read.find("*/failure").text, "<\ufffd\ufffd&>\nmore")
 
     def test_refusals_are_bounded(self):
-        refusals = Refusals("rxf0")
+        refusals = Refusals()
         with os.fdopen(refusals.fd, "w") as log:
             log.write("another device's line\n")
             log.writelines(f"rxf0: {n}\n" for n in range(100_000))

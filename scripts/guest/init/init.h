@@ -5,6 +5,7 @@
 #ifndef INIT_H
 #define INIT_H
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -22,6 +23,8 @@ enum {
     MSG_EXIT,       /* a uint32_t, the status as a shell would give it */
     MSG_HOLD,       /* to the guest: a uint32_t, nonzero to stop the output */
     MSG_REFRESH,    /* to a guest that was restored: Refresh */
+    MSG_ORDER,      /* to the host: the words of an `rxe-flush` command */
+    MSG_ANSWER,     /* a part of the answer; see give_order() */
 };
 
 #define MAX_PAYLOAD (1 << 20)
@@ -48,6 +51,9 @@ typedef struct Refresh {
     uint8_t seed[32];
 } Refresh;
 
+void send_message(uint32_t type, uint32_t job, const void *payload,
+                  uint32_t length);
+
 void mount_root(void);
 void watch_locks(void);
 void refresh(const Refresh *fresh);
@@ -58,5 +64,15 @@ pid_t spawn(Spawn *request, size_t length, int streams[3]);
 /* Returns a listening socket. A server starts only when somebody connects. */
 int ssh_listen(void);
 void ssh_accept(int listener);
+
+/* More than this many at once wait to be accepted. */
+#define MAX_ORDERS 16
+
+void orders_listen(void);
+void orders_prepare(struct pollfd fds[MAX_ORDERS]);
+void orders_serve(const struct pollfd fds[MAX_ORDERS]);
+void orders_answer(uint32_t id, const void *answer, size_t length);
+/* Returns the exit status. */
+int give_order(char **argv);
 
 #endif

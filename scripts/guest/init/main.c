@@ -34,8 +34,8 @@ static Job jobs[MAX_JOBS];
 static Job *jobs_end = jobs;    /* past the last slot ever used */
 static int port;
 
-static void send_message(uint32_t type, uint32_t job, const void *payload,
-                         uint32_t length)
+void send_message(uint32_t type, uint32_t job, const void *payload,
+                  uint32_t length)
 {
     static struct {
         Header header;
@@ -194,6 +194,10 @@ static void handle_message(void)
         start(header.job, (Spawn *)payload, header.length);
         return;
     }
+    if (header.type == MSG_ANSWER) {
+        orders_answer(header.job, payload, header.length);
+        return;
+    }
     if (header.type == MSG_REFRESH) {
         refresh((Refresh *)payload);
         return;
@@ -207,12 +211,14 @@ static void handle_message(void)
 
 static void serve_once(int signals, int ssh)
 {
-    static struct pollfd fds[3 + 3 * MAX_JOBS];
+    static struct pollfd fds[3 + MAX_ORDERS + 3 * MAX_JOBS];
     struct pollfd *fd = fds;
 
     *fd++ = (struct pollfd) { port, POLLIN, 0 };
     *fd++ = (struct pollfd) { signals, POLLIN, 0 };
     *fd++ = (struct pollfd) { ssh, POLLIN, 0 };
+    orders_prepare(fd);
+    fd += MAX_ORDERS;
     for (Job *job = jobs; job < jobs_end; job++) {
         int input = job->input_length ? job->streams[0] : -1;
 
@@ -223,7 +229,8 @@ static void serve_once(int signals, int ssh)
     if (poll(fds, fd - fds, -1) < 0) {
         return;
     }
-    fd = fds + 3;
+    orders_serve(fds + 3);
+    fd = fds + 3 + MAX_ORDERS;
     for (Job *job = jobs; job < jobs_end; job++, fd += 3) {
         if (fd[0].revents) {
             feed_input(job);
@@ -264,11 +271,14 @@ static int open_port(void)
     return fd;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     sigset_t child;
     int ssh;
 
+    if (argc && strcmp(program_invocation_short_name, "init")) {
+        return give_order(argv);
+    }
     mount_root();
     /* Verbs programs pin memory, and use a descriptor for each channel. */
     setrlimit(RLIMIT_MEMLOCK,
@@ -279,6 +289,7 @@ int main(void)
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
     watch_locks();
+    orders_listen();
     ssh = ssh_listen();
     port = open_port();
     send_message(MSG_READY, 0, "", 0);

@@ -39,7 +39,11 @@ def build(image: Image, kernel: Image, modules: Sequence[Path]) -> Path:
     def make(out: Path) -> None:
         tree = out / "tree"
         shutil.copytree(_OVERLAY, tree / "overlay")
-        shutil.copy(program, tree / "init")
+        # Under this name, init is the guests' own command.
+        command = Path("overlay/usr/lib/rxe-flush/bin/rxe-flush")
+        (tree / command).parent.mkdir()
+        shutil.copy(program, tree / command)
+        (tree / "init").symlink_to(command)
         for file in (*modules, library):
             shutil.copy(file, tree / "overlay/usr/lib/rxe-flush")
         (tree / "modules").mkdir()

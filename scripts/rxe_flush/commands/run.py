@@ -4,12 +4,13 @@
 import argparse
 import contextlib
 import dataclasses
+import signal
 from concurrent import futures
 from functools import partial
 
 from .. import arguments, hints, streams
 from ..crash import power
-from ..errors import Error, UsageError
+from ..errors import Error, Stopped, UsageError
 from ..progress import say
 from ..session.background import Background
 from ..session.server import Server
@@ -97,17 +98,20 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
         jobs = ([_start_alone(nodes[0], command, on_terminal, joined)]
                 if len(nodes) == 1
                 else [_start(node, command, joined) for node in nodes])
-        statuses = [job.status for job in jobs]
+        statuses = [_unless_killed(job) for job in jobs]
         cluster.wait(statuses, until_failure=True,
                      meanwhile=cluster.findings.show_new)
         futures.wait(statuses, _GRACE_SECONDS)
     cluster.check()
     failures = []
-    for node, job in zip(nodes, jobs):
+    if all(it.done() and it.result() is None for it in statuses):
+        say("the command was killed with its node")
+        return 128 + signal.SIGKILL
+    for node, job, ended in zip(nodes, jobs, statuses):
         if job.running:
             say(f"{'leaving' if keep else 'stopping'} {node.name}, whose "
                 f"command is still running {_GRACE_SECONDS} s later")
-        elif status := job.status.result():
+        elif status := ended.result():
             failures.append((node, status))
     if not failures:
         _note_silence(cluster)
@@ -125,6 +129,22 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
     return status
 
 
+def _unless_killed(job: Job) -> "futures.Future[int | None]":
+    """A node that is killed on purpose does not count towards the status."""
+    outcome: futures.Future[int | None] = futures.Future()
+
+    def settle(status: "futures.Future[int]") -> None:
+        if not (error := status.exception()):
+            outcome.set_result(status.result())
+        elif isinstance(error, Stopped):
+            outcome.set_result(None)
+        else:
+            outcome.set_exception(error)
+
+    job.status.add_done_callback(settle)
+    return outcome
+
+
 def _note_silence(cluster: Cluster) -> None:
     """Middleware such as Open MPI falls back to TCP, and says nothing."""
     # The command may have removed a device, which does not make it fail.
@@ -136,9 +156,10 @@ def _note_silence(cluster: Cluster) -> None:
 
 
 def _cut_power(cluster: Cluster, seed: int) -> None:
-    for node in cluster:
+    nodes = [node for node in cluster if node.alive]
+    for node in nodes:
         node.qmp("stop")
-    for node in cluster:
+    for node in nodes:
         say(f"power failure: {node.name} {power.fail(node, seed)}")
 
 

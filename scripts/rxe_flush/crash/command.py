@@ -9,7 +9,7 @@ however soon afterwards the power fails.
 from pathlib import Path
 
 from .. import hints
-from ..errors import Error
+from ..errors import Error, Stopped
 from ..progress import indent, tail
 from ..vm.agent import MAX_CAPTURE
 from ..vm.config import FSDAX
@@ -51,7 +51,11 @@ class Command:
 
     @property
     def status(self) -> int | None:
-        return None if self.job.running else self.job.status.result()
+        """A node that the workload has killed has not failed."""
+        try:
+            return None if self.job.running else self.job.status.result()
+        except Stopped:
+            return 0
 
     def printed(self) -> int:
         """Return how many bytes so far, unless there are too many."""

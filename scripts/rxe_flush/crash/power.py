@@ -5,7 +5,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from ..errors import Error, Timeout, UsageError
-from ..vm.config import Config
+from ..vm.config import RXE_FLUSH, Config
 from ..vm.node import Node
 from .plan import Survey
 
@@ -51,6 +51,15 @@ def allow_failure(config: Config, feature: str) -> Config:
             "CLFLUSHOPT or CLFLUSH, so data that a guest's CPU has persisted "
             "would be lost")
     return dataclasses.replace(config, accel="tcg", power_can_fail=True)
+
+
+def check_can_fail(node: Node) -> None:
+    node.check_is_up()
+    machine = node.machine
+    if not (machine.pmem and machine.accel == "tcg"
+            and (machine.nic == RXE_FLUSH or machine.config.power_can_fail)):
+        raise UsageError("a power failure needs pmem, and TCG, and an "
+                         "rxe-flush device in the node")
 
 
 def start_afresh(node: Node) -> None:

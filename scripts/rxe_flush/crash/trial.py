@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ..errors import Error, Timeout
@@ -64,6 +65,9 @@ class Trial:
         self._scratch = scratch
         self._folder = scratch / evidence.TRIAL
         self._target = cluster[subject.target]
+        cluster.crash_target = subject.target
+        for snapshot in snapshots:
+            snapshot.node.revive = partial(_revive, snapshot)
         self._commands: list[Command] = []
         self._armed: CrashPoint | None = None
         self._outcome = Outcome()
@@ -90,11 +94,12 @@ class Trial:
         return self._outcome
 
     def _run_workload(self, point: CrashPoint | None) -> None:
-        for snapshot in self._snapshots:
-            snapshot.halt()
-        _empty(self._folder)
-        for snapshot in self._snapshots:
-            snapshot.load()
+        with self._cluster.changing:
+            self._halt()
+            _empty(self._folder)
+            for snapshot in self._snapshots:
+                snapshot.load()
+            self._cluster.restore()
         self._mount_pmem()
         self._prepare_target(point)
         for node in self._cluster:
@@ -114,10 +119,14 @@ class Trial:
             self._outcome.workload = power.survey(self._target)
         self._cluster.check()
         if not self._subject.keep_peers:
-            for snapshot in self._snapshots:
-                snapshot.halt()
+            self._halt()
         for command in commands.values():
             command.publish()
+
+    def _halt(self) -> None:
+        with self._cluster.changing:
+            for snapshot in self._snapshots:
+                snapshot.halt()
 
     def _start_workload(self, node: Node) -> Command:
         return self._start(node, node.name, self._subject.workload,
@@ -141,7 +150,8 @@ class Trial:
 
     def _run_check(self, name: str, point: CrashPoint | None = None) -> None:
         subject, target = self._subject, self._target
-        self._snapshots[target.index].load(keep_pmem=True)
+        with self._cluster.changing:
+            self._snapshots[target.index].load(keep_pmem=True)
         evidence.stage(target, self._folder, self._scratch)
         self._prepare_target(point)
         target.qmp("cont")
@@ -236,6 +246,16 @@ class Trial:
             node.kill()
 
 
+def _revive(snapshot: Snapshot, node: Node) -> None:
+    """Boot a peer that the workload has killed."""
+    snapshot.load(keep_pmem=True)
+    node.qmp("cont")
+    node.agent.refresh()
+    node.run(_NEW_CONNECTION_IDS, system=True)
+    if has_dax_files(node):
+        node.run(MOUNT_PMEM)
+
+
 def _empty(folder: Path) -> None:
     """The folder itself stays, as QEMU holds it open."""
     for path in folder.iterdir():
@@ -258,7 +278,8 @@ def _settle(commands: list[Command]) -> None:
     """Let the writers print what they were told before the cut."""
     for _ in range(_SETTLING_ROUNDS):
         before = [command.printed() for command in commands]
-        for job in [_pause(command.node) for command in commands]:
+        for job in [_pause(command.node) for command in commands
+                    if command.node.alive and not command.node.paused]:
             job.wait()
         if before == [command.printed() for command in commands]:
             return

@@ -11,12 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-from ..errors import Error, UsageError
+from .. import control
+from ..errors import Error
 from ..sanitize import findings
-from ..vm import standing
+from ..vm import status
 from ..vm.agent import Message
 from ..vm.cluster import Cluster
-from ..vm.config import RXE_FLUSH, check_range
+from ..vm.config import check_range
 from ..vm.node import Node
 from . import address
 from .relay import Relay
@@ -65,8 +66,8 @@ class _Request:
 
     def answer(self) -> None:
         verbs: dict[str, Callable[..., object]] = {
-            "exec": self._exec, "fault": self._fault, "status": self._status,
-            "down": self._down}
+            "exec": self._exec, "control": self._control,
+            "status": self._status, "down": self._down}
         verb, arguments = json.loads(self._stream.readline())
         try:
             self._reply({"return": verbs[verb](**arguments)})
@@ -98,6 +99,7 @@ class _Request:
     def _exec(self, node: int, command: list[str], cwd: str,
               env: dict[str, str], terminal: list[int]) -> dict[str, object]:
         guest, relay = self._node(node), Relay(self._connection, self._stream)
+        guest.check_is_up()
         config = self._cluster.config
         inside = config.workdir and Path(cwd).is_relative_to(config.workdir)
         job = guest.start(
@@ -107,40 +109,20 @@ class _Request:
             stderr=relay.sink(Message.STDERR))
         self._reply({"return": None})
         relay.carry(job)
-        status = job.status.result()
+        ended = job.status.result()
         if self._server.checks_kernels:
             guest.check()
         found = self._cluster.findings.take(guest)
-        messages = [*map(str, found), job.explain(status)]
-        return {"status": status or findings.status(found),
+        messages = [*map(str, found), job.explain(ended)]
+        return {"status": ended or findings.status(found),
                 "messages": list(filter(None, messages))}
 
-    def _fault(self, settings: list[tuple[int | None, str, str]]) -> None:
-        ours = [node for node in self._cluster
-                if node.machine.nic == RXE_FLUSH and node.alive]
-        if not ours:
-            raise UsageError("no running node has an rxe-flush device")
-        wanted: dict[Node, dict[str, str]] = {}
-        # A node's own setting wins over one for all nodes.
-        for index, name, value in sorted(settings,
-                                         key=lambda it: it[0] is not None):
-            for node in ours if index is None else [self._node(index)]:
-                wanted.setdefault(node, {})[name] = value
-        for node, faults in wanted.items():
-            node.fault(**faults)
+    def _control(self, name: str, given: dict[str, Any]) -> str:
+        return self._cluster.worker.submit(
+            lambda: control.perform(self._cluster, name, given)).result()
 
     def _status(self) -> dict[str, object]:
-        return {"name": self._server.name, "pid": os.getpid(),
-                "logs": str(self._cluster.folder),
-                "nodes": [_describe(node) for node in self._cluster],
-                "findings": findings.as_json(self._cluster.findings.all())}
-
-
-def _describe(node: Node) -> dict[str, Any]:
-    facts = {"name": node.name, "nic": node.machine.nic,
-             "address": node.address, "running": node.alive}
-    if not node.alive:
-        return facts
-    jobs = [job.title.partition(": ")[2] for job in node.agent.jobs]
-    return {**facts, "device": node.device, "jobs": jobs,
-            "qps": standing.qps(node), "counters": node.counters()}
+        with self._cluster.changing:
+            return {"name": self._server.name, "pid": os.getpid(),
+                    "logs": str(self._cluster.folder),
+                    **status.report(self._cluster)}

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from ..errors import Error, Timeout, UsageError
 
@@ -41,6 +41,8 @@ class Message(enum.IntEnum):
     EXIT = 8
     HOLD = 9
     REFRESH = 10
+    ORDER = 11
+    ANSWER = 12
 
 
 @dataclass(frozen=True)
@@ -209,15 +211,26 @@ class Job:
             self._changed.notify_all()
 
 
+class Order(NamedTuple):
+    """An `rxe-flush` command that a program in the guest has given."""
+
+    argv: list[str]
+    reply: Callable[[int, str], None]
+    is_current: Callable[[], bool]  # its guest has not gone back in time
+
+
 class Agent:
     """The connection to one boot of one guest's init."""
 
     def __init__(self, name: str, connection: socket.socket,
-                 explain_loss: Callable[[], Error]) -> None:
+                 explain_loss: Callable[[], Error],
+                 take_order: Callable[[Order], None] | None = None) -> None:
         self.ready: Future[None] = Future()
         self._name = name
         self._connection = connection
         self._explain_loss = explain_loss
+        self._take_order = take_order
+        self._rewinds = 0
         self._loss: Error | None = None
         self._jobs: dict[int, Job] = {}
         self._ids: Iterator[int] = itertools.count(1)
@@ -247,6 +260,7 @@ class Agent:
     def forget_jobs(self) -> None:
         """For a guest that has gone back to before they began."""
         self._jobs.clear()
+        self._rewinds += 1
 
     def refresh(self) -> None:
         """Set a restored guest's clock, and reseed its random numbers."""
@@ -283,6 +297,8 @@ class Agent:
                 self._fail_jobs(Error(f"{self._name} rebooted"))
             else:
                 self.ready.set_result(None)
+        elif kind == Message.ORDER:
+            self._order(number, payload)
         elif job := self._jobs.get(number):
             try:
                 job.deliver(kind, payload)
@@ -291,6 +307,23 @@ class Agent:
                 job.fail(error)
             if not job.running:
                 self._jobs.pop(number, None)
+
+    def _order(self, number: int, words: bytes) -> None:
+        rewinds = self._rewinds
+
+        def is_current() -> bool:
+            return rewinds == self._rewinds
+
+        def reply(status: int, text: str) -> None:
+            data, room = text.encode(errors="replace"), CHUNK - 1
+            for at in (*range(0, len(data), room), len(data)):
+                if is_current():
+                    self._send(Message.ANSWER, number,
+                               bytes([status]) + data[at:at + room])
+
+        if self._take_order:
+            argv = words.decode(errors="replace").split("\0")[1:-1]
+            self._take_order(Order(argv, reply, is_current))
 
     def _fail_all(self, error: Error) -> None:
         with self._registering:

@@ -9,27 +9,34 @@
 import contextlib
 import os
 import signal
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import cache
+from .. import cache, control
 from ..build import artifacts, sysroot
 from ..errors import GuestError, Timeout
 from ..progress import say
 from ..sanitize.findings import Findings
 from . import accel, properties, provider, standing, warm
 from .cmdline import Machine
-from .config import Config
+from .config import Config, Place
+from .inside import Worker
 from .network import Network
+from .nic import Nic
 from .node import Node
+from .partitions import Partitions
 from .pmem import PmemFile, path_of
 
 _BOOT_SECONDS = 90
 _BOOT_SECONDS_PER_NODE = 30
 _KILL_SECONDS = 60
+
+Member = Node | Nic | str | int
 
 
 class Cluster:
@@ -45,10 +52,14 @@ class Cluster:
         self.config = config
         self.nodes: list[Node] = []
         self.findings = Findings(config, self.nodes)
+        self.partitions = Partitions(config, self.nodes)
+        self.changing = threading.RLock()  # held by whoever disturbs them
+        self.crash_target: int | None = None
         self.artifacts = artifacts.build(config)
-        properties.check(self.artifacts.emulator, config.device_options)
+        properties.check(self.artifacts.emulator, config)
         self.accel = accel.choose(config.accel, self.artifacts)
         self._timeout = timeout
+        self._has_booted = False
         self._resources = contextlib.ExitStack()
 
     def __enter__(self) -> "Cluster":
@@ -70,6 +81,7 @@ class Cluster:
             self._saved = [warm.saved_boot(node.machine) for node in self]
             self._started = time.monotonic()
             self.boot(*self.nodes)
+            self._has_booted = True
         except BaseException:
             self.close()
             raise
@@ -81,6 +93,38 @@ class Cluster:
         """Boot nodes, again if need be, until their live peers answer."""
         usual = _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE * len(nodes)
         deadline = time.monotonic() + max(usual, self._timeout or 0)
+        self._bring_up(nodes, extra_args, deadline)
+        self._greet_peers(nodes, deadline)
+        self._let_run(nodes)
+        self.check()
+
+    def partition(self, *sets: Member | Iterable[Member],
+                  one_way: bool = False) -> None:
+        """Lose all frames between the sets, until `heal`."""
+        with self.changing:
+            self.partitions.add([_places(it) for it in sets], one_way)
+
+    def heal(self) -> None:
+        with self.changing:
+            self.partitions.heal()
+
+    def restore(self) -> None:
+        """End every partition, pause and fault of the nodes that are up."""
+        with self.changing:
+            self.heal()
+            for node in self:
+                if node.alive:
+                    node.resume()
+                    node.clear_faults()
+
+    def _revive(self, node: Node) -> None:
+        """Its peers may be out of reach, so it does not wait for them."""
+        deadline = time.monotonic() + _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE
+        self._bring_up([node], (), deadline)
+        self._let_run([node])
+
+    def _bring_up(self, nodes: Sequence[Node], extra_args: Sequence[str],
+                  deadline: float) -> None:
         saved = {node: folder for node in nodes
                  if not extra_args and (folder := self._saved[node.index])}
         for node in nodes:
@@ -92,12 +136,12 @@ class Cluster:
         self.wait([job.status for job in jobs], deadline)
         for node, job in zip(nodes, jobs):
             node.adopt(job.wait(check=False))
-        self._greet_peers(nodes, deadline)
+
+    def _let_run(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             node.stage = "running"
             if self._can_fill_the_host():
                 node.put_devices_first()
-        self.check()
 
     def install(self, name: str, sources: Sequence[Path]) -> None:
         """Compile a verbs program, and put it on every node's PATH."""
@@ -108,6 +152,9 @@ class Cluster:
 
     def end_jobs(self) -> None:
         """Kill whatever is still running, and then `check`."""
+        for node in self.nodes:
+            if node.paused:
+                node.resume()
         jobs = [job for node in self.nodes if node.alive
                 for job in node.agent.jobs]
         for job in jobs:
@@ -135,7 +182,8 @@ class Cluster:
                 return
             meanwhile()
             now = time.monotonic()
-            if self._timeout and now > self._started + self._timeout:
+            if (self._timeout and now > self._started + self._timeout
+                    and not (boot_deadline and self._has_booted)):
                 raise Timeout(f"timed out after {self._timeout:g} s\n"
                               + self.describe())
             if boot_deadline and now > boot_deadline:
@@ -151,13 +199,18 @@ class Cluster:
         defer(cache.release, self.folder)
         network = Network(config)
         defer(network.close)
+        self.worker = Worker(partial(control.answer, self), self.changing)
+        defer(self.worker.close)
         for index, pmem in enumerate(files):
             node = Node(
                 Machine(index, config, self.artifacts, self.accel, pmem),
                 network.cables[index] if network.cables else None, self.folder)
+            node.take_order, node.revive = self.worker.take, self._revive
+            node.launched = self.partitions.tell_new
             self.nodes.append(node)
             defer(node.kill, signal.SIGTERM)
             defer(node.put_files_away)
+        defer(self.worker.refuse_the_rest)
 
     def _can_fill_the_host(self) -> bool:
         """Whether guests that poll would leave no core to carry frames."""
@@ -183,3 +236,14 @@ class Cluster:
                     "sh", "-c", 'for peer; do until ping -nqc1 -W1 "$peer"; '
                     'do sleep 0.1; done; done', "sh", *peers], system=True))
         self.wait([job.status for job in jobs], deadline)
+
+
+def _places(members: Member | Iterable[Member]) -> list[Place]:
+    if isinstance(members, Node):
+        return [Place(members.index)]
+    if isinstance(members, Nic):
+        return [Place(members.node.index, members.rail)]
+    if isinstance(members, (str, int)):
+        return [Place.parse(word)
+                for word in str(members).replace(",", " ").split()]
+    return [place for member in members for place in _places(member)]

@@ -3,16 +3,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import arch
 from ..build.artifacts import Artifacts
-from . import folders, network
-from .config import EADR, GIB, MIB, RXE_FLUSH, Config
-from .options import option, ram_file
+from . import folders, network, topology
+from .config import EADR, FAULT_PREFIX, GIB, MIB, RXE_FLUSH, Config
+from .options import option
 from .pmem import PmemFile
 
 DEVICE = "rxe-flush-pci"
 DEVICE_ID = "rxf0"
+DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
 
 # Each descriptor that the main loop polls adds to the latency of every frame.
 _NO_EVENTFD = "ioeventfd=off"
@@ -24,6 +26,24 @@ _KERNEL_ARGS = [
     # For speed.
     arch.KERNEL_TRUSTS_CLOCK, "mitigations=off cryptomgr.notests nowatchdog",
     "init_on_alloc=0 audit=0 lsm=capability"]
+
+
+class Ram(NamedTuple):
+    """Files for a guest's RAM. If they are private, it only starts there."""
+
+    stem: Path | None = None
+    private: bool = False
+
+
+def nic_id(kind: str, rail: int) -> str:
+    return f"rxf{rail}" if kind == RXE_FLUSH else f"nic{rail}"
+
+
+def device_properties(config: Config, node: int, rail: int) -> dict[str, str]:
+    properties, peer = config.properties(node, rail), f"{FAULT_PREFIX}peer"
+    if peer in properties:
+        properties[peer] = network.peer_mac(config, properties[peer], rail)
+    return properties
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,15 @@ class Machine:
         return self.config.nics[self.index]
 
     @property
+    def kinds(self) -> list[str]:
+        return self.config.kinds(self.index)
+
+    @property
+    def device_id(self) -> str:
+        """Name a device of ours, any of which can cut the power."""
+        return nic_id(RXE_FLUSH, self.kinds.index(self.nic))
+
+    @property
     def ram_file(self) -> Path:
         assert self.config.ram_files
         return self.config.ram_files / f"node{self.index}.ram"
@@ -52,7 +81,7 @@ class Machine:
                 self.pmem.path if self.pmem else None]
 
     def argv(self, console: Path, agent: int, monitor: int,
-             cable: network.Cable | None, from_snapshot: bool) -> list[str]:
+             cable: network.Cable | None, ram: Ram) -> list[str]:
         return [
             str(self.artifacts.emulator), *self._board(), *self._boot(),
             "-chardev", option("file", id="console", path=console),
@@ -62,9 +91,10 @@ class Machine:
             "-chardev", f"socket,id=agent,fd={agent}",
             "-device", f"virtio-serial-pci,max_ports=2,{_NO_EVENTFD}",
             "-device", "virtserialport,chardev=agent,nr=1",
-            *self._nic(cable), *folders.qemu_args(self.config),
-            *self._nvdimm(), *self._ram_file(from_snapshot),
-            *self.config.qemu_args]
+            *folders.qemu_args(self.config), *self._nvdimm(),
+            *topology.cpus_and_ram(self.config, *ram), *self.config.qemu_args,
+            # Last, or their root buses would get devices that name no bus.
+            *self._nic(cable)]
 
     def _board(self) -> list[str]:
         memory = f"{self.config.memory // MIB}M"
@@ -73,15 +103,7 @@ class Machine:
             memory += f",slots=2,maxmem={most // MIB}M"
         return ["-name", f"node{self.index}", "-nodefaults", "-display",
                 "none", "-action", "reboot=shutdown", "-accel", self.accel,
-                "-machine", arch.BOARD, "-cpu", arch.CPU,
-                "-smp", str(self.config.cpus), "-m", memory]
-
-    def _ram_file(self, from_snapshot: bool) -> list[str]:
-        if not self.config.ram_files:
-            return []
-        return [*ram_file("ram", self.ram_file, self.config.memory,
-                          private=from_snapshot),
-                *(["-incoming", "defer"] if from_snapshot else [])]
+                "-machine", arch.BOARD, "-cpu", arch.CPU, "-m", memory]
 
     def _boot(self) -> list[str]:
         built = self.artifacts
@@ -99,25 +121,34 @@ class Machine:
         return argv
 
     def _nic(self, cable: network.Cable | None) -> list[str]:
-        settings = {"bus": "slot0", "mac": network.mac(self.index)}
-        argv = ["-device", "pcie-root-port,id=slot0,chassis=1"]
-        if cable:
-            settings["netdev"] = network.NETDEV
-            argv += cable.qemu_args
-        if self.nic != RXE_FLUSH:
-            return [*argv, *self._power_switch(), "-device",
-                    option("virtio-net-pci,id=nic0,romfile=", **settings)]
-        if self.config.pcap:
-            settings["mirror-loopback"] = "on"
-        settings |= self.config.properties(self.index)
-        return [*argv, "-device", option(DEVICE, id=DEVICE_ID, **settings)]
+        argv = topology.slots(self.config)
+        for rail, kind in enumerate(self.kinds):
+            settings = {"id": nic_id(kind, rail), "bus": f"slot{rail}",
+                        "mac": network.mac(self.index, rail)}
+            if cable:
+                settings["netdev"] = network.netdev(rail)
+                argv += cable.qemu_args(rail)
+            if kind != RXE_FLUSH:
+                argv += ["-device",
+                         option("virtio-net-pci,romfile=", **settings)]
+                continue
+            if self.config.pcap:
+                settings["mirror-loopback"] = "on"
+            settings |= device_properties(self.config, self.index, rail)
+            argv += ["-device", option(DEVICE, **settings)]
+        return [*self._power_switch(), *argv]
+
+    @property
+    def _platform(self) -> str:
+        return self.config.properties(
+            self.index, self.kinds.index(self.nic)).get("platform", "strict")
 
     def _power_switch(self) -> list[str]:
         """Our device follows all of pmem, even with no link and no driver."""
-        if not self.config.power_can_fail:
+        if self.nic == RXE_FLUSH or not self.config.power_can_fail:
             return []
-        platform = self.config.properties(self.index).get("platform", "strict")
-        return ["-device", option(DEVICE, id=DEVICE_ID, platform=platform)]
+        return ["-device", option(DEVICE, id=DEVICE_ID,
+                                  platform=self._platform)]
 
     def _nvdimm(self) -> list[str]:
         if not self.pmem:
@@ -126,8 +157,7 @@ class Machine:
                          size=self.pmem.size, **{"mem-path": self.pmem.handle})
         # What firmware says is saved when the power fails. DDIO does not
         # change that: the other platforms both have ADR alone.
-        platform = self.config.properties(self.index).get("platform", "")
-        domain = "cpu" if platform.lower() == EADR else "mem-ctrl"
+        domain = "cpu" if self._platform.lower() == EADR else "mem-ctrl"
         return ["-machine", f"nvdimm=on,nvdimm-persistence={domain}",
                 "-object", backend,
                 "-device", "nvdimm,id=nvdimm0,memdev=pmem0"]

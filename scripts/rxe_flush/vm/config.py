@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import UsageError
 
@@ -28,6 +29,7 @@ PMEM_MODES = (DEVDAX, FSDAX)
 MIB = 1 << 20
 GIB = 1 << 30
 MAX_NODES = 32
+MAX_RAILS = 8
 MAX_CPUS = 64
 MAX_SHARES = 16
 SHARE = Path("/share")
@@ -37,16 +39,42 @@ PMEM_ALIGNMENT = 2 * MIB
 DEFAULT_PMEM_SIZE = 256 * MIB
 
 _LAUNCHER_PROPERTIES = ("id", "netdev", "mac", "bus", "addr", "driver")
+PLACE = r"(?:node)?([0-9]{1,9})(?:\.([0-9]{1,9}))?"
+
+
+class Place(NamedTuple):
+    """A node, or one of its NICs."""
+
+    node: int
+    rail: int | None = None
+
+    @staticmethod
+    def parse(text: str) -> "Place":
+        if not (match := re.fullmatch(PLACE, text.strip().lower())):
+            raise UsageError(f"{text!r} is not a node or a NIC, such as node1 "
+                             "or node1.0")
+        return Place(int(match[1]), int(match[2]) if match[2] else None)
+
+    def covers(self, node: int, rail: int) -> bool:
+        return self.node == node and self.rail in (None, rail)
+
+    def __str__(self) -> str:
+        return f"node{self.node}" + f".{self.rail}" * (self.rail is not None)
 
 
 @dataclass(frozen=True)
 class DeviceOption:
-    """A property of the rxe-flush device, on one node or on all."""
+    """A property of the rxe-flush device, in one place or everywhere."""
 
     name: str
     value: str
     node: int | None = None
+    rail: int | None = None
     given_by: str = field(default="--device-option", compare=False)
+
+    @property
+    def place(self) -> Place | None:
+        return None if self.node is None else Place(self.node, self.rail)
 
 
 @dataclass(frozen=True)
@@ -59,7 +87,9 @@ class Mount:
 
 @dataclass(frozen=True)
 class Config:
-    nics: tuple[str, ...] = (RXE_FLUSH,)  # one for each node
+    nics: tuple[str, ...] = (RXE_FLUSH,)  # ours if any of the node's is
+    rails: int = 1
+    soft_rails: tuple[Place, ...] = ()  # in nodes that also have ours
     provider: str = RXE_FLUSH
     share: Path | None = None  # at /share
     mounts: tuple[Mount, ...] = ()
@@ -96,21 +126,37 @@ class Config:
         first = [Mount(self.share, SHARE)] if self.share else []
         return sorted({*first, *self.mounts}, key=lambda mount: mount.target)
 
-    def properties(self, node: int) -> dict[str, str]:
-        """A node's own setting wins over one for all nodes."""
-        return {option.name: option.value for scope in (None, node)
-                for option in self.device_options if option.node == scope}
+    def kinds(self, node: int) -> list[str]:
+        """Return the kind of each of a node's NICs."""
+        return [SOFT_ROCE if (node, rail) in self.soft_rails
+                else self.nics[node] for rail in range(self.rails)]
+
+    def properties(self, node: int, rail: int = 0) -> dict[str, str]:
+        """The setting for the fewest NICs wins."""
+        return {option.name: option.value
+                for scope in (None, Place(node), Place(node, rail))
+                for option in self.device_options if option.place == scope}
 
     @property
     def sanitized(self) -> list[int]:
         """Return the nodes whose sanitizer is on, in any of QEMU's words."""
-        return [node for node, nic in enumerate(self.nics) if nic == RXE_FLUSH
-                and self.properties(node).get(SANITIZE) in ("on", "yes",
-                                                            "true", "y")]
+        return [node for node in range(self.nodes) if any(
+            kind == RXE_FLUSH and self.properties(node, rail).get(SANITIZE)
+            in ("on", "yes", "true", "y")
+            for rail, kind in enumerate(self.kinds(node)))]
+
+    def check_place(self, place: Place) -> None:
+        if not 0 <= place.node < self.nodes:
+            raise UsageError(f"there is no node{place.node}; the last is "
+                             f"node{self.nodes - 1}")
+        if (place.rail or 0) >= self.rails:
+            raise UsageError(f"there is no {place}, as the last rail is "
+                             f"{self.rails - 1}; see --rails")
 
     def validate(self) -> None:
         """Refuse what cannot work, before anything is built or started."""
         check_range("--nodes", self.nodes, 1, MAX_NODES)
+        check_range("--rails", self.rails, 1, MAX_RAILS)
         check_range("--cpus", self.cpus, 1, MAX_CPUS)
         _check_size("--memory", self.memory, *MEMORY_RANGE)
         if self.pmem_size is not None:
@@ -120,9 +166,7 @@ class Config:
         if self.pmem_mode and not self.pmem:
             raise UsageError("--pmem-mode needs --pmem")
         for nic in self.nics:
-            if nic not in NICS:
-                raise UsageError(f"--nic: unknown kind {nic!r}; choose from "
-                                 f"{', '.join(NICS)}")
+            check_nic(nic)
         for name in self.packages:
             if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]{1,99}", name):
                 raise UsageError(f"--package: {name!r} is not a valid name "
@@ -139,17 +183,19 @@ class Config:
             raise UsageError(f"{option.given_by}: the launcher sets "
                              f"{option.name!r} itself")
         first = next(it for it in self.device_options
-                     if (it.name, it.node) == (option.name, option.node))
+                     if (it.name, it.place) == (option.name, option.place))
         if first != option:
             raise UsageError(f"{option.given_by}: {option.name} is given "
                              f"twice, as {first.value} and as {option.value}")
-        if option.node is None:
+        if not (place := option.place):
             if RXE_FLUSH not in self.nics:
                 raise UsageError(f"{option.given_by}: no node has an "
                                  "rxe-flush device")
-        elif self.nics[option.node:option.node + 1] != (RXE_FLUSH,):
-            raise UsageError(f"{option.given_by}: there is no "
-                             f"node{option.node} with an rxe-flush device")
+        elif not any(kind == RXE_FLUSH and place.covers(node, rail)
+                     for node in range(self.nodes)
+                     for rail, kind in enumerate(self.kinds(node))):
+            raise UsageError(f"{option.given_by}: there is no {place} with an "
+                             "rxe-flush device")
 
     def _validate_shares(self) -> None:
         sources: dict[Path, Path] = {}
@@ -194,6 +240,12 @@ def format_size(size: int) -> str:
         if size and size % unit == 0:
             return f"{size // unit} {name}"
     return f"{size} bytes"
+
+
+def check_nic(kind: str) -> None:
+    if kind not in NICS:
+        raise UsageError(f"--nic: unknown kind {kind!r}; choose from "
+                         f"{', '.join(NICS)}")
 
 
 def check_range(option: str, value: int, low: int, high: int) -> None:

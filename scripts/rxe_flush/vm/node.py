@@ -1,27 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """One guest: its QEMU, and the commands that run in it."""
 
+import collections
 import contextlib
 import os
-import re
 import shlex
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 from .. import disk, process
-from ..errors import DiskFull, Error, GuestError, Timeout, UsageError
+from ..errors import DiskFull, Error, GuestError, Stopped, Timeout, UsageError
 from ..progress import indent, say, tail
-from . import faults, folders, illegal, network, provider, setup
-from .agent import DEFAULT_TIMEOUT, Agent, Job, Request, Result, Sink
-from .cmdline import DEVICE_ID, Machine
+from . import folders, illegal, network, provider, setup
+from .agent import DEFAULT_TIMEOUT, Agent, Job, Order, Request, Result, Sink
+from .cmdline import DEVICES, Machine, Ram
 from .config import FSDAX, RXE_FLUSH, SHARE
 from .console import Console
 from .monitor import Monitor
+from .nic import Nic, change_faults
 from .refusals import Refusals
 
 Command = str | Sequence[str]  # a string is for the shell
@@ -30,9 +31,7 @@ Command = str | Sequence[str]  # a string is for the shell
 _FREEZE = "fsfreeze --freeze pmem || sync -f pmem"
 _FREEZE_SECONDS = 30
 
-DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
-
-_DEVICE = f"{DEVICES}/{DEVICE_ID}"
+_BIN = "/usr/lib/rxe-flush/bin"  # has the guests' own `rxe-flush`
 _CPU_NICENESS = 7  # with less, frames still wait out time slices
 _USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
 # Takes a pattern for the port. The kernel's own listeners, such as an NVMe
@@ -42,10 +41,13 @@ until { ss -Hltn 'sport != 22'; rdma resource show cm_id; } |
     grep -Eq "LISTEN .*:$1( |$)"
 do sleep 0.02; done
 """
-_SOFT_ROCE_COUNTERS = """
-cd "/sys/class/infiniband/$RXF_DEV/ports/1/hw_counters" &&
-    grep --exclude=lifespan ^ -- *
-"""
+
+
+def add_up(counters: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: collections.Counter[str] = collections.Counter()
+    for some in counters:
+        total.update(some)
+    return dict(total)
 
 
 class Node:
@@ -60,12 +62,21 @@ class Node:
                     + process.SYSTEM_PATH, "LANG": "C.UTF-8",
                     "RXF_NODE": str(self.index),
                     "RXF_NODES": str(machine.config.nodes),
+                    "RXF_RAILS": str(machine.config.rails),
                     "OMPI_ALLOW_RUN_AS_ROOT": "1",
                     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
                     **provider.environment(machine.config, machine.nic)}
         self._users_env = folders.environment(machine.config)
-        self._faults_at_boot: dict[str, str] = {}
+        for env in self.env, self._users_env:
+            if "PATH" in env:
+                env["PATH"] = f"{_BIN}:{env['PATH']}"
+        self.nics = [Nic(self, rail) for rail in range(machine.config.rails)]
+        self.paused = False
         self.cable = cable
+        # These are for its cluster to set.
+        self.take_order: Callable[[Order], None] | None = None
+        self.launched: Callable[[Node], None] = lambda node: None
+        self.revive: Callable[[Node], None] = lambda node: node.launch()
         self._folder = folder
         self._boots = 0
         self._refusals: Refusals | None = None
@@ -88,11 +99,14 @@ class Node:
         return self.stage != "off" and self.qemu.poll() is None
 
     def launch(self, extra_args: Sequence[str] = (),
-               from_snapshot: bool = False) -> None:
+               ram: Ram | None = None) -> None:
         """Start QEMU, from a thread that will outlive it, and do not wait."""
         self.kill()
         self._boots += 1
-        self._faults_at_boot = {}
+        for nic in self.nics:
+            nic.start_afresh(new_qemu=True)
+        ram = ram or Ram(self.machine.config.ram_files
+                         and self.machine.ram_file)
         stem = self._folder / f"{self.name}-boot{self._boots}"
         self.console = Console(Path(f"{stem}-console.log"))
         self.qemu_log = Path(f"{stem}-qemu.log")
@@ -103,9 +117,9 @@ class Node:
               contextlib.ExitStack() as afterwards):
             fds = [agent_end.fileno(), monitor_end.fileno()]
             argv = [*self.machine.argv(self.console.path, fds[0], fds[1],
-                                       self.cable, from_snapshot), *extra_args]
+                                       self.cable, ram), *extra_args]
             if self.machine.config.log_refusals:
-                self._refusals = Refusals(DEVICE_ID)
+                self._refusals = Refusals()
                 afterwards.callback(os.close, self._refusals.fd)
                 fds.append(self._refusals.fd)
                 argv += self._refusals.qemu_args
@@ -117,16 +131,22 @@ class Node:
                 pass_fds=[*fds, *(self.cable.fds if self.cable else [])])
         self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
         self.stage = "booting"
-        self.agent = Agent(self.name, agent, self._explain_loss)
-        if from_snapshot:
+        self.agent = Agent(self.name, agent, self._explain_loss,
+                           self.take_order)
+        if ram.private:
             self.agent.ready.set_result(None)
+        self.launched(self)
 
     def start_set_up(self) -> Job:
         """Bring up the NIC and the rest. Give the result to `adopt`."""
         self.stage = "setting up its devices"
-        return self.start(
-            setup.command(self.machine), system=True,
-            env=setup.variables(self.machine, self.env | self._users_env))
+        return self.set_up(setup.steps(self.machine))
+
+    def set_up(self, steps: Sequence[str],
+               env: Mapping[str, str] | None = None) -> Job:
+        usual = setup.variables(self.machine, self.env | self._users_env)
+        return self.start([setup.PROGRAM, *steps], system=True,
+                          env={**usual, **(env or {})})
 
     def adopt(self, set_up: Result) -> None:
         if set_up.status != 0:
@@ -173,13 +193,51 @@ class Node:
             os.kill(self.qemu.pid, signal.SIGSTOP)
             os.waitid(os.P_PID, self.qemu.pid,
                       os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        self.stage = "off"
+        self.stage, self.paused = "off", False
         self.qemu.send_signal(number)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.qemu.wait(10)
         self.qemu.kill()
         self.qemu.wait()
         self.monitor.close()
+        if self.cable:
+            self.cable.take_down()
+
+    def boot(self) -> None:
+        """Start a node that has been killed."""
+        if self.alive:
+            raise UsageError(f"{self.name} is up; kill it first")
+        self.revive(self)
+
+    def pause(self) -> None:
+        """Stop its CPUs and NICs. What is sent to it meanwhile is lost."""
+        self.check_is_up()
+        self.qmp("stop")
+        self._set_absent(True)
+
+    def resume(self) -> None:
+        self.check_is_up()
+        if self.paused:
+            self._set_absent(False)
+            self.qmp("cont")
+            self.agent.refresh()
+
+    def rewound(self) -> None:
+        """It has been taken back to a snapshot."""
+        if self.paused:
+            self._set_absent(False)
+        for nic in self.nics:
+            nic.start_afresh(new_qemu=False)
+
+    def _set_absent(self, absent: bool) -> None:
+        for nic in self.nics if self.cable else ():
+            self.qmp("qom-set", path=f"{DEVICES}/{network.netdev(nic.rail)}",
+                     property="absent", value=absent)
+        self.paused = absent
+
+    def check_is_up(self) -> None:
+        if self.stage == "off":
+            raise UsageError(f"{self.name} has been killed; boot it first")
 
     def start(self, command: Command, *, user: str = "root",
               cwd: str | None = None, env: Mapping[str, str] | None = None,
@@ -193,6 +251,8 @@ class Node:
         """
         if user not in _USERS:
             raise UsageError(f"the user must be root or user, not {user!r}")
+        if self.paused:
+            raise UsageError(f"{self.name} is paused; resume it first")
         uid, home = _USERS[user]
         config = self.machine.config
         folder = config.workdir or (SHARE if config.share else home)
@@ -252,41 +312,36 @@ class Node:
         return self.monitor.execute(command, arguments)
 
     def get(self, name: str) -> Any:
-        """Read a property of the rxe-flush device."""
-        return self.qmp("qom-get", path=_DEVICE, property=name)
+        """Read a property of the first rxe-flush device."""
+        return self.qmp("qom-get", path=f"{DEVICES}/{self.machine.device_id}",
+                        property=name)
 
     def set(self, name: str, value: object) -> None:
-        self.qmp("qom-set", path=_DEVICE, property=name, value=value)
+        self.qmp("qom-set", path=f"{DEVICES}/{self.machine.device_id}",
+                 property=name, value=value)
 
     def counters(self) -> dict[str, int]:
-        """Return the NIC's counters. Soft-RoCE's have names of their own."""
-        if self.machine.nic == RXE_FLUSH:
-            return dict(self.get("counters"))
-        text = self.run(_SOFT_ROCE_COUNTERS, system=True, timeout=10).stdout
-        return {name: int(value)
-                for name, value in re.findall(r"(\w+):(\d{1,20})", text)}
+        """Return the sums over its NICs."""
+        return add_up(nic.counters() for nic in self.nics)
 
     def findings(self) -> list[dict[str, Any]]:
         """Return the sanitizer's, also those of QEMUs that have ended."""
         if self.alive and self.index in self.machine.config.sanitized:
             # Others report a QEMU that has died.
             with contextlib.suppress(Error):
-                self._findings[self._boots] = self.get("findings")
+                self._findings[self._boots] = [
+                    it for nic in self.nics if nic.kind == RXE_FLUSH
+                    for it in nic.get("findings")]
         return [it for boot in list(self._findings.values()) for it in boot]
 
     def fault(self, **settings: object) -> None:
         """Change faults, as in `fault(drop="1%", link_down=False)`."""
-        if self.machine.nic != RXE_FLUSH:
-            raise UsageError(f"{self.name} has no rxe-flush device")
-        before = faults.change(self.monitor, {
-            name.replace("_", "-"): value for name, value in settings.items()})
-        self._faults_at_boot = before | self._faults_at_boot
+        change_faults(self.nics, settings)
 
     def clear_faults(self) -> None:
         """Take back what `fault` has set."""
-        if self._faults_at_boot:
-            faults.change(self.monitor, self._faults_at_boot)
-        self._faults_at_boot = {}
+        for nic in self.nics:
+            nic.clear_faults()
 
     def finds(self, program: str) -> bool:
         return not self.run(["which", "--", program], check=False).status
@@ -311,7 +366,7 @@ class Node:
     def _explain_loss(self) -> Error:
         qemu, stage = self.qemu, self.stage
         if stage == "off":
-            return GuestError(f"{self.name} was stopped")
+            return Stopped(f"{self.name} was stopped")
         with contextlib.suppress(subprocess.TimeoutExpired):
             qemu.wait(5)
         if (status := qemu.returncode) is None:

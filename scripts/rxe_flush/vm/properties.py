@@ -5,17 +5,18 @@ Only the device knows their names and grammar, so a QEMU that has nothing else
 is started with each.
 """
 
+import dataclasses
 import difflib
 import json
 import re
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 
 from .. import arch
 from ..errors import Error, UsageError
+from . import network
 from .cmdline import DEVICE, DEVICE_ID
-from .config import FAULT_PREFIX, DeviceOption
+from .config import FAULT_PREFIX, Config, DeviceOption
 from .options import option
 
 _SCRIPT = "\n".join(map(json.dumps, [
@@ -25,15 +26,18 @@ _SCRIPT = "\n".join(map(json.dumps, [
     {"execute": "quit"}]))
 
 
-def check(emulator: Path, options: Sequence[DeviceOption]) -> None:
+def check(emulator: Path, config: Config) -> None:
     """Raise UsageError for the first option with which no guest can start."""
-    if not options:
+    if not config.device_options:
         return
     listing = _qemu(emulator, f"{DEVICE},help")
     known = dict(re.findall(r"(?m)^  ([^=\s]+)=(.*)", listing.stdout))
     if not known:
         raise Error(f"QEMU does not start: {listing.stderr.strip()}")
-    for given in options:
+    for given in config.device_options:
+        if given.name == f"{FAULT_PREFIX}peer":
+            given = dataclasses.replace(
+                given, value=network.peer_mac(config, given.value, 0))
         if problem := (_refusal(emulator, given) if given.name in known
                        else _unknown(given, known)):
             raise UsageError(f"{given.given_by}: {problem}")

@@ -6,6 +6,7 @@ They come through a pipe, and only the first and the last few are kept.
 
 import collections
 import os
+import re
 import threading
 
 _KEPT = 10
@@ -13,9 +14,8 @@ _MAX_LINE = 1000
 
 
 class Refusals:
-    def __init__(self, device_id: str) -> None:
+    def __init__(self) -> None:
         """Give `fd` to QEMU, and then close it."""
-        self._prefix = f"{device_id}: "
         self._first: list[str] = []
         self._last: collections.deque[str] = collections.deque(maxlen=_KEPT)
         self._count = 0
@@ -40,8 +40,7 @@ class Refusals:
         with open(source, errors="replace") as log:
             while line := log.readline(_MAX_LINE):
                 # Findings have a report of their own, and may be suppressed.
-                if (line.startswith(self._prefix) and
-                        not line.startswith(f"{self._prefix}sanitizer: ")):
+                if re.match(r"rxf\d: (?!sanitizer: )", line):
                     self._count += 1
                     kept = self._first if self._count <= _KEPT else self._last
-                    kept.append(line.removeprefix(self._prefix).rstrip())
+                    kept.append(line.removeprefix("rxf0: ").rstrip())

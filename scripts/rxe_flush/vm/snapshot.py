@@ -8,9 +8,9 @@ cluster needs `ram_files` and `pmem`.
 
 from pathlib import Path
 
-from . import state_file
-from .network import NETDEV
-from .node import DEVICES, Node
+from . import network, state_file, topology
+from .cmdline import DEVICES, Ram
+from .node import Node
 from .options import option
 from .pmem import copy_sparsely
 
@@ -23,6 +23,7 @@ class Snapshot:
         self._pmem = node.machine.pmem
         self._saved_pmem = self._pmem.path.with_suffix(".saved")
         self._state = self._pmem.path.with_suffix(".state")
+        self._banks = topology.banks(node.machine.config)
         self.halted = False
         node.qmp("stop")
         state_file.save(node, self._state)
@@ -35,7 +36,8 @@ class Snapshot:
             self.halted = True
             self.node.qmp("stop")
             self._set_link(False)
-            self._set("ram", "reset", "pcie.0")
+            for bus in topology.root_buses(self.node.machine.config):
+                self._set("pmem0", "reset", bus)
             self.node.agent.forget_jobs()
             self.node.monitor.forget_events()
 
@@ -51,20 +53,24 @@ class Snapshot:
         self.halt()
         self.halted = False
         self._set_link(True)
-        self._set("ram", "restore", node.machine.config.memory)
+        for bank in self._banks:
+            self._set(bank.id, "restore", bank.size)
         # The namespace's metadata belongs with the RAM of the same moment.
         self._set("pmem0", "restore",
                   self._pmem.data_offset if keep_pmem else self._pmem.size)
         node.qmp("xen-load-devices-state", filename=str(self._state))
+        node.rewound()
 
     def _launch(self, keep_pmem: bool) -> None:
         node = self.node
         node.kill()
         self.halted = False
         self._pmem.restore(self._saved_pmem, keep_pmem)
-        node.launch([*_rewinder("ram", node.machine.ram_file),
-                     *_rewinder("pmem0", self._saved_pmem)],
-                    from_snapshot=True)
+        stem = node.machine.ram_file
+        node.launch([*(word for bank in self._banks
+                       for word in _rewinder(bank.id, bank.file(stem))),
+                     *_rewinder("pmem0", self._saved_pmem),
+                     "-incoming", "defer"], Ram(stem, private=True))
         state_file.start_loading(node, self._state)
         state_file.finish_loading(node)
         node.stage = "running"
@@ -74,8 +80,8 @@ class Snapshot:
                       property=name, value=value)
 
     def _set_link(self, up: bool) -> None:
-        if self.node.cable:
-            self.node.qmp("set_link", name=NETDEV, up=up)
+        for nic in self.node.nics if self.node.cable else ():
+            self.node.qmp("set_link", name=network.netdev(nic.rail), up=up)
 
 
 def _rewinder(memory: str, file: Path) -> list[str]:

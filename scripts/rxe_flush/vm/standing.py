@@ -2,13 +2,12 @@
 """Where a guest stands, for when it is taking too long."""
 
 import collections
-import json
 import textwrap
 from typing import Any
 
 from ..errors import Error
 from ..progress import indent
-from .config import RXE_FLUSH
+from .nic import Nic
 from .node import Node
 
 _SECONDS = 10
@@ -20,6 +19,8 @@ _NO_TIMEOUT = ("its timeout is 0, so if a packet or its acknowledgement is "
 
 
 def describe(node: Node) -> str:
+    if node.paused:
+        return node.report("is paused")
     text = f"is {node.stage}"
     if not (node.alive and node.agent.ready.done()):
         return node.report(text)
@@ -31,9 +32,8 @@ def describe(node: Node) -> str:
     except Error:
         text += ", and does not answer"
     try:
-        device = (device_lines(qps(node), node.counters())
-                  if node.machine.nic == RXE_FLUSH or "RXF_DEV" in node.env
-                  else [])
+        device = (nic_lines([of_nic(nic) for nic in node.nics])
+                  if "RXF_DEV" in node.env else [])
     except Error as error:
         device = [f"cannot be read: {error}"]
     return node.report(text, device)
@@ -44,17 +44,23 @@ def _ask(node: Node, command: str) -> list[str]:
                     check=False).stdout.splitlines()[:_MAX_LINES]
 
 
-def qps(node: Node) -> list[dict[str, Any]]:
-    """List the QPs. Of Soft-RoCE's, less is known."""
-    if node.machine.nic == RXE_FLUSH:
-        return list(node.get("qps"))
-    text = "".join(_ask(node, "rdma --json resource show qp"))
-    try:
-        return [{"qp": qp["lqpn"], "type": qp["type"], "state": qp["state"],
-                 "dest-qp": qp.get("rqpn", 0), "in-flight": 0}
-                for qp in json.loads(text)]
-    except (ValueError, KeyError, TypeError):
-        raise Error(f"{node.name}'s list of QPs makes no sense") from None
+def of_nic(nic: Nic) -> dict[str, Any]:
+    return {"name": nic.name, "nic": nic.kind, "address": nic.address,
+            "device": nic.device, "faults": nic.faults(), "qps": nic.qps(),
+            "counters": nic.counters()}
+
+
+def nic_lines(nics: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for nic in nics:
+        own = device_lines(nic["qps"], nic["counters"])
+        if faults := ",".join(map("=".join, nic["faults"].items())):
+            own.insert(0, f"fault {faults}")
+        if len(nics) > 1:
+            own = [f"{nic['name']}: {nic['device']}, {nic['address']}",
+                   *(f"  {line}" for line in own)]
+        lines += own
+    return lines
 
 
 def device_lines(qps: list[dict[str, Any]],

@@ -16,16 +16,13 @@ from .. import cache
 from ..errors import GuestError
 from ..progress import say
 from . import setup, state_file
-from .cmdline import Machine
-from .config import FAULT_PREFIX, GIB, KERNELS, SANITIZE, DeviceOption
+from .cmdline import Machine, Ram
+from .config import FAULT_PREFIX, GIB, KERNELS, SANITIZE, DeviceOption, Place
 from .monitor import QmpError
 from .node import Node
-from .options import ram_file
 
 _MAX_MEMORY = 4 * GIB  # the file grows with it
 _BOOT_SECONDS = 120
-# The board's own name for RAM, so that such a node can migrate to any other.
-_RAM = "pc.ram"
 # It has not moved, so it tells no switch.
 _INCOMING = ["-incoming", "defer", "-global", "migration.announce-rounds=0"]
 # Properties that only a NIC with a driver shows.
@@ -42,16 +39,20 @@ def saved_boot(machine: Machine) -> Path | None:
             or config.ram_files or config.kernel not in KERNELS
             or config.memory > _MAX_MEMORY):
         return None
-    options = tuple(DeviceOption(name, value) for name, value
-                    in config.properties(machine.index).items()
-                    if not name.startswith(_NOT_SAVED))
+    options = tuple(
+        DeviceOption(name, value, 0, rail)
+        for rail in range(config.rails)
+        for name, value in config.properties(machine.index, rail).items()
+        if not name.startswith(_NOT_SAVED))
+    soft_rails = tuple(Place(0, it.rail) for it in config.soft_rails
+                       if it.node == machine.index)
     template = dataclasses.replace(
         machine, index=0, config=dataclasses.replace(
             config, nics=(machine.nic,), device_options=options, pcap=None,
-            log_refusals=False))
+            soft_rails=soft_rails, log_refusals=False))
     key = cache.digest(
         [_HOST_PATH.sub("", word)
-         for word in template.argv(Path(), 0, 0, None, False)],
+         for word in template.argv(Path(), 0, 0, None, Ram())],
         setup.preload(template),
         machine.artifacts.emulator.stat().st_mtime)  # a package's has no hash
     return cache.artifact("boot", key, lambda out: _save(template, out), 8)
@@ -60,9 +61,7 @@ def saved_boot(machine: Machine) -> Path | None:
 def start(nodes: Mapping[Node, Path]) -> None:
     """Each step is begun on all nodes before it is awaited on any."""
     for node, saved in nodes.items():
-        node.launch([*ram_file(_RAM, saved / "ram", node.machine.config.memory,
-                               private=True), *_INCOMING],
-                    from_snapshot=True)
+        node.launch(_INCOMING, Ram(saved / "ram", private=True))
     for node, saved in nodes.items():
         with _explained(node):
             state_file.start_loading(node, saved / "state")
@@ -80,8 +79,7 @@ def _save(machine: Machine, out: Path) -> None:
         afterwards.callback(cache.release, logs)
         node = Node(machine, None, logs)
         afterwards.callback(node.kill)
-        node.launch(ram_file(_RAM, out / "ram", machine.config.memory,
-                             private=False))
+        node.launch(ram=Ram(out / "ram"))
         try:
             node.agent.ready.result(_BOOT_SECONDS)
         except TimeoutError:

@@ -46,6 +46,12 @@ def _run(nodes: int, name: str, accel: str, repeats: int) -> Row:
                 partial(run, f"--nic={SOFT_ROCE}", "true"))
 
 
+def _rails(name: str, accel: str, repeats: int) -> Row:
+    run = partial(_launcher, "run", f"--accel={accel}", "--nodes=8")
+    return _row(name, repeats, partial(run, "--rails=4", "true"), "one rail",
+                partial(run, "true"))
+
+
 def _command(name: str, accel: str, repeats: int) -> Row:
     named = f"--name=bench-{os.getpid()}"
     _launcher("up", named, f"--accel={accel}")
@@ -73,5 +79,6 @@ def _build(name: str, accel: str, repeats: int) -> Row:
 MEASURES: dict[str, Callable[[str, str, int], Row]] = {
     "Start-up: run -- true": partial(_run, 1),
     "Start-up: the same on 8 nodes": partial(_run, 8),
+    "Start-up: 8 nodes with 4 rails": _rails,
     "Start-up: a command from the API": _command,
     "Share: building examples/log": _build}
