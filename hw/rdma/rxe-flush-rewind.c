@@ -55,8 +55,12 @@ static bool rxf_rewind_page(RxfRewind *s, uint64_t offset, Error **errp)
         error_setg(errp, "cannot read %s at %" PRIu64, s->file, offset);
         return false;
     }
-    /* Unlike a plain copy, this discards code translated from the page */
-    address_space_write(&s->as, offset, MEMTXATTRS_UNSPECIFIED, page, PAGE);
+    /*
+     * Unlike a plain copy, this discards code translated from the page. A NUMA
+     * node's memory has the address that it has among all of RAM.
+     */
+    address_space_write(&s->as, s->as.root->addr + offset,
+                        MEMTXATTRS_UNSPECIFIED, page, PAGE);
     return true;
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Error, UsageError
-from . import faults, network, setup
+from . import faults, network, provider, setup
 from .cmdline import DEVICES, nic_id
 from .config import FAULT_PREFIX, RXE_FLUSH, Place
 
@@ -192,6 +192,8 @@ def change_faults(nics: Iterable[Nic], given: Mapping[str, object]) -> None:
                          "rxe-flush device")
     for nic in chosen:
         nic.node.check_is_up()
+    for name, value in settings.items():
+        provider.check_fault(chosen[0].node.machine.config, name, value)
     if "fatal-qp" in settings and len(chosen) > 1:
         number = faults.number("fatal-qp", settings["fatal-qp"])
         chosen = [nic for nic in chosen if number in
