@@ -48,13 +48,12 @@ class Worker:
         self._work.put(None)
 
     def _obey(self, order: Order) -> None:
-        reply = 125, "rxe-flush: the launcher has failed\n"
         try:
             with self._changing:
                 if order.is_current() and not self._closed:
-                    reply = self._answer(order.argv)
-        finally:
-            order.reply(*reply)
+                    order.reply(*self._answer(order.argv))
+        except Exception as error:
+            order.reply(125, f"rxe-flush: the launcher failed: {error!r}\n")
 
     def _serve(self) -> None:
         while item := self._work.get():

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A node's QMP connection, through QEMU's own qemu.qmp package."""
 
+import contextlib
+import select
 import socket
 import sys
 import threading
+import time
 from typing import TYPE_CHECKING, Any
 
 from ..build.upstream import Upstream
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
     from qemu.qmp.legacy import QEMUMonitorProtocol
 
 _TIMEOUT = 60.0
+_POLL_SECONDS = 0.05
+_READ_SECONDS = 0.001
 # The package's clients may share one event loop, which one thread can run.
 _running = threading.RLock()
 
@@ -45,16 +50,24 @@ class Monitor:
 
     def wait_for_event(self, name: str, timeout: float = _TIMEOUT) -> Any:
         """Return the next such event's data, discarding other events."""
-        try:
-            while event := self._connect().pull_event(float(timeout)):
+        deadline, readable = time.monotonic() + timeout, select.poll()
+        readable.register(self._connection, select.POLLIN)
+        while True:
+            while event := self._next_event():
                 if event["event"] == name:
                     return event.get("data")
-        except TimeoutError:
-            pass
-        raise Timeout(f"QEMU sent no {name} event")
+            if (left := deadline - time.monotonic()) <= 0:
+                raise Timeout(f"QEMU sent no {name} event")
+            # Another thread's command may read the event meanwhile.
+            readable.poll(min(left, _POLL_SECONDS) * 1000)
+
+    def _next_event(self) -> Any:
+        with _running, contextlib.suppress(TimeoutError):
+            return self._connect().pull_event(_READ_SECONDS)
 
     def forget_events(self) -> None:
-        self._connect().clear_events()
+        with _running:
+            self._connect().clear_events()
 
     def close(self) -> None:
         if self._client:
