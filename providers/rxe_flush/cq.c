@@ -205,6 +205,7 @@ static int rxf_resize_cq(struct ibv_cq *ibcq, int cqe)
 
 	/* The device moves the completions to the start of the new ring */
 	rxf_lock(&cq->lock);
+	rxf_ring_publish(&cq->ring, &cq->ring.header->consumer);
 	err = ibv_cmd_resize_cq(ibcq, cqe, &cmd, sizeof(cmd), &resp.ibv_resp,
 				sizeof(resp)) ?:
 	      rxf_ring_map(&cq->ring, ibcq->context, &resp.drv.ring);

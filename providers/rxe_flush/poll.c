@@ -21,24 +21,29 @@ static void rxf_free_slots(struct rxf_cq *cq, const struct rxf_cqe *cqe)
 	rxf_ring_store(&wq->polled, le16toh(cqe->consumer));
 }
 
-/* The oldest completion, if there is one. rxf_consume_cqe() must follow. */
-static const struct rxf_cqe *rxf_next_cqe(struct rxf_cq *cq)
+/* Gives the device back the entries that have been taken */
+static void rxf_release_cqes(struct rxf_cq *cq)
 {
-	struct rxf_ring *ring = &cq->ring;
-	const struct rxf_cqe *cqe;
-
-	if (rxf_ring_load(&ring->header->producer) == (ring->index & ring->mask))
-		return NULL;
-
-	cqe = rxf_ring_slot(ring, ring->index);
-	rxf_free_slots(cq, cqe);
-	return cqe;
+	rxf_ring_publish(&cq->ring, &cq->ring.header->consumer);
 }
 
-static void rxf_consume_cqe(struct rxf_cq *cq)
+/*
+ * Takes the oldest completion, if there is one. It is copied, since a program
+ * may clean or resize a CQ that has no lock in the middle of a poll.
+ */
+static bool rxf_next_cqe(struct rxf_cq *cq, bool release)
 {
-	cq->ring.index++;
-	rxf_ring_publish(&cq->ring, &cq->ring.header->consumer);
+	struct rxf_ring *ring = &cq->ring;
+
+	if (rxf_ring_load(&ring->header->producer) == (ring->index & ring->mask))
+		return false;
+
+	memcpy(&cq->cqe, rxf_ring_slot(ring, ring->index++), sizeof(cq->cqe));
+	/* First, or another thread's post could find the CQ still full */
+	if (release)
+		rxf_release_cqes(cq);
+	rxf_free_slots(cq, &cq->cqe);
+	return true;
 }
 
 static void rxf_finish_poll(struct rxf_cq *cq, bool found)
@@ -87,14 +92,8 @@ static int rxf_poll_cq(struct ibv_cq *ibcq, int num_entries, struct ibv_wc *wc)
 	int count;
 
 	rxf_lock(&cq->lock);
-	for (count = 0; count < num_entries; count++) {
-		const struct rxf_cqe *cqe = rxf_next_cqe(cq);
-
-		if (!cqe)
-			break;
-		rxf_fill_wc(&wc[count], cqe);
-		rxf_consume_cqe(cq);
-	}
+	for (count = 0; count < num_entries && rxf_next_cqe(cq, true); count++)
+		rxf_fill_wc(&wc[count], &cq->cqe);
 	rxf_finish_poll(cq, count);
 	return count;
 }
@@ -104,18 +103,17 @@ static struct rxf_cq *ex_to_rxf_cq(struct ibv_cq_ex *cq)
 	return container_of(cq, struct rxf_cq, vcq.cq_ex);
 }
 
+/* As on mlx5, the entry that the program is reading still fills the CQ */
 static int rxf_next_poll(struct ibv_cq_ex *ibcq)
 {
 	struct rxf_cq *cq = ex_to_rxf_cq(ibcq);
 
-	if (cq->cqe)
-		rxf_consume_cqe(cq);
-	cq->cqe = rxf_next_cqe(cq);
-	if (!cq->cqe)
+	rxf_release_cqes(cq);
+	if (!rxf_next_cqe(cq, false))
 		return ENOENT;
 
-	ibcq->wr_id = le64toh(cq->cqe->wr_id);
-	ibcq->status = le32toh(cq->cqe->status);
+	ibcq->wr_id = le64toh(cq->cqe.wr_id);
+	ibcq->status = le32toh(cq->cqe.status);
 	return 0;
 }
 
@@ -138,16 +136,14 @@ static void rxf_end_poll(struct ibv_cq_ex *ibcq)
 {
 	struct rxf_cq *cq = ex_to_rxf_cq(ibcq);
 
-	if (cq->cqe)
-		rxf_consume_cqe(cq);
-	cq->cqe = NULL;
+	rxf_release_cqes(cq);
 	rxf_finish_poll(cq, true);
 }
 
 #define RXF_DEFINE_READ(type, name, value)				\
 static type rxf_read_##name(struct ibv_cq_ex *cq)			\
 {									\
-	const struct rxf_cqe *cqe = ex_to_rxf_cq(cq)->cqe;		\
+	const struct rxf_cqe *cqe = &ex_to_rxf_cq(cq)->cqe;		\
 									\
 	return (value);							\
 }

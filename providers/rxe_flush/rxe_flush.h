@@ -84,7 +84,7 @@ struct rxf_cq {
 	bool ignores_overrun;
 	struct ibv_pd *parent_domain;
 	uint64_t wallclock_offset;
-	const struct rxf_cqe *cqe;	/* where an extended poll stands */
+	struct rxf_cqe cqe;		/* the last one that was polled */
 	struct rxf_qp **qps;		/* those that complete here, by number */
 	size_t num_qps;
 };

@@ -13,6 +13,7 @@
 #include <config.h>
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "rxe_flush.h"
 
@@ -23,8 +24,10 @@
  * completion doubles the polls before the next, this many times at most.
  */
 #define RXF_MAX_DOUBLINGS	4
-/* The scheduler may answer a yield by running the same thread again */
-#define RXF_YIELDS_PER_SIGHTING	2
+/* The scheduler runs the same thread again, until it has had its share */
+#define RXF_MAX_TRIES		255
+/* The other thread may be preempted before it signs, so it gets two turns */
+#define RXF_MAX_SWITCHES	2
 
 #define RXF_WORDS_PER_CPU	8	/* a cache line */
 #define RXF_PID_SHIFT		42	/* a process id has up to 22 bits */
@@ -33,7 +36,8 @@
 static __thread struct {
 	uint32_t empty_polls;
 	uint8_t doublings;
-	uint8_t yields_left;
+	uint8_t tries_left;
+	uint8_t switches_left;
 	bool has_signed;
 } rxf_thread __attribute__((tls_model("initial-exec")));
 
@@ -57,19 +61,34 @@ static bool rxf_sign_and_see_another(struct rxf_context *ctx)
 	return had_signed && last && last != me;
 }
 
+/* Returns whether another thread ran */
+static bool rxf_yield(void)
+{
+	struct rusage before = {}, after = {};
+
+	getrusage(RUSAGE_THREAD, &before);
+	sched_yield();
+	getrusage(RUSAGE_THREAD, &after);
+	return after.ru_nivcsw != before.ru_nivcsw;
+}
+
 void rxf_thread_found_nothing(struct rxf_context *ctx)
 {
 	if (++rxf_thread.empty_polls < RXF_SPIN_POLLS << rxf_thread.doublings)
 		return;
 
 	rxf_thread.empty_polls = 0;
-	if (rxf_sign_and_see_another(ctx))
-		rxf_thread.yields_left = RXF_YIELDS_PER_SIGHTING;
-	if (!rxf_thread.yields_left)
+	if (rxf_sign_and_see_another(ctx)) {
+		rxf_thread.tries_left = RXF_MAX_TRIES;
+		rxf_thread.switches_left = RXF_MAX_SWITCHES;
+	}
+	if (!rxf_thread.tries_left || !rxf_thread.switches_left)
 		return;
 
-	rxf_thread.yields_left--;
-	if (rxf_thread.doublings < RXF_MAX_DOUBLINGS)
-		rxf_thread.doublings++;
-	sched_yield();
+	rxf_thread.tries_left--;
+	if (rxf_yield()) {
+		rxf_thread.switches_left--;
+		if (rxf_thread.doublings < RXF_MAX_DOUBLINGS)
+			rxf_thread.doublings++;
+	}
 }

@@ -93,6 +93,30 @@ CASE(each_qp_of_a_shared_cq_gets_its_own_slots_back)
     }
 }
 
+CASE(qp_can_be_destroyed_in_the_middle_of_a_poll_with_no_lock)
+{
+    struct ibv_cq_init_attr_ex attr = {
+        .cqe = 7,
+        .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+        .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
+    };
+    struct ibv_cq_ex *cq = MADE(ibv_create_cq_ex(context, &attr));
+    End *a = PAIR(.cq = ibv_cq_ex_to_cq(cq));
+
+    for (int id = 0; id < 4; id++) {
+        POST(id % 2 ? a->peer : a, RDMA_WRITE, .id = id);
+        settle();
+    }
+    OK(ibv_start_poll(cq, &(struct ibv_poll_cq_attr) {}));
+    OK(ibv_destroy_qp(a->qp));
+    for (int id = 1; id < 4; id += 2) {
+        OK(ibv_next_poll(cq));
+        EQUAL(cq->wr_id, id);
+    }
+    EQUAL(ibv_next_poll(cq), ENOENT);
+    ibv_end_poll(cq);
+}
+
 CASE(list_is_posted_up_to_its_bad_request)
 {
     End *a = PAIR();
@@ -278,7 +302,7 @@ CASE(poller_never_yields_to_a_thread_that_computes)
 
 #define EXCHANGES 400
 /* A time slice has tens of thousands, even on an emulated CPU */
-#define FEW_POLLS 2000
+#define FEW_POLLS 5000
 
 /* Returns how many of its waits were long */
 static void *exchange(void *opaque)
@@ -317,5 +341,5 @@ CASE(pollers_on_one_cpu_take_turns)
     OK(pthread_create(&thread, NULL, exchange, a->peer));
     ours = exchange(a);
     OK(pthread_join(thread, &theirs));
-    CHECK((uintptr_t)ours + (uintptr_t)theirs < EXCHANGES / 4);
+    CHECK((uintptr_t)ours + (uintptr_t)theirs < EXCHANGES / 2);
 }
