@@ -21,7 +21,7 @@ class StockTest(GuestTest):
         self.addCleanup(self._check_no_soft_roce)
 
     def _check_no_soft_roce(self):
-        """The provider is Soft-RoCE's, and programs pick their own device."""
+        """Programs pick their own device."""
         for node in self.nodes:
             if node.alive and node.machine.nic == RXE_FLUSH:
                 modules = node.run(["ls", "/sys/module"]).stdout.split()

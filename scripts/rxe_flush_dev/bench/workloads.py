@@ -86,7 +86,7 @@ def pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
     with (tempfile.TemporaryDirectory(dir=pmem_parent) as pmem,
           Cluster(dataclasses.replace(base, nics=(nic, nic),
                                       pmem=Path(pmem))) as cluster):
-        for name in ("commit", "hold", "place", "rate"):
+        for name in ("commit", "hold", "place", "pollers", "rate"):
             cluster.install(name, [folder / "bench.h", folder / f"{name}.c"])
         yield cluster
         cluster.check()

@@ -13,8 +13,8 @@ from rxe_flush.vm import config
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
-from ..bench import (chart, features, host, network, persistence, results,
-                     sanitizer, scaling, starting, versus, workloads)
+from ..bench import (chart, features, host, network, persistence, pollers,
+                     results, sanitizer, scaling, starting, versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -58,6 +58,8 @@ def _measure(names: Sequence[str], accel: str, provider: str,
             for name in alone:
                 say(f"measuring {name}")
                 yield from scaling.MEASURES[name](ours, repeats)
+    if polling := [name for name in pollers.MEASURES if name in names]:
+        yield from pollers.rows(polling, base, repeats)
     if watched := [name for name in sanitizer.MEASURES if name in names]:
         yield from sanitizer.rows(watched, base, repeats)
     for name, measure in (network.MEASURES | persistence.MEASURES).items():
@@ -85,8 +87,8 @@ def _limits(repeats: int) -> list[Series]:
 def _choose(filters: Sequence[str]) -> list[str]:
     compared = [*versus.MEASURES, *features.MEASURES, *features.SEVERAL_CPUS]
     names = [*(it.names[0] for it in compared), *scaling.MEASURES,
-             *sanitizer.MEASURES, *network.MEASURES, *persistence.MEASURES,
-             *starting.MEASURES]
+             *pollers.MEASURES, *sanitizer.MEASURES, *network.MEASURES,
+             *persistence.MEASURES, *starting.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "
