@@ -55,10 +55,10 @@ def workspace(step: Step, image: Image,
 
 def flags(layout: rdma_core.Layout, *headers: str) -> list[str]:
     """`headers` are folders in the workspace, by default the derived ones."""
+    folders = headers or (f"layout-{layout.first}", "rdma-core")
     return [*_FLAGS, f"-DRDMA_CORE_RELEASE={layout.first}",
             f"-DIBVERBS_PABI_VERSION={layout.abi}",
-            *(f"-isystem{folder}" for folder
-              in headers or (f"layout-{layout.first}", "rdma-core"))]
+            *(word for folder in folders for word in ("-isystem", folder))]
 
 
 def build(image: Image) -> Path:

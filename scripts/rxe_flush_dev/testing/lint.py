@@ -32,8 +32,8 @@ _QEMU_EXEMPT = ["-Wno-unused-parameter", "-Wno-sign-compare"]
 # C=1 would skip it without failing.
 _SPARSE = ["KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__ "
            "'-D__builtin_strlen(s)=(sizeof(s)-1)'"]
-# rdma-core has the kernel's style, but not its types, helpers or signs of error
-# numbers. The last two are for macros that adapt and define functions.
+# rdma-core has the kernel's style, but not its types, helpers or signs of
+# error numbers. The last two are for macros that adapt or define functions.
 _ONLY_FOR_KERNELS = """
     BIT_MACRO CAMELCASE PREFER_DEFINED_ATTRIBUTE_MACRO PREFER_KERNEL_TYPES
     USE_NEGATIVE_ERRNO MACRO_ARG_UNUSED COMPLEX_MACRO
