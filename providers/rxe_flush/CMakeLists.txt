@@ -14,6 +14,7 @@ rdma_provider(rxe_flush
   post_recv.c
   post_send.c
   qp.c
+  qp_table.c
   rxe_flush.c
   srq.c
   yield.c

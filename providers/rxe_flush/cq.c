@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Completion queues, and the QPs that complete in each */
+/* Completion queues */
 
 #include <config.h>
 
@@ -11,66 +11,6 @@
 				 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 #define RXF_WC_LIDS		(IBV_WC_EX_WITH_SLID | \
 				 IBV_WC_EX_WITH_DLID_PATH_BITS)
-
-/* Where the QP with this number is, or would go */
-static size_t rxf_cq_position(const struct rxf_cq *cq, uint32_t qpn)
-{
-	size_t low = 0, high = cq->num_qps;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (cq->qps[middle]->vqp.qp.qp_num < qpn)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* The caller holds the CQ's lock */
-struct rxf_qp *rxf_cq_find_qp(const struct rxf_cq *cq, uint32_t qpn)
-{
-	size_t at = rxf_cq_position(cq, qpn);
-
-	if (at == cq->num_qps || cq->qps[at]->vqp.qp.qp_num != qpn)
-		return NULL;
-	return cq->qps[at];
-}
-
-/* A QP whose two queues have one CQ is attached to it twice */
-int rxf_cq_attach(struct rxf_cq *cq, struct rxf_qp *qp)
-{
-	struct rxf_qp **qps;
-	size_t at;
-
-	rxf_lock(&cq->lock);
-	at = rxf_cq_position(cq, qp->vqp.qp.qp_num);
-	qps = realloc(cq->qps, (cq->num_qps + 1) * sizeof(*qps));
-	if (qps) {
-		memmove(qps + at + 1, qps + at,
-			(cq->num_qps++ - at) * sizeof(*qps));
-		qps[at] = qp;
-		cq->qps = qps;
-	}
-	rxf_unlock(&cq->lock);
-	return qps ? 0 : ENOMEM;
-}
-
-void rxf_cq_detach(struct rxf_cq *cq, struct rxf_qp *qp)
-{
-	size_t at;
-
-	rxf_lock(&cq->lock);
-	/* Another thread's new QP may have the same number already */
-	at = rxf_cq_position(cq, qp->vqp.qp.qp_num);
-	while (at < cq->num_qps && cq->qps[at] != qp)
-		at++;
-	if (at < cq->num_qps)
-		memmove(cq->qps + at, cq->qps + at + 1,
-			(--cq->num_qps - at) * sizeof(*cq->qps));
-	rxf_unlock(&cq->lock);
-}
 
 /*
  * Removes a QP's completions. The others move towards the newest, since the
@@ -230,7 +170,6 @@ static int rxf_destroy_cq(struct ibv_cq *ibcq)
 
 	rxf_pd_put(cq->parent_domain);
 	rxf_ring_unmap(&cq->ring);
-	free(cq->qps);
 	free(cq);
 	return 0;
 }

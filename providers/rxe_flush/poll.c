@@ -13,7 +13,8 @@ static void rxf_free_slots(struct rxf_cq *cq, const struct rxf_cqe *cqe)
 
 	if (cqe->queue != RXF_CQE_SQ && cqe->queue != RXF_CQE_RQ)
 		return;
-	qp = rxf_cq_find_qp(cq, le32toh(cqe->qpn));
+	qp = rxf_qp_table_find(&to_rxf_context(cq->vcq.cq.context)->qps,
+			       le32toh(cqe->qpn));
 	if (!qp)
 		return;
 

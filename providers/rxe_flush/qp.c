@@ -79,15 +79,7 @@ static int rxf_open_wq(struct rxf_qp *qp, struct rxf_wq *wq,
 	wq->tail = cq->ignores_overrun ? &wq->ring.header->consumer :
 					 &wq->polled;
 	rxf_lock_init(&wq->lock, rxf_pd_needs_locks(ibqp->pd));
-	return rxf_cq_attach(cq, qp);
-}
-
-static void rxf_close_wq(struct rxf_qp *qp, struct rxf_wq *wq,
-			 struct ibv_cq *cq)
-{
-	if (wq->ring.header)
-		rxf_cq_detach(to_rxf_cq(cq), qp);
-	rxf_ring_unmap(&wq->ring);
+	return 0;
 }
 
 /* Only an XRC target has no send queue, and it has no CQ or PD either */
@@ -115,9 +107,11 @@ static int rxf_destroy_qp(struct ibv_qp *ibqp)
 	if (err)
 		return err;
 
+	/* The cleaning also waits for any poll that has found the QP */
+	rxf_qp_table_remove(&to_rxf_context(ibqp->context)->qps, qp);
 	rxf_clean_cqs(ibqp);
-	rxf_close_wq(qp, &qp->sq, ibqp->send_cq);
-	rxf_close_wq(qp, &qp->rq, ibqp->recv_cq);
+	rxf_ring_unmap(&qp->sq.ring);
+	rxf_ring_unmap(&qp->rq.ring);
 	if (!rxf_is_xrc_target(ibqp))
 		rxf_pd_put(ibqp->pd);
 	free(qp);
@@ -136,7 +130,8 @@ static int rxf_open_queues(struct rxf_qp *qp, const struct ibv_qp_cap *cap,
 	qp->rq.max_sge = cap->max_recv_sge;
 	qp->max_inline = cap->max_inline_data;
 	return rxf_open_wq(qp, &qp->sq, ibqp->send_cq, &resp->sq) ?:
-	       rxf_open_wq(qp, &qp->rq, ibqp->recv_cq, &resp->rq);
+	       rxf_open_wq(qp, &qp->rq, ibqp->recv_cq, &resp->rq) ?:
+	       rxf_qp_table_add(&to_rxf_context(ibqp->context)->qps, qp);
 }
 
 static struct ibv_qp *rxf_create_qp_ex(struct ibv_context *context,

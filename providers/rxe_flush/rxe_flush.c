@@ -96,6 +96,7 @@ static void rxf_free_context(struct ibv_context *context)
 		munmap(ctx->doorbells, ctx->info.doorbells.size);
 	if (ctx->pollers)
 		munmap(ctx->pollers, ctx->info.pollers.size);
+	rxf_qp_table_destroy(&ctx->qps);
 	verbs_uninit_context(&ctx->vctx);
 	free(ctx);
 }

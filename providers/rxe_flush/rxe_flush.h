@@ -16,12 +16,17 @@
 #include "compat.h"
 #include "ring.h"
 
+struct rxf_qp_table {
+	void *entries[UINT8_MAX + 1];
+};
+
 struct rxf_context {
 	struct verbs_context vctx;
 	struct rxf_alloc_ucontext_resp info;
 	char *doorbells;
 	uint64_t *pollers;
 	pid_t pid;
+	struct rxf_qp_table qps;
 };
 
 struct rxf_td {
@@ -85,8 +90,6 @@ struct rxf_cq {
 	struct ibv_pd *parent_domain;
 	uint64_t wallclock_offset;
 	struct rxf_cqe cqe;		/* the last one that was polled */
-	struct rxf_qp **qps;		/* those that complete here, by number */
-	size_t num_qps;
 };
 
 static inline struct rxf_context *to_rxf_context(struct ibv_context *context)
@@ -190,9 +193,6 @@ static inline __le32 rxf_copy_sges(struct rxf_sge *to,
 
 /* cq.c */
 extern const struct verbs_context_ops rxf_cq_ops;
-int rxf_cq_attach(struct rxf_cq *cq, struct rxf_qp *qp);
-void rxf_cq_detach(struct rxf_cq *cq, struct rxf_qp *qp);
-struct rxf_qp *rxf_cq_find_qp(const struct rxf_cq *cq, uint32_t qpn);
 void rxf_cq_clean(struct rxf_cq *cq, uint32_t qpn);
 
 /* dm.c */
@@ -221,6 +221,12 @@ void rxf_ring_doorbell(struct ibv_qp *qp);
 
 /* qp.c */
 extern const struct verbs_context_ops rxf_qp_ops;
+
+/* qp_table.c */
+struct rxf_qp *rxf_qp_table_find(struct rxf_qp_table *table, uint32_t qpn);
+int rxf_qp_table_add(struct rxf_qp_table *table, struct rxf_qp *qp);
+void rxf_qp_table_remove(struct rxf_qp_table *table, struct rxf_qp *qp);
+void rxf_qp_table_destroy(struct rxf_qp_table *table);
 
 /* rxe_flush.c */
 void *rxf_map(struct ibv_context *context, const struct rxf_mmap_info *info);

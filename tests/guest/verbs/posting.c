@@ -117,6 +117,22 @@ CASE(qp_can_be_destroyed_in_the_middle_of_a_poll_with_no_lock)
     ibv_end_poll(cq);
 }
 
+CASE(qp_can_be_made_in_the_middle_of_a_poll)
+{
+    struct ibv_cq_init_attr_ex attr = { .cqe = 7 };
+    struct ibv_cq_ex *cq = MADE(ibv_create_cq_ex(context, &attr));
+    End *a = PAIR(.cq = ibv_cq_ex_to_cq(cq)), *b;
+
+    alarm(PATIENCE);
+    POST(a, RDMA_WRITE);
+    UNTIL(!ibv_start_poll(cq, &(struct ibv_poll_cq_attr) {}));
+    b = new_end(OPTIONS(.cq = a->cq, .depth = 1));
+    ibv_end_poll(cq);
+    join(b, b);
+    RUN(b, RDMA_WRITE, SUCCESS);
+    RUN(b, RDMA_WRITE, SUCCESS);
+}
+
 CASE(list_is_posted_up_to_its_bad_request)
 {
     End *a = PAIR();
