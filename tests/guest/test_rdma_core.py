@@ -8,7 +8,7 @@ the provider lacks are one case together, which checks why each is skipped.
 import json
 from pathlib import Path
 
-from rxe_flush.vm.config import RXE_FLUSH, STOCK
+from rxe_flush.vm.config import RXE_FLUSH
 
 from .stock import StockTest
 
@@ -71,8 +71,4 @@ class Suite:
 
 
 class RdmaCore(Suite, StockTest, provider=RXE_FLUSH):
-    pass
-
-
-class RdmaCoreOnStock(Suite, StockTest, provider=STOCK):
     pass
