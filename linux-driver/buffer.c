@@ -90,7 +90,7 @@ void rxf_buffer_stage(struct rxf_buffer *buffer, size_t offset, size_t size)
 {
 	size_t at = round_down(offset, BIT(RXF_PAGE_SHIFT));
 
-	for (; size && at < offset + size; at += BIT(RXF_PAGE_SHIFT))
+	for (; at < offset + size; at += BIT(RXF_PAGE_SHIFT))
 		rxf_stage_page(&buffer->dev->admin,
 			       buffer->dma[at / PAGE_SIZE] + offset_in_page(at));
 }

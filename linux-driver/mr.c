@@ -221,16 +221,18 @@ static struct ib_mr *rxf_reg_dm_mr(struct ib_pd *pd, struct ib_dm *ibdm,
 	struct rxf_dev *dev = to_rxf_dev(pd->device);
 	struct rxf_mr *mr;
 
-	if (!attr->length || attr->access_flags & IB_ACCESS_ON_DEMAND)
+	if (attr->access_flags & IB_ACCESS_ON_DEMAND)
 		return ERR_PTR(-EINVAL);
 
 	mr = rxf_mr_alloc(attr->access_flags, true);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 
-	cmd.key.offset = cpu_to_le32(attr->offset & (BIT(RXF_PAGE_SHIFT) - 1));
 	rxf_mr_describe(mr, &cmd.key);
+	if (!attr->length)
+		return rxf_mr_finish(dev, mr, &cmd, rxf_exec(&dev->admin, &cmd));
 
+	cmd.key.offset = cpu_to_le32(attr->offset & (BIT(RXF_PAGE_SHIFT) - 1));
 	guard(rxf_stage)(&dev->admin);
 	rxf_buffer_stage(to_rxf_dm(ibdm)->buffer, attr->offset, attr->length);
 	return rxf_mr_finish(dev, mr, &cmd, rxf_exec_staged(&dev->admin, &cmd));

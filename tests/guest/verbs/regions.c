@@ -235,4 +235,7 @@ CASE(empty_region_holds_no_byte)
     WRITE(mr, memory + 8, 1, REM_ACCESS_ERR);
     OK(ibv_dereg_mr(mr));
     REFUSED(ibv_reg_mr(pd, memory, 0, RIGHTS), EINVAL);
+
+    mr = MADE(ibv_reg_dm_mr(pd, new_dm(64), 8, 0, DM_RIGHTS));
+    WRITE(mr, 0, 1, REM_ACCESS_ERR);
 }
