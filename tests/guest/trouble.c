@@ -4,6 +4,9 @@
  * hand_over() for the host to cause the trouble.
  */
 
+#include <signal.h>
+#include <sys/prctl.h>
+
 #include "verbs/cases.h"
 
 #define PENDING 12
@@ -218,6 +221,18 @@ static void wait_for_device_fatal(void)
     } while (event.event_type != IBV_EVENT_DEVICE_FATAL);
 }
 
+/* A child inherits the page of doorbells, and ends when it has lost it */
+static void fork_clock_watcher(void)
+{
+    if (!fork()) {
+        OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+        while (device_clock()) {
+            usleep(100000);
+        }
+        _exit(0);
+    }
+}
+
 /* Holds every kind of object, and goes on using them when they are dead */
 PART(hold_everything)
 {
@@ -236,14 +251,12 @@ PART(hold_everything)
     RECEIVE(shared);
     /* With no receive for it, this stays in flight */
     POST(rc, SEND);
+    fork_clock_watcher();
     puts("holding");
     wait_for_device_fatal();
     hand_over();
 
     /* The old doorbells and clock must not lead to the new device */
-    if (!fork()) {
-        _exit(device_clock() != 0);
-    }
     reap();
     EQUAL(device_clock(), 0);
     ibv_req_notify_cq(rc->cq, 0);
