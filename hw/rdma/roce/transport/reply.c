@@ -142,7 +142,7 @@ static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
 {
     RoceTransport *transport = conn->transport;
     const RoceReply *reply = &conn->reply;
-    RoceNeed need = { RXF_FAULT_REPLY, false, pkt->payload_len, false };
+    RoceNeed need = { RXF_FAULT_REPLY, false, false, pkt->payload_len };
     RocePresence presence;
     RoceSpan span;
 

@@ -39,8 +39,8 @@ static RoceStep fail_in_turn(RoceConn *conn, RoceSend *send,
 static bool page_in(RoceConn *conn, RoceSend *send, uint64_t *offset,
                     uint64_t len, RxfError *err)
 {
-    RoceNeed need = { RXF_FAULT_SEND, roce_send_needs_response(send), len,
-                      false };
+    RoceNeed need = { RXF_FAULT_SEND, roce_send_needs_response(send), false,
+                      len };
     RocePresence presence = roce_sgl_page_in(&conn->qp, &send->sgl, offset,
                                              need, err);
 

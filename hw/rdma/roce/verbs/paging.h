@@ -16,11 +16,12 @@ typedef enum RocePresence {
     ROCE_UNMAPPED,              /* the driver has found no page there */
 } RocePresence;
 
+/* In this order it is passed in two registers, which every packet gains by */
 typedef struct RoceNeed {
     enum rxf_fault_cause cause;
     bool write;
-    uint64_t length;            /* needed now; what follows may be soon */
-    bool last;                  /* unless this is set */
+    bool last;                  /* or else what follows may be needed soon */
+    uint64_t length;            /* needed now */
 } RoceNeed;
 
 /* How much precedes the first absent page. It raises and settles no fault. */
