@@ -27,9 +27,8 @@ static void connect_xrc(Pair *p)
     pair_start(p);
 }
 
-static Scene *scene_new(void)
+static Scene *scene_with(HostConfig config)
 {
-    HostConfig config = pair_config();
     Scene *s = g_new0(Scene, 1);
     Pair *p;
 
@@ -45,6 +44,11 @@ static Scene *scene_new(void)
     }
     connect_xrc(p);
     return s;
+}
+
+static Scene *scene_new(void)
+{
+    return scene_with(pair_config());
 }
 
 static void scene_free(Scene *s)
@@ -232,6 +236,29 @@ static void test_srq_goes_in_a_message(void)
     assert_logged(&s->p->b, "has been destroyed");
 }
 
+static void test_srq_goes_with_a_completion_held(void)
+{
+    HostConfig config = pair_config();
+
+    config.nic.shuffle = true;
+    for (int seed = 0; seed < 32; seed++) {
+        g_autoptr(Scene) s = NULL;
+        Program *program;
+
+        config.nic.shuffle_seed = seed;
+        s = scene_with(config);
+        program = &s->programs[0];
+        receive(program, 1, 8);
+        drv_post_send(s->p->a.qp, request(s, 0, RXF_WR_SEND, 8));
+        while (!rxf_nic_counter(s->p->b.host->nic, RXF_CNT_RX_PACKETS)) {
+            world_run(s->p->world, US);
+        }
+        assert_ok(drv_command_on(s->p->b.drv, RXF_CMD_DESTROY_SRQ,
+                                 program->srq->handle));
+        g_assert_true(drv_poll(program->cq, &(struct rxf_cqe) { 0 }));
+    }
+}
+
 /* Two senders, or a sender and an RC QP, do not understand each other */
 static void test_wrong_peer(void)
 {
@@ -309,6 +336,8 @@ int main(int argc, char **argv)
     ADD("message-migrates", test_message_migrates);
     ADD("target-fails-in-a-message", test_target_fails_in_a_message);
     ADD("srq-goes-in-a-message", test_srq_goes_in_a_message);
+    ADD("srq-goes-with-a-completion-held",
+        test_srq_goes_with_a_completion_held);
     ADD("wrong-peer", test_wrong_peer);
     ADD("refused-objects", test_refused_objects);
     ADD("wire", test_wire);

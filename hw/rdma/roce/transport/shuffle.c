@@ -337,6 +337,10 @@ void roce_shuffle_settle_object(RoceTransport *transport, RoceObject *obj)
     RoceShuffle *shuffle = transport->shuffle;
     GList *next;
 
+    /* An XRC SRQ can go before the QPs that have taken its receives */
+    if (obj->kind == ROCE_KIND_SRQ && ((RoceSrq *)obj)->cq) {
+        obj = &((RoceSrq *)obj)->cq->obj;
+    }
     for (GList *link = shuffle->keepers.head; link; link = next) {
         next = link->next;
         if (keeps_data_for(link->data, obj)) {
