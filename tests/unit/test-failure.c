@@ -112,6 +112,20 @@ static void test_kernel_is_spared(void)
     }
 }
 
+/* As the driver does when the device is removed */
+static void test_kernel_fails_a_users_qp(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    struct rxf_command cmd = {
+        .opcode = RXF_CMD_MODIFY_QP,
+        .flags = RXF_CMD_PRIVILEGED,
+        .handle = htole32(p->a.qp->qpn),
+    };
+
+    host_set_faults(p->a.host, (RxfFaults) { .fail = RXF_VERB_MODIFY_QP });
+    assert_ok(drv_command(p->a.drv, &cmd));
+}
+
 static bool post_fails(End *end)
 {
     return rxf_nic_read_context(end->host->nic, RXF_CONTEXT_FAIL_POST);
@@ -144,6 +158,23 @@ static void test_posts(void)
     g_assert_true(may_fail(&srq->ring));
     host_set_faults(p->a.host, (RxfFaults) { 0 });
     g_assert_false(may_fail(&srq->ring) || post_fails(&p->a));
+}
+
+static void test_posts_of_another_context(void)
+{
+    g_autoptr(Pair) p = pair_new(RXF_QPT_RC);
+    DrvQp *qp = drv_create_qp(p->a.drv, (DrvQpInit) { .context = 2 });
+
+    host_set_faults(p->a.host, (RxfFaults) { .fail = RXF_VERB_POST_SEND,
+                                             .qp = qp->qpn, .nth = 1 });
+    p->a.host->last_log[0] = '\0';
+    for (uint32_t context = 0; context <= 2; context++) {
+        uint32_t offset = context * RXF_CONTEXT_SIZE + RXF_CONTEXT_FAIL_POST;
+
+        g_assert_cmpuint(rxf_nic_read_context(p->a.host->nic, offset), ==,
+                         context == 2);
+    }
+    g_assert_cmpstr(p->a.host->last_log, ==, "");
 }
 
 /* Faults are each end's own */
@@ -207,7 +238,9 @@ int main(int argc, char **argv)
     ADD("each-verb", test_each_verb);
     ADD("share", test_share);
     ADD("kernel-is-spared", test_kernel_is_spared);
+    ADD("kernel-fails-a-users-qp", test_kernel_fails_a_users_qp);
     ADD("posts", test_posts);
+    ADD("posts-of-another-context", test_posts_of_another_context);
     ADD("posts-after-a-migration", test_posts_after_a_migration);
     ADD("status", test_status);
     ADD("status-of-a-datagram", test_status_of_a_datagram);

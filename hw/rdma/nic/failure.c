@@ -33,7 +33,8 @@ RoceStatus rxf_failure_of_command(RoceTransport *transport,
                                   const struct rxf_command *cmd,
                                   const RoceObject *obj, RxfError *err)
 {
-    bool privileged = obj ? obj->privileged : cmd->flags & RXF_CMD_PRIVILEGED;
+    bool privileged = cmd->flags & RXF_CMD_PRIVILEGED ||
+                      (obj && obj->privileged);
     uint32_t qpn = obj && obj->kind == ROCE_KIND_QP ? obj->handle : 0;
     RxfVerb verb = verb_of(cmd);
 
@@ -52,16 +53,24 @@ bool rxf_failure_is_for_posts(const RoceTransport *transport)
     return transport->port.injector.faults.fail >= RXF_VERB_POST_SEND;
 }
 
-bool rxf_failure_of_post(RoceTransport *transport)
+static bool aims_at_context(RoceTransport *transport, uint32_t context)
+{
+    const RxfFaults *faults = &transport->port.injector.faults;
+    const RoceObject *qp = roce_object_find(&transport->verbs, ROCE_KIND_QP,
+                                            faults->qp);
+
+    return !faults->qp || faults->fail == RXF_VERB_POST_SRQ_RECV ||
+           (qp && qp->context == context);
+}
+
+/* Nothing is logged, since any process can ask as often as it likes */
+bool rxf_failure_of_post(RoceTransport *transport, uint32_t context)
 {
     RxfInjector *injector = &transport->port.injector;
-    bool fails = rxf_failure_is_for_posts(transport) &&
-                 rxf_injector_fails(injector, injector->faults.fail, 0);
 
-    if (fails) {
-        rxf_log(transport->verbs.host, "a post failed: injected");
-    }
-    return fails;
+    return rxf_failure_is_for_posts(transport) &&
+           aims_at_context(transport, context) &&
+           rxf_injector_fails(injector, injector->faults.fail, 0);
 }
 
 static void mark(RoceTransport *transport, RoceObject *obj)

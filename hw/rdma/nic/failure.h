@@ -13,7 +13,7 @@ RoceStatus rxf_failure_of_command(RoceTransport *transport,
                                   const struct rxf_command *cmd,
                                   const RoceObject *obj, RxfError *err);
 /* A provider asks for each request that goes to a ring which has been marked */
-bool rxf_failure_of_post(RoceTransport *transport);
+bool rxf_failure_of_post(RoceTransport *transport, uint32_t context);
 bool rxf_failure_is_for_posts(const RoceTransport *transport);
 /* Marks or unmarks every ring, or those that a command has just given */
 void rxf_failure_mark_all(RoceTransport *transport);

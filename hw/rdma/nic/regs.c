@@ -234,7 +234,7 @@ uint64_t rxf_nic_read_context(RxfNic *nic, uint32_t offset)
     RxfHost *host = &nic->host;
 
     if (offset % RXF_CONTEXT_SIZE == RXF_CONTEXT_FAIL_POST) {
-        return rxf_failure_of_post(&nic->transport);
+        return rxf_failure_of_post(&nic->transport, offset / RXF_CONTEXT_SIZE);
     }
     return byte < sizeof(uint64_t)
            ? (uint64_t)host->ops->now_ns(host->opaque) >> (8 * byte) : 0;
