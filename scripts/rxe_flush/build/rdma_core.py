@@ -136,6 +136,7 @@ def derive(include: Path, layout: Layout, out: Path) -> None:
 
 
 def _add_ops(header: str, names: Iterable[str]) -> str:
+    body: str
     body, = re.findall(r"(?s)struct verbs_context_ops \{(.*?)\};", header)
     members = [*body.split(";")[:-1], *(f"void (*{it})(void)" for it in names)]
     members.sort(key=lambda member: re.findall(r"\(\*(\w+)\)", member)[0])
@@ -145,6 +146,7 @@ def _add_ops(header: str, names: Iterable[str]) -> str:
 def _change_argument(header: str, function: str, position: int,
                      new: str | None) -> str:
     """Insert an argument of this type, or else remove one."""
+    old: str
     old, = re.findall(rf"int {function}\(([^)]*)\)", header)
     arguments = old.split(",")
     arguments[position:position + (not new)] = [new] if new else []
