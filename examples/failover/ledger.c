@@ -37,7 +37,9 @@ static struct rdma_cm_id *endpoint(const char *address, int flags)
     struct rdma_addrinfo hints = {
         .ai_flags = flags, .ai_port_space = RDMA_PS_TCP,
     }, *found;
-    struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1, 0 }, .sq_sig_all = 1 };
+    struct ibv_qp_init_attr attr = {
+        .cap = { 1, 1, 1, 1, 0 }, .sq_sig_all = 1,
+    };
     struct rdma_cm_id *id;
 
     NEED(!rdma_getaddrinfo(address, "7471", &hints, &found));

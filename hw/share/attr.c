@@ -171,7 +171,8 @@ static int change_host(ShareNode *node, const struct fuse_attr *old,
                        const struct fuse_attr *wanted)
 {
     if (wanted->mode != old->mode && node->type != S_IFLNK &&
-        chmod(SHARE_FD_PATH(node->fd), share_host_mode(wanted->mode))) {
+        chmod(SHARE_FD_PATH(node->fd),
+              share_host_mode(node->type | (wanted->mode & ALLPERMS)))) {
         return -errno;
     }
     if ((wanted->uid != old->uid || wanted->gid != old->gid) &&
@@ -242,16 +243,19 @@ static int set_owner_and_mode(Share *s, ShareNode *node,
     return ret;
 }
 
-static int set_size(Share *s, ShareNode *node, uint64_t size)
+int share_truncate(Share *s, ShareNode *node, uint64_t size)
 {
     g_auto(ShareLoan) loan = { 0 };
     int ret;
 
-    share_twins_drop(s, node, size, UINT64_MAX);
     do {
         ret = truncate(SHARE_FD_PATH(node->fd), size);
     } while (ret < 0 && share_borrow(s, &loan, node));
-    return share_result(ret);
+    if (ret < 0) {
+        return -errno;
+    }
+    share_twins_clear(s, node, size, UINT64_MAX);
+    return 0;
 }
 
 static struct timespec new_time(bool given, bool now, uint64_t sec,
@@ -285,7 +289,7 @@ int share_setattr(Share *s, ShareRequest *req)
         ret = set_owner_and_mode(s, req->node, in);
     }
     if (!ret && in->valid & FATTR_SIZE) {
-        ret = set_size(s, req->node, in->size);
+        ret = share_truncate(s, req->node, in->size);
     }
     if (!ret && in->valid & (FATTR_ATIME | FATTR_MTIME)) {
         ret = set_times(req->node, in);

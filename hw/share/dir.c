@@ -212,8 +212,7 @@ int share_create(Share *s, ShareRequest *req)
     } else if (node->type != S_IFREG) {
         ret = -ESTALE;
     } else if (in->flags & O_TRUNC) {
-        share_twins_drop(s, node, 0, UINT64_MAX);
-        ret = share_result(truncate(SHARE_FD_PATH(node->fd), 0));
+        ret = share_truncate(s, node, 0);
     }
     ret = reply_entry(s, req, node, ret);
     if (ret < 0) {
@@ -266,29 +265,38 @@ static void note_name(Share *s, ShareNode *dir, const char *name)
     }
 }
 
-/* Also FUSE_RENAME2, whose argument begins alike */
-int share_rename(Share *s, ShareRequest *req)
+static int rename_to(Share *s, ShareRequest *req, ShareNode *to, uint32_t flags)
 {
-    const struct fuse_rename2_in *in = req->arg;
-    uint32_t flags = req->in.opcode == FUSE_RENAME2 ? in->flags : 0;
-    ShareNode *node, *to;
-    int ret;
+    ShareNode *node;
+    int ret = share_node_find(s, req->node, req->name, &node);
 
-    if (flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE)) {
-        return -EINVAL;
-    }
-    ret = other_node(s, in->newdir, &to) ?:
-          share_node_find(s, req->node, req->name, &node);
     if (ret < 0) {
         return ret;
     }
     ret = rename_on_host(s, req, node, to, flags);
-    to->lookups++;
     share_node_put(s, node);
     if (!ret) {
         note_name(s, to, req->name2);
         note_name(s, req->node, req->name);
     }
+    return ret;
+}
+
+/* Also FUSE_RENAME2, whose argument begins alike */
+int share_rename(Share *s, ShareRequest *req)
+{
+    const struct fuse_rename2_in *in = req->arg;
+    uint32_t flags = req->in.opcode == FUSE_RENAME2 ? in->flags : 0;
+    ShareNode *to;
+    int ret = flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE) ? -EINVAL :
+              other_node(s, in->newdir, &to);
+
+    if (ret < 0) {
+        return ret;
+    }
+    /* Finding a file under another name may let go of its old directory */
+    to->lookups++;
+    ret = rename_to(s, req, to, flags);
     to->lookups--;
     share_node_put(s, to);
     return ret;

@@ -15,7 +15,8 @@ struct ShareSync {
     int result;
 };
 
-static size_t num_handles;      /* of all shares */
+/* Of all shares. A sync has a descriptor too. */
+static size_t num_handles;
 
 ShareHandle *share_handle_add(Share *s, uint64_t id, ShareNode *node,
                               uint32_t access, int fd)
@@ -40,7 +41,7 @@ static void handle_free(Share *s, ShareHandle *handle)
 
     share_locks_release(handle);
     if (handle->access == O_RDWR && !--node->mappers) {
-        share_twins_drop(s, node, 0, UINT64_MAX);
+        share_twins_clear(s, node, 0, UINT64_MAX);
     }
     if (handle->fd >= 0) {
         close(handle->fd);
@@ -216,6 +217,7 @@ static void sync_done(void *opaque, int ret)
     ShareSync *sync = opaque;
 
     close(sync->fd);
+    num_handles--;
     if (!sync->share) {
         g_free(sync);
         return;
@@ -245,10 +247,14 @@ int share_fsync(Share *s, ShareRequest *req)
     if (req->sync) {
         return req->sync->done ? req->sync->result : SHARE_WAIT;
     }
+    if (num_handles >= share_fd_quota() + SHARE_QUEUE_SIZE) {
+        return -ENFILE;
+    }
     fd = qemu_dup(req->handle->fd);
     if (fd < 0) {
         return -errno;
     }
+    num_handles++;
     req->sync = g_new(ShareSync, 1);
     *req->sync = (ShareSync) {
         .share = s, .fd = fd,
@@ -262,11 +268,13 @@ int share_fallocate(Share *s, ShareRequest *req)
 {
     const struct fuse_fallocate_in *in = req->arg;
 
-    if (in->mode & ~FALLOC_FL_KEEP_SIZE) {
-        share_twins_drop(s, req->node, in->offset, in->offset + in->length);
+    if (fallocate(req->handle->fd, in->mode, in->offset, in->length)) {
+        return -errno;
     }
-    return share_result(fallocate(req->handle->fd, in->mode, in->offset,
-                                  in->length));
+    if (in->mode & ~FALLOC_FL_KEEP_SIZE) {
+        share_twins_clear(s, req->node, in->offset, in->offset + in->length);
+    }
+    return 0;
 }
 
 int share_lseek(Share *s, ShareRequest *req)

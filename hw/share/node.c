@@ -93,11 +93,10 @@ static void leave_idle(ShareNode *node)
     }
 }
 
-/* Only a node that has a name can be found again */
 void share_node_touch(ShareNode *node)
 {
     leave_idle(node);
-    if (node->fd >= 0 && node->parent && !node->handles) {
+    if (node->fd >= 0 && node->id != FUSE_ROOT_ID && !node->handles) {
         QTAILQ_INSERT_TAIL(&idle, node, idle);
         num_idle++;
     }

@@ -23,6 +23,7 @@
 #define SHARE_MAX_IO        (1 * MiB)
 #define SHARE_QUEUE_SIZE    1024
 #define SHARE_MAX_NODES     (4 * 1024 * 1024)
+#define SHARE_MAX_TWINS     (256 * MiB / SHARE_PAGE)
 #define SHARE_MAX_OVERRIDES (1024 * 1024)
 
 typedef struct ShareNode ShareNode;
@@ -55,6 +56,14 @@ struct ShareNode {
     QTAILQ_ENTRY(ShareNode) idle;
     GHashTable *twins;
     QLIST_HEAD(, ShareLockOwner) lock_owners;
+};
+
+/* A page as the guest has read it; see twin.c */
+struct ShareTwin {
+    uint64_t offset;
+    ShareNode *node;
+    QTAILQ_ENTRY(ShareTwin) next;
+    uint8_t data[SHARE_PAGE];
 };
 
 /* An open file or directory */
@@ -159,6 +168,7 @@ void share_override_forget(Share *s, ShareNode *dir, const char *name);
 uint64_t share_ino(Share *s, uint64_t dev, uint64_t ino);
 int share_get_attr(Share *s, ShareNode *node, struct fuse_attr *attr);
 int share_set_attr(Share *s, ShareNode *node, const struct fuse_attr *wanted);
+int share_truncate(Share *s, ShareNode *node, uint64_t size);
 mode_t share_host_mode(uint32_t mode);
 ShareHandler share_getattr, share_setattr;
 
@@ -191,9 +201,10 @@ ShareHandler share_getlk, share_setlk, share_flush, share_ioctl;
 
 /* twin.c */
 
+ShareTwin *share_twin_new(Share *s, ShareNode *node, uint64_t offset);
 void share_twins_keep(Share *s, ShareNode *node, uint64_t offset,
                       const struct iovec *iov, unsigned count, size_t len);
-void share_twins_drop(Share *s, ShareNode *node, uint64_t start, uint64_t end);
+void share_twins_clear(Share *s, ShareNode *node, uint64_t start, uint64_t end);
 ssize_t share_twins_write(Share *s, ShareHandle *handle, uint64_t offset,
                           const struct iovec *iov, unsigned count);
 

@@ -146,6 +146,28 @@ static bool get_override(Share *s, QEMUFile *f)
     return g_hash_table_add(s->overrides, override);
 }
 
+static void put_twins(Share *s, QEMUFile *f)
+{
+    ShareTwin *twin;
+
+    qemu_put_be32(f, s->num_twins);
+    QTAILQ_FOREACH(twin, &s->twins, next) {
+        qemu_put_be64(f, twin->node->id);
+        qemu_put_be64(f, twin->offset);
+        qemu_put_buffer(f, twin->data, SHARE_PAGE);
+    }
+}
+
+static bool get_twin(Share *s, QEMUFile *f)
+{
+    uint64_t node_id = qemu_get_be64(f), offset = qemu_get_be64(f);
+    ShareNode *node = g_hash_table_lookup(s->nodes, &node_id);
+
+    return node && node->mappers && offset <= INT64_MAX &&
+           qemu_get_buffer(f, share_twin_new(s, node, offset)->data,
+                           SHARE_PAGE) == SHARE_PAGE;
+}
+
 static void put_table(QEMUFile *f, GHashTable *table, GHFunc put)
 {
     qemu_put_be32(f, g_hash_table_size(table));
@@ -170,6 +192,7 @@ void share_save(Share *s, QEMUFile *f)
     put_nodes(s, f);
     put_table(f, s->handles, put_handle);
     put_table(f, s->overrides, put_override);
+    put_twins(s, f);
 }
 
 bool share_load(Share *s, QEMUFile *f)
@@ -180,5 +203,6 @@ bool share_load(Share *s, QEMUFile *f)
     return s->last_id >= FUSE_ROOT_ID && s->last_id <= INT64_MAX &&
            get_table(s, f, SHARE_MAX_NODES, get_node) &&
            get_table(s, f, share_fd_quota(), get_handle) &&
-           get_table(s, f, SHARE_MAX_OVERRIDES, get_override);
+           get_table(s, f, SHARE_MAX_OVERRIDES, get_override) &&
+           get_table(s, f, SHARE_MAX_TWINS, get_twin);
 }

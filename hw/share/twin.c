@@ -10,16 +10,8 @@
 #include "qemu/osdep.h"
 #include "share.h"
 
-#define MAX_TWINS       (256 * MiB / SHARE_PAGE)
 #define MAX_RUNS        (SHARE_PAGE / 2)
 #define FEW_RUNS        16
-
-struct ShareTwin {
-    uint64_t offset;
-    ShareNode *node;
-    QTAILQ_ENTRY(ShareTwin) next;
-    uint8_t data[SHARE_PAGE];
-};
 
 typedef struct Run {
     uint16_t start, len;
@@ -43,11 +35,11 @@ static void twin_free(Share *s, ShareTwin *twin)
     g_free(twin);
 }
 
-static ShareTwin *twin_new(Share *s, ShareNode *node, uint64_t offset)
+ShareTwin *share_twin_new(Share *s, ShareNode *node, uint64_t offset)
 {
     ShareTwin *twin = twin_find(node, offset);
 
-    if (twin || s->num_twins == MAX_TWINS) {
+    if (twin || s->num_twins == SHARE_MAX_TWINS) {
         twin_free(s, twin ?: QTAILQ_FIRST(&s->twins));
     }
     if (!node->twins) {
@@ -66,10 +58,11 @@ static ShareTwin *twin_new(Share *s, ShareNode *node, uint64_t offset)
 void share_twins_keep(Share *s, ShareNode *node, uint64_t offset,
                       const struct iovec *iov, unsigned count, size_t len)
 {
-    size_t size = offset % SHARE_PAGE ? 0 : iov_size(iov, count);
+    size_t size = offset % SHARE_PAGE || offset > INT64_MAX ? 0 :
+                  iov_size(iov, count);
 
     for (size_t at = 0; at < size; at += SHARE_PAGE) {
-        ShareTwin *twin = twin_new(s, node, offset + at);
+        ShareTwin *twin = share_twin_new(s, node, offset + at);
 
         if (at < len) {
             iov_to_buf(iov, count, at, twin->data, MIN(len - at, SHARE_PAGE));
@@ -77,17 +70,21 @@ void share_twins_keep(Share *s, ShareNode *node, uint64_t offset,
     }
 }
 
-/* For when the guest changes its cached pages by itself */
-void share_twins_drop(Share *s, ShareNode *node, uint64_t start, uint64_t end)
+/* As the guest does with its cached pages, when a range has become zeros */
+void share_twins_clear(Share *s, ShareNode *node, uint64_t start, uint64_t end)
 {
     g_autoptr(GList) twins = node->twins ? g_hash_table_get_values(node->twins)
                                          : NULL;
 
     for (GList *item = twins; item; item = item->next) {
         ShareTwin *twin = item->data;
+        uint64_t from = MAX(start, twin->offset);
+        uint64_t to = MIN(end, twin->offset + SHARE_PAGE);
 
-        if (twin->offset + SHARE_PAGE > start && twin->offset < end) {
+        if (to - from == SHARE_PAGE) {
             twin_free(s, twin);
+        } else if (from < to) {
+            memset(twin->data + (from - twin->offset), 0, to - from);
         }
     }
 }

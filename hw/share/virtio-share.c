@@ -10,6 +10,7 @@
 #include "hw/virtio/virtio-pci.h"
 #include "migration/qemu-file-types.h"
 #include "qapi/error.h"
+#include "qemu/main-loop.h"
 #include "standard-headers/linux/virtio_fs.h"
 
 #include "hw/rdma/rxe-flush-compat.h"
@@ -25,6 +26,7 @@ struct VirtIOShare {
     VirtIODevice parent_obj;
     char *tag, *path;
     VirtQueue *hiprio, *requests;
+    QEMUBH *retry;
     Share share;
 };
 
@@ -90,12 +92,22 @@ static void virtio_share_retry(void *opaque)
     ShareRequest *req, *after;
     bool served = false;
 
+    if (!VIRTIO_DEVICE(v)->vm_running) {
+        timer_mod(v->share.retry, 0);
+        return;
+    }
     QTAILQ_FOREACH_SAFE(req, &v->share.waiting, next, after) {
         served |= virtio_share_serve(v, v->requests, req);
     }
     if (served) {
         virtio_notify(VIRTIO_DEVICE(v), v->requests);
     }
+}
+
+/* Unlike a timer, a bottom half is guarded against DMA to our own registers */
+static void virtio_share_timer(void *opaque)
+{
+    qemu_bh_schedule(VIRTIO_SHARE(opaque)->retry);
 }
 
 static void virtio_share_reset(VirtIODevice *vdev)
@@ -189,7 +201,8 @@ static void virtio_share_realize(DeviceState *dev, Error **errp)
     if (!share_init(&v->share, v->path, errp)) {
         return;
     }
-    v->share.retry = timer_new_ms(QEMU_CLOCK_VIRTUAL, virtio_share_retry, v);
+    v->retry = virtio_bh_new_guarded(dev, virtio_share_retry, v);
+    v->share.retry = timer_new_ms(QEMU_CLOCK_VIRTUAL, virtio_share_timer, v);
     virtio_init(vdev, VIRTIO_ID_FS, sizeof(struct virtio_fs_config));
     v->hiprio = virtio_add_queue(vdev, SHARE_QUEUE_SIZE, virtio_share_kick);
     v->requests = virtio_add_queue(vdev, SHARE_QUEUE_SIZE, virtio_share_kick);
@@ -205,6 +218,7 @@ static void virtio_share_unrealize(DeviceState *dev)
     virtio_delete_queue(v->hiprio);
     virtio_cleanup(vdev);
     timer_free(v->share.retry);
+    qemu_bh_delete(v->retry);
     share_cleanup(&v->share);
 }
 

@@ -131,6 +131,16 @@ class Contents(ShareTest):
             run("m.flush()")
         self.assertEqual(path.read_bytes(), b"01h" * 2000)
 
+    def test_resizing_undoes_nothing_that_others_wrote(self):
+        (self.share / "resized").write_bytes(b"abcd")
+        run = self.python(self.nodes[0])
+        run("f = open('resized', 'r+b'); m = mmap.mmap(f.fileno(), 0); "
+            "m[:1] = b'A'")
+        with (self.share / "resized").open("r+b") as file:
+            os.pwrite(file.fileno(), b"C", 2)
+        run("os.ftruncate(f.fileno(), 5); m.flush()")
+        self.assertEqual((self.share / "resized").read_bytes(), b"AbCd\0")
+
     def test_store_of_what_a_hole_has_replaced(self):
         (self.share / "holed").write_bytes(b"x" * 4096)
         run = self.python(self.nodes[0])

@@ -55,6 +55,15 @@ class Refusals(ShareTest):
             self.assertEqual(guest.errno(Op.OPEN, guest.lookup(ROOT, name),
                                          bytes(8)), errno.ENXIO)
 
+    def test_rename_into_a_directory_that_has_been_forgotten(self):
+        os.link(self.share / "dir/a", self.share / "b")
+        guest = Driver(self, self.share)
+        folder = guest.lookup(ROOT, b"dir")
+        guest.lookup(folder, b"a")
+        guest.call(Op.FORGET, folder, struct.pack("<Q", 1))
+        guest.call(Op.RENAME, ROOT, struct.pack("<Q", folder) + b"b\0c\0")
+        self.assertEqual((self.share / "dir/c").read_text(), "text")
+
     def test_qemus_own_memory_is_not_in_a_root(self):
         guest = Driver(self, "/", readonly=True)
         self.assertEqual(guest.errno(Op.LOOKUP, guest.lookup(ROOT, b"proc"),
@@ -127,10 +136,23 @@ class SavedState(ShareTest):
 
         guest = Driver(self, self.share, incoming=self.top / "state")
         guest.qtest("clock_step", 10**7)
-        self.assertEqual(guest.reply(waiter), (0, b""))
+        self.assertEqual(until(lambda: guest.reply(waiter), "the lock"),
+                         (0, b""))
         self.assertEqual(guest.read(kept), b"text")
         self.assertEqual(guest.errno(Op.READ, 0, struct.pack("<Q32x", lost)),
                          errno.ESTALE)
+
+    def test_mapped_page_is_still_written_back_by_the_byte(self):
+        guest = Driver(self, self.share)
+        handle = guest.open(guest.lookup(ROOT, b"dir", b"a"), os.O_RDWR)
+        guest.read(handle)
+        self.assertTrue(guest.save(self.top / "state"))
+        with open(self.share / "dir/a", "r+") as file:
+            file.write("n")
+        guest = Driver(self, self.share, incoming=self.top / "state")
+        guest.call(Op.WRITE, 0,
+                   struct.pack("<QQII16x", handle, 0, 4, 1) + b"test")
+        self.assertEqual((self.share / "dir/a").read_text(), "nest")
 
     def test_guest_that_holds_a_lock_is_not_saved(self):
         guest = Driver(self, self.share)

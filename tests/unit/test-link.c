@@ -450,6 +450,26 @@ static void test_rate(void)
     }
 }
 
+static void test_slow_sender_saves_up_no_time(void)
+{
+    g_autoptr(Ports) ports = acquainted(2);
+    Port *a = ports->at[0];
+
+    ports->now = 1000 * RXF_MS;
+    link_set_rate(&a->link, 100000000, 0);
+    forward(a, 2, 0, SIZE);
+    ports->now = a->timer + 100 * RXF_US;
+    a->woken = true;
+    port_serve(a);
+    for (int i = 0; i < 100; i++) {
+        ports->now += 500 * RXF_US;
+        forward(a, 2, 0, 60);
+    }
+    g_assert_cmpuint(a->link.paced, ==, 0);
+    forward(a, 2, 0, SIZE);
+    g_assert_cmpuint(a->link.paced, ==, 1 << 1);
+}
+
 static void test_senders_share_a_rate(void)
 {
     g_autoptr(Ports) ports = acquainted(4);
@@ -492,6 +512,8 @@ int main(int argc, char **argv)
     g_test_add_func("/link/links-that-share-a-wake-up",
                     test_links_that_share_a_wake_up);
     g_test_add_func("/link/rate", test_rate);
+    g_test_add_func("/link/slow-sender-saves-up-no-time",
+                    test_slow_sender_saves_up_no_time);
     g_test_add_func("/link/senders-share-a-rate", test_senders_share_a_rate);
     g_test_add_func("/link/rate-to-one-peer", test_rate_to_one_peer);
     g_test_add_func("/link/attention", test_attention);

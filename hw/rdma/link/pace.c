@@ -17,8 +17,6 @@
 #define SLACK       (50 * RXF_US)
 /* How much of the time that a slow host loses is made up for */
 #define MAX_LAG     (50 * RXF_MS)
-/* A sender that pauses for this long had nothing to send */
-#define IDLE        (1 * RXF_MS)
 /* More than all ports can book. */
 #define MAX_BOOKED  (200000 * RXF_MS)
 
@@ -42,18 +40,21 @@ int64_t link_pace_wait(LinkPace *pace, LinkCable *from, LinkCable *to,
                        size_t len, int64_t now)
 {
     if (!pace->due) {
-        int64_t earliest, sent, received;
+        int64_t earliest = now < pace->lag_until ? now - pace->lag : now;
+        int64_t sent = book(from, len, earliest);
+        int64_t received = book(to, len, earliest);
 
-        pace->saturated &= now - pace->sent_at < IDLE;
-        earliest = pace->saturated ? now - MAX_LAG : now;
-        sent = book(from, len, earliest);
-        received = book(to, len, earliest);
         pace->due = MAX(sent, received);
     }
     if (pace->due > now + SLACK) {
-        pace->saturated = true;
+        pace->waiting = true;
         return pace->due;
     }
-    pace->sent_at = now;
+    /* The frames behind it may catch up, if they come at once */
+    if (pace->waiting) {
+        pace->waiting = false;
+        pace->lag = CLAMP(now - pace->due, 0, MAX_LAG);
+        pace->lag_until = now + 2 * pace->lag;
+    }
     return 0;
 }

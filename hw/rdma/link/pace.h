@@ -11,8 +11,8 @@
 /* Of the frames from one port to another */
 typedef struct LinkPace {
     int64_t due;                /* of the next, once it has its place */
-    int64_t sent_at;            /* of the last */
-    bool saturated;             /* the link, and not the sender, is the limit */
+    bool waiting;               /* for that time */
+    int64_t lag, lag_until;     /* how late the host sent the last that did */
 } LinkPace;
 
 /*

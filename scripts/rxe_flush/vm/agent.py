@@ -26,6 +26,7 @@ MAX_PAYLOAD = 1 << 20
 MAX_CAPTURE = 256 << 20
 DEFAULT_TIMEOUT = 120.0
 
+_MAX_ANSWERS = 64  # on their way; init awaits at most 16
 _HEADER = struct.Struct("<III")
 
 
@@ -230,6 +231,7 @@ class Agent:
         self._connection = connection
         self._explain_loss = explain_loss
         self._take_order = take_order
+        self._answers = threading.Semaphore(_MAX_ANSWERS)
         self._rewinds = 0
         self._loss: Error | None = None
         self._jobs: dict[int, Job] = {}
@@ -314,12 +316,18 @@ class Agent:
         def is_current() -> bool:
             return rewinds == self._rewinds
 
-        def reply(status: int, text: str) -> None:
-            data, room = text.encode(errors="replace"), CHUNK - 1
-            for at in (*range(0, len(data), room), len(data)):
+        def send(status: int, data: bytes) -> None:
+            for at in (*range(0, len(data), CHUNK - 1), len(data)):
                 if is_current():
                     self._send(Message.ANSWER, number,
-                               bytes([status]) + data[at:at + room])
+                               bytes([status]) + data[at:at + CHUNK - 1])
+            self._answers.release()
+
+        def reply(status: int, text: str) -> None:
+            """A guest that does not read must hold up nothing but itself."""
+            if self._answers.acquire(blocking=False):
+                threading.Thread(target=send, daemon=True, args=[
+                    status, text.encode(errors="replace")]).start()
 
         if self._take_order:
             argv = words.decode(errors="replace").split("\0")[1:-1]

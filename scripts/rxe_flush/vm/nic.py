@@ -3,11 +3,14 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Mapping
+from concurrent import futures
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Error, UsageError
 from . import faults, network, provider, setup
+from .agent import DEFAULT_TIMEOUT
 from .cmdline import DEVICES, nic_id
 from .config import FAULT_PREFIX, RXE_FLUSH, Place
 
@@ -162,13 +165,23 @@ class Nic:
         old = self.gid_index
         step = ("lose_address" if lost else "regain_address="
                 + ("later" if self._moved_from is None else "first"))
-        found = self.node.set_up([step], setup.nics(self.node.machine,
-                                                    [self.rail])).wait()
+        found = self._set_up(step)
         self._address_lost = lost
         if not lost:
             self._moved_from = old if self._moved_from is None else None
-            self._note_gid(int(found.stdout))
-            self.node.set_up(["ssh"]).wait()
+            self._note_gid(int(found))
+            self._set_up("ssh")
+
+    def _set_up(self, step: str) -> str:
+        """The node's power may fail meanwhile, and its job then never ends."""
+        node = self.node
+        job = node.set_up([step], setup.nics(node.machine, [self.rail]))
+        deadline = time.monotonic() + DEFAULT_TIMEOUT
+        while (not futures.wait([job.status], 0.1).done
+               and time.monotonic() < deadline):
+            if not node.qmp("query-status")["running"]:
+                raise Error(f"{node.name} has been stopped")
+        return job.wait(0).stdout
 
     def _note_gid(self, index: int) -> None:
         env = self.node.env

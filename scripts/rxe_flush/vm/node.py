@@ -10,6 +10,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,8 @@ class Node:
                 pass_fds=[*fds, *(self.cable.fds if self.cable else [])])
         self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
         self.stage = "booting"
-        self.agent = Agent(self.name, agent, self._explain_loss,
+        self.agent = Agent(self.name, agent,
+                           partial(self._explain_loss, self.qemu),
                            self.take_order)
         if ram.private:
             self.agent.ready.set_result(None)
@@ -352,7 +354,7 @@ class Node:
             raise GuestError(f"{self.name}'s kernel reported a problem:\n"
                              f"{indent(report)}\nSee {self.console.path}")
         if self.stage != "off" and not self.alive:
-            raise self._explain_loss()
+            raise self._explain_loss(self.qemu)
         if self._boots:
             disk.check(self.console.path)  # or it may have lost a complaint
 
@@ -363,9 +365,9 @@ class Node:
             return None
         return f"{self.name}'s device reported:\n{indent(lines)}"
 
-    def _explain_loss(self) -> Error:
-        qemu, stage = self.qemu, self.stage
-        if stage == "off":
+    def _explain_loss(self, qemu: process.Process) -> Error:
+        stage = self.stage
+        if stage == "off" or qemu is not self.qemu:
             return Stopped(f"{self.name} was stopped")
         with contextlib.suppress(subprocess.TimeoutExpired):
             qemu.wait(5)
