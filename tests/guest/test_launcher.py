@@ -164,7 +164,7 @@ class Device(LauncherTest):
                 ("--device-option", "min-timeout-ms=4000000", "at most"),
                 ("--device-option", "power-fail=on", "power-fail: this"),
                 ("--fault", "loss=1%", "unknown fault 'loss'; choose from "
-                 "corrupt, delay, drop, duplicate, link-down, nth"),
+                 "chance, corrupt, delay, drop, duplicate"),
                 ("--fault", "seed=1,drop=5", "must be a chance"),
                 ("--fault", "delay", "must be a time"),
                 ("--fault", "link-down=on", "never become active")):

@@ -82,7 +82,8 @@ class Up(LauncherTest):
             self.sh(f"{show}; ssh node1 '{show}'; echo $A$PATH; pwd", "--env",
                     "A=b", cwd=self.work / "inner"),
             f"yes\n{_AWKWARD}\n" * 2
-            + f"b{os.environ['PATH']}\n{self.work}/inner\n")
+            + f"b/usr/lib/rxe-flush/bin:{os.environ['PATH']}\n"
+            f"{self.work}/inner\n")
 
     def test_only_shares_change_on_the_host(self):
         self.assertEqual(self.sh("""set -e
@@ -127,7 +128,7 @@ class Up(LauncherTest):
                 ("unknown fault 'loss'", "fault", "loss=1%"),
                 ("must be a time", "fault", "link-down=on,delay=soon"),
                 ("on or off", "fault", "link-down=maybe"),
-                ("from 0 to 1, not 2", "fault", "node2:drop=1%"),
+                ("no node2; the last is node1", "fault", "node2:drop=1%"),
                 ("from 0 to 1, not 2", "exec", "--node", "2", "true"),
                 ("belong to `up`", "shell", "--nodes", "2")):
             with self.subTest(words):
