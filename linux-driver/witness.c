@@ -18,13 +18,19 @@
 static u32 rxf_handle_of(struct uverbs_attr_bundle *attrs,
 			 enum rxf_note_about about)
 {
-	void *object = uverbs_attr_get_obj(attrs, RXF_ATTR_SQ + about);
+	void *object;
 
+	if (about == RXF_ABOUT_PROCESS)
+		return 0;
+
+	object = uverbs_attr_get_obj(attrs, RXF_ATTR_OF(about));
 	switch (about) {
 	case RXF_ABOUT_SRQ:
 		return to_rxf_srq((struct ib_srq *)object)->handle;
 	case RXF_ABOUT_CQ:
 		return to_rxf_cq((struct ib_cq *)object)->handle;
+	case RXF_ABOUT_REGION:
+		return ((struct ib_mr *)object)->lkey;
 	default:
 		return ((struct ib_qp *)object)->qp_num;
 	}
@@ -61,43 +67,53 @@ static int rxf_exec_with_stack(struct rxf_dev *dev, struct rxf_command *cmd,
 static int UVERBS_HANDLER(RXF_METHOD_NOTE)(struct uverbs_attr_bundle *attrs)
 {
 	enum rxf_note_about about = RXF_ABOUT_SQ;
+	u64 type, value, length = 0;
+	struct ib_ucontext *context;
 	struct rxf_command cmd;
 	struct rxf_dev *dev;
-	u64 type, value;
 	int err;
 
-	while (!uverbs_attr_is_valid(attrs, RXF_ATTR_SQ + about))
-		if (about++ == RXF_ABOUT_CQ)
-			return 0;
+	while (about < RXF_ABOUT_PROCESS &&
+	       !uverbs_attr_is_valid(attrs, RXF_ATTR_OF(about)))
+		about++;
 
 	err = uverbs_copy_from(&type, attrs, RXF_ATTR_TYPE) ?:
-	      uverbs_copy_from(&value, attrs, RXF_ATTR_VALUE);
-	if (err)
+	      uverbs_copy_from(&value, attrs, RXF_ATTR_VALUE) ?:
+	      uverbs_copy_from(&length, attrs, RXF_ATTR_LENGTH);
+	if (IS_UVERBS_COPY_ERR(err))
 		return err;
 	if (type != RXF_NOTE_POSTED &&
-	    (type < RXF_NOTE_WITNESS || type > RXF_NOTE_WAKE))
+	    (type < RXF_NOTE_WITNESS || type >= RXF_NUM_NOTE_TYPES))
 		return -EINVAL;
 
-	dev = to_rxf_dev(attrs->context->device);
-	if (type == RXF_NOTE_POSTED)
-		rxf_mappings_settle(dev);
+	/* With no object, the core has not looked for a context */
+	context = ib_uverbs_get_ucontext(attrs);
+	if (IS_ERR(context))
+		return PTR_ERR(context);
+
+	/* What the process has unmapped so far comes before this note */
+	dev = to_rxf_dev(context->device);
+	rxf_mappings_settle(dev);
 
 	cmd = rxf_note_command(about, rxf_handle_of(attrs, about), type, value);
+	cmd.note.length = cpu_to_le64(length);
 	return rxf_exec_with_stack(dev, &cmd, attrs);
 }
 
 #define RXF_OBJECT_ATTR(id, type) \
 	UVERBS_ATTR_IDR(id, type, UVERBS_ACCESS_READ, UA_OPTIONAL)
-#define RXF_NUMBER_ATTR(id) \
-	UVERBS_ATTR_PTR_IN(id, UVERBS_ATTR_TYPE(u64), UA_MANDATORY)
+#define RXF_NUMBER_ATTR(id, presence) \
+	UVERBS_ATTR_PTR_IN(id, UVERBS_ATTR_TYPE(u64), presence)
 
 DECLARE_UVERBS_NAMED_METHOD(RXF_METHOD_NOTE,
 			    RXF_OBJECT_ATTR(RXF_ATTR_SQ, UVERBS_OBJECT_QP),
 			    RXF_OBJECT_ATTR(RXF_ATTR_RQ, UVERBS_OBJECT_QP),
 			    RXF_OBJECT_ATTR(RXF_ATTR_SRQ, UVERBS_OBJECT_SRQ),
 			    RXF_OBJECT_ATTR(RXF_ATTR_CQ, UVERBS_OBJECT_CQ),
-			    RXF_NUMBER_ATTR(RXF_ATTR_TYPE),
-			    RXF_NUMBER_ATTR(RXF_ATTR_VALUE),
+			    RXF_OBJECT_ATTR(RXF_ATTR_REGION, UVERBS_OBJECT_MR),
+			    RXF_NUMBER_ATTR(RXF_ATTR_TYPE, UA_MANDATORY),
+			    RXF_NUMBER_ATTR(RXF_ATTR_VALUE, UA_MANDATORY),
+			    RXF_NUMBER_ATTR(RXF_ATTR_LENGTH, UA_OPTIONAL),
 			    UVERBS_ATTR_PTR_IN(RXF_ATTR_STACK,
 					       UVERBS_ATTR_SIZE(0, RXF_NOTE_MAX_STACK),
 					       UA_OPTIONAL, UA_ALLOC_AND_COPY));

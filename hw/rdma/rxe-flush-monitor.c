@@ -127,6 +127,10 @@ static QDict *rxf_describe_finding(const SanFinding *finding)
     if (subject->stack) {
         qdict_put_str(dict, "stack", subject->stack);
     }
+    if (subject->cause.stack) {
+        qdict_put_str(dict, "cause", subject->cause.what);
+        qdict_put_str(dict, "cause_stack", subject->cause.stack);
+    }
     return dict;
 }
 

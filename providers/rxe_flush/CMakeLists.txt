@@ -17,5 +17,6 @@ rdma_provider(rxe_flush
   qp_table.c
   rxe_flush.c
   srq.c
+  watch.c
   yield.c
 )

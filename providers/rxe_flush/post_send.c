@@ -9,8 +9,6 @@
 
 #include <config.h>
 
-#include <hw/rdma/rxe-flush-witness.h>
-
 #include "rxe_flush.h"
 
 #define RXF_SEND_FLAGS	(RXF_SEND_FENCE | RXF_SEND_SIGNALED | \
@@ -20,17 +18,6 @@
 static struct rxf_qp *ex_to_rxf_qp(struct ibv_qp_ex *qp)
 {
 	return to_rxf_qp(&qp->qp_base);
-}
-
-/* For the sanitizer, which cannot see a post that was refused */
-static void rxf_note_full(struct ibv_qp *qp, uint64_t wr_id)
-{
-	DECLARE_COMMAND_BUFFER(cmd, UVERBS_OBJECT_DEVICE, RXF_METHOD_NOTE, 3);
-
-	fill_attr_in_obj(cmd, RXF_ATTR_SQ, qp->handle);
-	fill_attr_in_uint64(cmd, RXF_ATTR_TYPE, RXF_NOTE_FULL);
-	fill_attr_in_uint64(cmd, RXF_ATTR_VALUE, wr_id);
-	execute_ioctl(qp->context, cmd);
 }
 
 /* With no requests, this command has the driver ring, and tell the sanitizer */
@@ -77,7 +64,7 @@ static void rxf_wr_start(struct ibv_qp_ex *ibqp)
 static int rxf_submit(struct rxf_qp *qp, uint32_t count)
 {
 	struct ibv_qp *ibqp = &qp->vqp.qp;
-	struct rxf_post post = qp->post;
+	int err = qp->post.err;
 
 	if (count)
 		rxf_wq_push(&qp->sq, count);
@@ -87,10 +74,7 @@ static int rxf_submit(struct rxf_qp *qp, uint32_t count)
 		rxf_thread_progressed();
 		rxf_ring_doorbell(ibqp);
 	}
-	if (post.full &&
-	    to_rxf_context(ibqp->context)->info.flags & RXF_CONTEXT_NOTES)
-		rxf_note_full(ibqp, post.wr_id);
-	return post.err;
+	return err;
 }
 
 static int rxf_wr_complete(struct ibv_qp_ex *ibqp)
@@ -521,7 +505,7 @@ static int rxf_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw,
 	if (mr && verbs_get_mr(mr)->mr_type != IBV_MR_TYPE_MR)
 		return EOPNOTSUPP;
 
-	/* Through the context, where the sanitizer's library sees the post */
+	/* Through the context, where watch.c sees the post */
 	err = ibv_post_send(qp, &wr, &bad_wr);
 	if (!err)
 		mw->rkey = wr.bind_mw.rkey;

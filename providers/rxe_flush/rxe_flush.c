@@ -92,6 +92,7 @@ static void rxf_free_context(struct ibv_context *context)
 {
 	struct rxf_context *ctx = to_rxf_context(context);
 
+	rxf_unwatch_context(ctx);
 	if (ctx->doorbells)
 		munmap(ctx->doorbells, ctx->info.doorbells.size);
 	if (ctx->pollers)
@@ -151,6 +152,8 @@ rxf_new_context(struct ibv_device *device, int cmd_fd,
 	verbs_set_ops(&ctx->vctx, &rxf_post_send_ops);
 	verbs_set_ops(&ctx->vctx, &rxf_qp_ops);
 	verbs_set_ops(&ctx->vctx, &rxf_srq_ops);
+	if (ctx->info.flags & RXF_CONTEXT_NOTES)
+		rxf_watch_context(ctx);
 	return &ctx->vctx;
 }
 

@@ -56,6 +56,11 @@ struct rxf_wq {
 	/* The index of the oldest slot that is not free: polled or consumer */
 	const __le32 *tail;
 	__le32 polled;
+
+	/* watch.c's */
+	pthread_mutex_t posting;	/* keeps a post with its notes */
+	const char *stack;		/* that the device was last told */
+	uint8_t repeats;
 };
 
 /* From the start of a post to its end, under the send queue's lock */
@@ -236,6 +241,10 @@ void rxf_ring_unmap(struct rxf_ring *ring);
 
 /* srq.c */
 extern const struct verbs_context_ops rxf_srq_ops;
+
+/* watch.c */
+void rxf_watch_context(struct rxf_context *ctx);
+void rxf_unwatch_context(struct rxf_context *ctx);
 
 /* yield.c */
 void rxf_thread_progressed(void);

@@ -162,7 +162,7 @@ static RoceKind describe_note(Rig *rig, const Step *step, Command *c)
 
     c->cmd.note = (struct rxf_note) {
         .about = step->lkey % G_N_ELEMENTS(kinds),
-        .type = step->extra % (RXF_NOTE_WAKE + 1),
+        .type = step->extra % RXF_NUM_NOTE_TYPES,
         .value = htole64(step->offset),
         .length = htole64(step->length),
         .stack = htole64(rig->host->drv.page_list),

@@ -77,6 +77,30 @@ class Reports(FileTest):
         raws[0]["count"] += 1
         self.assertEqual(found.take(node), [first])
 
+    def test_a_gap_is_never_no_findings(self):
+        raws = [self.raw("unchecked", severity="note", process="a", message=it)
+                for it in ("one reason", "another")]
+        node = SimpleNamespace(name="node0", findings=lambda: raws)
+        found = findings.Findings(Config(), [node]).all()
+        self.assertEqual(findings.summary(found).splitlines(), [
+            "sanitizer: no errors, but not all was checked",
+            "    unchecked on node0, in a: one reason",
+            "    unchecked on node0, in a: another"])
+        self.assertEqual(findings.status(found), 0)
+        self.assertEqual(findings.summary([]), "sanitizer: no findings")
+
+    def test_the_cxx_library_is_folded(self):
+        stack = [symbols.Frame("/p", 1, *it) for it in (
+            ("Pair::send(std::vector<int> const&)", "/pair.cc", 1),
+            ("operator()", "/usr/include/c++/14/bits/std_function.h", 2),
+            ("void std::__invoke_impl<void, F&>(std::__invoke_other, F&)",),
+            ("std::function<void ()>::operator()() const",),
+            ("std::string name<int>(int)",))]
+        self.assertEqual(symbols.lines(stack), [
+            "  #0 Pair::send(std::vector<int> const&) /pair.cc:1",
+            "  #1 (3 in the C++ library)",
+            "  #4 std::string name<int>(int) /p+0x1"])
+
     def test_addr2line(self):
         known = symbols.parse("/p", (
             "0x0000000000000010\ninner\n/a b.h:7\n"

@@ -11,11 +11,13 @@
 #define PID     42
 #define THREAD  43
 
+static uint32_t pid = PID;
+
 static void note(End *end, enum rxf_note_about about, uint32_t handle,
                  enum rxf_note_type type, uint64_t value)
 {
     drv_note(end->drv, handle, (struct rxf_note) {
-        .about = about, .type = type, .value = value, .pid = PID,
+        .about = about, .type = type, .value = value, .pid = pid,
         .tid = THREAD, .name = "program",
     });
 }
@@ -73,9 +75,39 @@ static DrvWr from_b(Pair *p, uint64_t id, uint32_t opcode, uint32_t length)
     return wr;
 }
 
+static RoceVerbs *verbs_of(End *end)
+{
+    return &end->host->nic->transport.verbs;
+}
+
+/* Without the gaps, of which a test that makes few notes has some */
 static const GPtrArray *findings(End *end)
 {
-    return san_findings(&end->host->nic->transport.verbs);
+    static GPtrArray *list;
+    const GPtrArray *all = san_findings(verbs_of(end));
+
+    g_clear_pointer(&list, g_ptr_array_unref);
+    list = all ? g_ptr_array_new() : NULL;
+    for (unsigned i = 0; all && i < all->len; i++) {
+        if (((SanFinding *)all->pdata[i])->rule != SAN_UNCHECKED) {
+            g_ptr_array_add(list, all->pdata[i]);
+        }
+    }
+    return list;
+}
+
+static bool has_gap(End *end, unsigned gap)
+{
+    const GPtrArray *all = san_findings(verbs_of(end));
+
+    for (unsigned i = 0; i < all->len; i++) {
+        const SanFinding *it = all->pdata[i];
+
+        if (it->rule == SAN_UNCHECKED && it->gap == gap) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static const SanFinding *only(End *end, SanRule rule)
@@ -90,7 +122,8 @@ static const SanFinding *only(End *end, SanRule rule)
 
 static void assert_clean(Pair *p)
 {
-    g_assert_cmpuint(findings(&p->a)->len + findings(&p->b)->len, ==, 0);
+    g_assert_cmpuint(findings(&p->a)->len, ==, 0);
+    g_assert_cmpuint(findings(&p->b)->len, ==, 0);
 }
 
 /* Buffers */
@@ -158,6 +191,172 @@ static void before_a_written_reply(Pair *p, bool wrong)
     post(&p->b, from_b(p, 2, RXF_WR_WRITE, 8));
     p->a.buf[0]++;
     take(&p->a, 1);
+}
+
+/* A copy of the pair, with QPs of its own */
+static Pair second_qps(Pair *p)
+{
+    Pair other = *p;
+
+    pair_connect(&other, RXF_QPT_RC);
+    witness(&other);
+    note(&other.a, RXF_ABOUT_SQ, other.a.qp->qpn, RXF_NOTE_DEPTH, 8);
+    return other;
+}
+
+static void held_by_rnr(Pair *p, bool wrong)
+{
+    if (!wrong) {
+        receive(&p->b, 3, 0, 8);
+    }
+    post(&p->a, pair_wr(p, 1, RXF_WR_SEND, 8));
+    post(&p->b, from_b(p, 2, RXF_WR_WRITE, 8));
+    p->a.buf[0]++;
+    receive(&p->b, 4, 8, 8);
+    take(&p->a, 1);
+    g_assert_cmpint(p->b.buf[8 * wrong] == p->a.buf[0], ==, wrong);
+}
+
+/* The answer seems to free it, and the NAK comes only afterwards */
+static void refused_after_an_arrival(Pair *p, bool wrong)
+{
+    host_set_faults(p->a.host, (RxfFaults) { .delay_ns = MS });
+    if (!wrong) {
+        receive(&p->b, 3, 0, 8);
+    }
+    post(&p->a, pair_wr(p, 1, RXF_WR_SEND, 8));
+    post(&p->b, from_b(p, 2, RXF_WR_WRITE, 8));
+    p->a.buf[0]++;
+    world_run(p->world, MS);
+    receive(&p->b, 4, 8, 8);
+    take(&p->a, 1);
+}
+
+static void credit_by_write(Pair *p, bool wrong)
+{
+    Pair other = second_qps(p);
+
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    p->a.buf[0] += wrong;
+    post(&other.b, from_b(p, 2, RXF_WR_WRITE, 8));
+    p->a.buf[1]++;
+    take(&p->a, 1);
+}
+
+static void credit_by_read(Pair *p, bool wrong)
+{
+    Pair other = second_qps(p);
+    DrvWr read = pair_wr(p, 2, RXF_WR_READ, 8);
+
+    read.sge.addr += 64;
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    p->a.buf[0] += wrong;
+    post(&other.a, read);
+    p->a.buf[1]++;
+    take(&p->a, 1);
+}
+
+static void credit_by_socket(Pair *p, bool wrong)
+{
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    pid += wrong;
+    note(&p->a, RXF_ABOUT_PROCESS, 0, RXF_NOTE_HEARD, 0);
+    pid = PID;
+    p->a.buf[0]++;
+    take(&p->a, 1);
+}
+
+/* It comes to a second NIC of the VM, where one process or another gets it */
+static void credit_on_another_device(Pair *p, bool wrong)
+{
+    g_autoptr(Pair) other = unwitnessed();
+    RoceVerbs *verbs = verbs_of(&other->a);
+    PmemDomain *own = verbs->pmem->domain;
+
+    g_assert_cmpuint(g_hash_table_size(san_of(verbs)->domains), ==, 0);
+    san_stop(verbs);
+    verbs->pmem->domain = &p->a.host->domain;
+    san_start(verbs, &other->a.host->nic->transport.sched);
+    verbs->pmem->domain = own;
+    pid += wrong;
+    note(&other->a, RXF_ABOUT_SQ, other->a.qp->qpn, RXF_NOTE_DEPTH, 8);
+    pid = PID;
+
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    post(&other->b, from_b(other, 2, RXF_WR_WRITE, 8));
+    p->a.buf[0]++;
+    take(&p->a, 1);
+}
+
+/* What the peer sends says nothing of its response, unless it is a reply */
+static void read_and_an_arrival(Pair *p, bool wrong)
+{
+    DrvWr done = pair_wr(p, 2, RXF_WR_WRITE, 0);
+
+    done.flags |= RXF_SEND_FENCE;
+    post(&p->a, pair_wr(p, 1, RXF_WR_READ, 8));
+    if (!wrong) {
+        post(&p->a, done);
+    }
+    post(&p->b, from_b(p, 3, RXF_WR_WRITE, 8));
+    p->a.buf[0]++;
+    take(&p->a, 1);
+}
+
+static void given_up(Pair *p, bool wrong, void (*end)(End *))
+{
+    post(&p->a, pair_wr(p, 1, RXF_WR_READ, 8));
+    p->a.buf[0] += wrong;
+    end(&p->a);
+    p->a.buf[1]++;
+}
+
+static void reset_qp(End *end)
+{
+    assert_ok(drv_set_state(end->qp, RXF_QPS_RESET));
+}
+
+static void destroy_qp(End *end)
+{
+    assert_ok(drv_command_on(end->drv, RXF_CMD_DESTROY_QP, end->qp->qpn));
+}
+
+static void destroy_key(End *end)
+{
+    assert_ok(drv_command_on(end->drv, RXF_CMD_DESTROY_KEY, end->mr.key));
+}
+
+static void given_up_at_reset(Pair *p, bool wrong)
+{
+    given_up(p, wrong, reset_qp);
+}
+
+static void given_up_at_destruction(Pair *p, bool wrong)
+{
+    given_up(p, wrong, destroy_qp);
+}
+
+static void given_up_at_exit(Pair *p, bool wrong)
+{
+    given_up(p, wrong, destroy_key);
+}
+
+/* The byte that the NIC has written must not hide the one behind it */
+static void behind_the_nics_write(Pair *p, bool wrong)
+{
+    receive(&p->b, 1, 0, 64);
+    post(&p->a, pair_wr(p, 2, RXF_WR_WRITE, 8));
+    p->b.buf[32] += wrong;
+    post(&p->a, pair_wr(p, 3, RXF_WR_SEND, 8));
+}
+
+static void on_demand(Pair *p, bool wrong)
+{
+    uint64_t entry = p->a.mr.addr | RXF_PAGE_READ;
+
+    p->a.mr = drv_reg_on_demand(p->a.drv, 0, p->a.mr.addr, 4096, 0);
+    assert_ok(drv_map_pages(p->a.drv, p->a.mr.key, 0, &entry, 1));
+    send_buffer(p, wrong);
 }
 
 /* An extended CQ shows an entry before it is consumed */
@@ -323,6 +522,17 @@ static void under_a_send(Pair *p, bool wrong)
     deregister(&p->a);
 }
 
+/* The bytes are free by then, but a retry would still need the key */
+static void after_the_reply(Pair *p, bool wrong)
+{
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    post(&p->b, from_b(p, 2, RXF_WR_WRITE, 8));
+    if (!wrong) {
+        take(&p->a, 1);
+    }
+    deregister(&p->a);
+}
+
 static void under_a_live_qp(Pair *p, bool wrong)
 {
     receive(&p->b, 1, 0, 8);
@@ -332,12 +542,77 @@ static void under_a_live_qp(Pair *p, bool wrong)
     deregister(&p->b);
 }
 
-static void unmap(End *end, uint64_t offset, uint64_t length)
+static void note_range(End *end, enum rxf_note_type type, uint64_t offset,
+                       uint64_t length)
 {
     drv_note(end->drv, end->mr.key, (struct rxf_note) {
-        .about = RXF_ABOUT_REGION, .type = RXF_NOTE_UNMAPPED, .value = offset,
+        .about = RXF_ABOUT_REGION, .type = type, .value = offset,
         .length = length,
     });
+}
+
+static void unmap(End *end, uint64_t offset, uint64_t length)
+{
+    note_range(end, RXF_NOTE_UNMAPPED, offset, length);
+}
+
+static void unmapped_under_a_read(Pair *p, bool wrong)
+{
+    post(&p->a, pair_wr(p, 1, RXF_WR_READ, 4096 + wrong));
+    unmap(&p->a, 4096, 4096);
+}
+
+static void unmapped_under_a_receive(Pair *p, bool wrong)
+{
+    receive(&p->b, 1, 0, 4096 + wrong);
+    unmap(&p->b, 4096, 4096);
+}
+
+static void freed_before_the_answer(Pair *p, bool wrong)
+{
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    if (!wrong) {
+        post(&p->b, from_b(p, 2, RXF_WR_WRITE, 8));
+    }
+    note_range(&p->a, RXF_NOTE_FREED, 0, 16);
+    p->a.buf[0]++;
+    take(&p->a, 1);
+    send_buffer(p, false);
+}
+
+static void freed_under_a_receive(Pair *p, bool wrong)
+{
+    receive(&p->b, 1, 0, 8);
+    note_range(&p->b, RXF_NOTE_FREED, 0, 16);
+    p->b.buf[0]++;
+    post(&p->a, pair_wr(p, 2, wrong ? RXF_WR_SEND : RXF_WR_WRITE, 8));
+}
+
+static void poisoned_send(Pair *p, bool wrong)
+{
+    note(&p->a, RXF_ABOUT_SQ, p->a.qp->qpn, RXF_NOTE_POISONED,
+         p->a.mr.addr + 8);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8 + wrong));
+    post(&p->a, pair_wr(p, 2, RXF_WR_WRITE, 64));
+}
+
+static void poisoned_receive(Pair *p, bool wrong)
+{
+    note(&p->b, RXF_ABOUT_RQ, p->b.qp->qpn, RXF_NOTE_POISONED,
+         p->b.mr.addr + 2 * MTU);
+    receive(&p->b, 1, 0, 4 * MTU);
+    post(&p->a, pair_wr(p, 2, RXF_WR_SEND, 2 * MTU + wrong));
+}
+
+static void many_holes(Pair *p, bool wrong)
+{
+    DrvWr wr = pair_wr(p, 1, RXF_WR_WRITE, 32 + wrong);
+
+    for (int i = 0; i < 200; i++) {
+        unmap(&p->a, i * 37 % 100 * 64 + i / 100 * 8, 24);
+    }
+    wr.sge.addr += 62 * 64 + 32;
+    post(&p->a, wr);
 }
 
 static void stale_lkey(Pair *p, bool wrong)
@@ -434,7 +709,25 @@ static void not_armed_again(Pair *p, bool wrong)
         drv_arm_cq(p->a.cq, false);
     }
     sleep_on(&p->a, false);
+    post(&p->a, pair_wr(p, 2, RXF_WR_READ, 8));
+    world_run(p->world, 3 * SAN_SLEEP_NS);
+}
+
+static void sends_are_reaped_lazily(Pair *p, bool wrong)
+{
+    drv_arm_cq(p->a.cq, false);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    take(&p->a, 1);
     post(&p->a, pair_wr(p, 2, RXF_WR_WRITE, 8));
+    sleep_on(&p->a, wrong);
+}
+
+static void event_is_left_unread(Pair *p, bool wrong)
+{
+    drv_arm_cq(p->a.cq, false);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    note_cq(&p->a, RXF_NOTE_SLEEP,
+            RXF_SLEEP_ALONE | (wrong ? RXF_SLEEP_PAST_EVENTS : 0));
     world_run(p->world, 3 * SAN_SLEEP_NS);
 }
 
@@ -573,6 +866,28 @@ static const Twins all_twins[] = {
     ON_A(overrun_is_ignored, CQ_OVERRUN),
     ON_A(before_an_xrc_reply, SEND_BUFFER),
     ON_B(xrc_receive_buffer, RECEIVE_BUFFER),
+    ON_A(held_by_rnr, SEND_BUFFER),
+    ON_A(refused_after_an_arrival, SEND_BUFFER),
+    ON_A(credit_by_write, SEND_BUFFER),
+    ON_A(credit_by_read, SEND_BUFFER),
+    ON_A(credit_by_socket, SEND_BUFFER),
+    ON_A(credit_on_another_device, SEND_BUFFER),
+    ON_A(read_and_an_arrival, RECEIVE_BUFFER),
+    ON_A(given_up_at_reset, RECEIVE_BUFFER),
+    ON_A(given_up_at_destruction, RECEIVE_BUFFER),
+    ON_A(given_up_at_exit, RECEIVE_BUFFER),
+    ON_B(behind_the_nics_write, RECEIVE_BUFFER),
+    ON_A(on_demand, SEND_BUFFER),
+    ON_A(after_the_reply, DEREGISTERED),
+    ON_A(unmapped_under_a_read, FREED),
+    ON_B(unmapped_under_a_receive, ORPHANED_RECEIVE),
+    ON_A(freed_before_the_answer, FREED),
+    ON_B(freed_under_a_receive, FREED),
+    ON_A(poisoned_send, POISONED),
+    ON_B(poisoned_receive, POISONED),
+    ON_A(many_holes, STALE_KEY),
+    ON_A(sends_are_reaped_lazily, LOST_WAKEUP),
+    ON_A(event_is_left_unread, LOST_WAKEUP),
 };
 
 static void test_twins(const void *data)
@@ -631,11 +946,13 @@ static void test_report_and_folding(void)
         set_stack(&p->a, stack);
         not_inline(p, true);
     }
-    g_assert_cmpuint(findings(&p->a)->len, ==, SAN_MAX_FINDINGS + 1);
+    g_assert_true(has_gap(&p->a, SAN_GAP_FINDINGS));
     finding = findings(&p->a)->pdata[1];
     g_assert_true(g_utf8_validate(finding->subject.stack, -1, NULL));
-    finding = findings(&p->a)->pdata[SAN_MAX_FINDINGS];
-    g_assert_cmpuint(finding->count, ==, 11);
+    /* One place has gone to the gap that a queue of no known depth leaves */
+    g_assert_cmpuint(findings(&p->a)->len, ==, SAN_MAX_FINDINGS);
+    finding = findings(&p->a)->pdata[SAN_MAX_FINDINGS - 1];
+    g_assert_cmpuint(finding->count, ==, 12);
 }
 
 static void test_message_for_an_orphan(void)
@@ -665,24 +982,52 @@ static void test_no_witness(void)
     g_assert_cmpuint(only(&p->a, SAN_SEND_BUFFER)->subject.wr_id, ==, 2);
 }
 
-/* When the credit is spent, a buffer's ends are still watched */
-static void test_sampling(void)
+/* However much has gone before, and wherever the byte is */
+static void test_every_byte(void)
 {
     g_autoptr(Pair) p = unwitnessed();
+    const int rounds = 600;
 
     witness(p);
-    san_qp(&roce_conn_find(&p->a.host->nic->transport,
-                           p->a.qp->qpn)->qp)->sq.credit = 0;
-    for (int id = 1; id < SAN_EARNING; id++) {
-        post(&p->a, pair_wr(p, id, RXF_WR_WRITE, 8192));
-        p->a.buf[id < SAN_EARNING - 1 ? 100 : 8191]++;
+    for (int id = 0; id < rounds; id++) {
+        post(&p->a, pair_wr(p, id, RXF_WR_WRITE, BUF_SIZE));
+        p->a.buf[id * 7919 % BUF_SIZE]++;
         take(&p->a, id);
     }
-    g_assert_cmpuint(only(&p->a, SAN_SEND_BUFFER)->count, ==, 1);
-    post(&p->a, pair_wr(p, 0, RXF_WR_WRITE, 8192));
-    p->a.buf[100]++;
-    take(&p->a, 0);
-    g_assert_cmpuint(only(&p->a, SAN_SEND_BUFFER)->count, ==, 2);
+    g_assert_cmpuint(only(&p->a, SAN_SEND_BUFFER)->count, ==, rounds);
+}
+
+static void test_gaps(void)
+{
+    g_autoptr(Pair) p = unwitnessed();
+    SanBuffers *buffers = &san_of(verbs_of(&p->a))->buffers;
+
+    note(&p->a, RXF_ABOUT_SQ, p->a.qp->qpn, RXF_NOTE_DEPTH, 8);
+    note_cq(&p->a, RXF_NOTE_DEPTH, 8);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    g_assert_true(has_gap(&p->a, SAN_GAP_PROVIDER));
+    take(&p->a, 1);
+    send_buffer(p, false);
+    g_assert_cmpuint(san_findings(verbs_of(&p->a))->len, ==, 1);
+
+    buffers->bytes += SAN_MAX_COPIES;
+    send_buffer(p, true);
+    buffers->bytes -= SAN_MAX_COPIES;
+    g_assert_true(has_gap(&p->a, SAN_GAP_COPIES));
+
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    buffers->log->writes += SAN_LOG_LEN + 1;
+    p->a.buf[0]++;
+    take(&p->a, 1);
+    g_assert_true(has_gap(&p->a, SAN_GAP_LOG));
+
+    note(&p->a, RXF_ABOUT_PROCESS, 0, RXF_NOTE_GAP, RXF_GAP_IO_URING);
+    g_assert_true(has_gap(&p->a, RXF_GAP_IO_URING));
+
+    p->a.mr = drv_reg_on_demand(p->a.drv, 0, p->a.mr.addr, 4096, 0);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    g_assert_true(has_gap(&p->a, SAN_GAP_ABSENT));
+    assert_clean(p);
 }
 
 static void test_migration(void)
@@ -697,6 +1042,7 @@ static void test_migration(void)
     take(&p->a, 2);
     send_buffer(p, false);
     assert_clean(p);
+    g_assert_true(has_gap(&p->a, SAN_GAP_MIGRATED));
     send_buffer(p, true);
     only(&p->a, SAN_SEND_BUFFER);
 
@@ -734,6 +1080,7 @@ static void test_bad_notes(void)
         { RXF_ABOUT_SQ, RXF_NOTE_POLLED, p->a.qp->qpn },
         { RXF_ABOUT_CQ, RXF_NOTE_POSTED, p->a.cq->handle },
         { RXF_ABOUT_REGION, 200, p->a.mr.key },
+        { RXF_ABOUT_PROCESS, RXF_NOTE_POSTED, 0 },
         { 200, RXF_NOTE_POSTED, p->a.qp->qpn },
     };
 
@@ -762,7 +1109,8 @@ int main(int argc, char **argv)
     g_test_add_func("/sanitize/message-for-an-orphan",
                     test_message_for_an_orphan);
     g_test_add_func("/sanitize/no-witness", test_no_witness);
-    g_test_add_func("/sanitize/sampling", test_sampling);
+    g_test_add_func("/sanitize/every-byte", test_every_byte);
+    g_test_add_func("/sanitize/gaps", test_gaps);
     g_test_add_func("/sanitize/migration", test_migration);
     g_test_add_func("/sanitize/migration-forgets-sends",
                     test_migration_forgets_sends);

@@ -56,7 +56,8 @@ static uint32_t capabilities(const RoceVerbs *verbs)
         [RXF_LIMIT_DMABUF].without = RXF_CAP_NO_DMABUF,
         [RXF_LIMIT_WC_LIDS].without = RXF_CAP_NO_WC_LIDS,
     };
-    uint32_t caps = RXF_CAP_CONTEXTS | (verbs->observer ? RXF_CAP_NOTES : 0);
+    uint32_t caps = RXF_CAP_CONTEXTS | RXF_CAP_RELAXED_ORDERING |
+                    (verbs->observer ? RXF_CAP_NOTES : 0);
 
     for (int i = 0; i < RXF_NUM_LIMITS; i++) {
         caps |= verbs->limits[i] ? bits[i].with : bits[i].without;

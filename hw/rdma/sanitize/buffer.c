@@ -3,51 +3,32 @@
  * Whether the program has changed a buffer
  */
 
+#include "hw/rdma/roce/verbs/paging.h"
 #include "hw/rdma/sanitize/buffer.h"
 
-#define LOG_LEN     65536
-#define MAX_BYTES   (256 << 20)
-#define SAMPLES     8
-#define SAMPLE_LEN  64
-/* Sampling anything shorter would save no time */
-#define SHORT       4096
-
-void san_buffers_init(SanBuffers *buffers, RoceVerbs *verbs)
+void san_log_write(SanLog *log, uint64_t addr, uint64_t len)
 {
-    *buffers = (SanBuffers) { .verbs = verbs, .log = g_new(SanWrite, LOG_LEN) };
-}
+    SanWrite *last = &log->latest[(log->writes - 1) % SAN_LOG_LEN];
 
-void san_buffers_cleanup(SanBuffers *buffers)
-{
-    g_free(buffers->log);
-}
-
-void san_buffers_log(SanBuffers *buffers, uint64_t addr, uint64_t len)
-{
-    SanWrite *last = &buffers->log[(buffers->writes - 1) % LOG_LEN];
-
-    if (buffers->writes > buffers->sealed && last->addr + last->len == addr) {
+    if (log->writes > log->sealed && last->addr + last->len == addr) {
         last->len += len;
     } else {
-        buffers->log[buffers->writes++ % LOG_LEN] = (SanWrite) { addr, len };
+        log->latest[log->writes++ % SAN_LOG_LEN] = (SanWrite) { addr, len };
     }
 }
 
-/* Where the log no longer reaches back, the program is given the benefit */
-static bool nic_may_have_written(const SanBuffers *buffers, uint64_t since,
-                                 uint64_t addr)
+/* How many bytes from @addr on one write has covered, as far as is known */
+static uint64_t nic_wrote(const SanLog *log, uint64_t since, uint64_t addr)
 {
-    if (buffers->writes - since > LOG_LEN) {
-        return true;
-    }
-    for (uint64_t i = buffers->writes; i-- > since;) {
-        const SanWrite *write = &buffers->log[i % LOG_LEN];
+    since = MAX(since, log->writes - MIN(log->writes, SAN_LOG_LEN));
+    for (uint64_t i = log->writes; i-- > since;) {
+        const SanWrite *write = &log->latest[i % SAN_LOG_LEN];
 
         if (addr - write->addr < write->len) {
-            return true;
+            return write->len - (addr - write->addr);
         }
     }
-    return false;
+    return 0;
 }
 
 /* Not a fast region, which a request before this one may yet point elsewhere */
@@ -63,137 +44,129 @@ const RoceKey *san_sge_region(RoceVerbs *verbs, uint32_t pd,
                          &ignored) ? key : NULL;
 }
 
-/* From @offset to the end of its SGE. *@addr is where the program has that. */
-static bool locate(RoceVerbs *verbs, const RoceSgl *sgl, uint64_t offset,
-                   RoceSpan *span, uint64_t *addr)
-{
-    const struct rxf_sge *sge = sgl->sge;
+/* A part of a buffer that is contiguous on the bus */
+typedef struct Run {
+    uint64_t offset, len;
+    uint64_t addr;              /* as the program has it */
+    uint64_t bus;
+} Run;
 
-    for (; offset >= le32toh(sge->length); sge++) {
-        offset -= le32toh(sge->length);
-    }
-    /* The pages of an on-demand region come and go */
-    if (!san_sge_region(verbs, sgl->pd, sge, span) || span->pages->table) {
-        return false;
-    }
-    span->offset += offset;
-    span->length -= offset;
-    *addr = le64toh(sge->addr) + offset;
-    return true;
-}
-
-static bool read_at(RoceVerbs *verbs, const RoceSgl *sgl, uint64_t offset,
-                    uint8_t *buf, size_t len)
+/* Moves on to the next. Its length is zero at the end, or at a bad key. */
+static SanResult next_run(RoceVerbs *verbs, const RoceSgl *sgl, Run *run)
 {
-    RxfHost *host = verbs->host;
+    const struct rxf_sge *sge = sgl->sge, *end = sge + sgl->count;
+    uint64_t offset = run->offset += run->len;
     RoceSpan span;
 
-    for (uint64_t done = 0, addr, run; done < len; done += run) {
-        if (!locate(verbs, sgl, offset + done, &span, &addr)) {
-            return false;
-        }
-        run = roce_pages_run(span.pages, span.offset,
-                             MIN(span.length, len - done), &addr);
-        if (!host->ops->dma_read(host->opaque, addr, buf + done, run)) {
-            return false;
-        }
+    run->len = 0;
+    for (; sge < end && offset >= le32toh(sge->length); sge++) {
+        offset -= le32toh(sge->length);
     }
-    return true;
-}
-
-static uint64_t piece_offset(const SanBuffer *buffer, uint32_t piece)
-{
-    return !piece ? 0 : (roce_sgl_length(&buffer->sgl) - buffer->piece_len) *
-                        piece / (buffer->pieces - 1);
+    if (sge == end || !san_sge_region(verbs, sgl->pd, sge, &span)) {
+        return SAN_OK;
+    }
+    span.offset += offset;
+    span.length = MIN(span.length - offset, SAN_RUN);
+    span.length = roce_span_reach(&span, false);
+    if (!span.length) {
+        return SAN_ABSENT;
+    }
+    run->addr = le64toh(sge->addr) + offset;
+    run->len = roce_pages_run(span.pages, span.offset, span.length, &run->bus);
+    return SAN_OK;
 }
 
 void san_buffer_drop(SanBuffers *buffers, SanBuffer *buffer)
 {
     if (buffer->copy) {
-        buffers->bytes -= buffer->pieces * buffer->piece_len;
+        buffers->bytes -= roce_sgl_length(&buffer->sgl);
         g_clear_pointer(&buffer->copy, g_free);
     }
 }
 
-static bool affords(const SanBuffers *buffers, uint64_t len, int64_t *credit)
+static bool has_keys(RoceVerbs *verbs, const RoceSgl *sgl)
 {
-    *credit = MIN(*credit + (int64_t)len / SAN_EARNING, SAN_CREDIT);
-    if ((int64_t)len > *credit || buffers->bytes + len > MAX_BYTES / 2) {
-        return false;
+    RoceSpan span;
+
+    for (uint32_t i = 0; i < sgl->count; i++) {
+        if (sgl->sge[i].length &&
+            !san_sge_region(verbs, sgl->pd, &sgl->sge[i], &span)) {
+            return false;
+        }
     }
-    *credit -= len;
     return true;
 }
 
-void san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer, int64_t *credit)
+SanResult san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer)
 {
     uint64_t len = roce_sgl_length(&buffer->sgl);
-    bool whole = len <= SHORT || affords(buffers, len, credit);
+    RxfHost *host = buffers->verbs->host;
+    SanResult result;
+    Run run = { 0 };
 
     san_buffer_drop(buffers, buffer);
-    if (!len || buffers->bytes > MAX_BYTES - SHORT) {
-        return;
+    if (!len || !has_keys(buffers->verbs, &buffer->sgl)) {
+        return SAN_OK;
     }
-    buffer->pieces = whole ? 1 : SAMPLES;
-    buffer->piece_len = whole ? len : SAMPLE_LEN;
-    buffer->copy = g_malloc_n(buffer->pieces, buffer->piece_len);
-    buffer->since = buffers->sealed = buffers->writes;
-    buffers->bytes += buffer->pieces * buffer->piece_len;
-    for (uint32_t i = 0; buffer->copy && i < buffer->pieces; i++) {
-        if (!read_at(buffers->verbs, &buffer->sgl, piece_offset(buffer, i),
-                     buffer->copy + i * buffer->piece_len, buffer->piece_len)) {
-            san_buffer_drop(buffers, buffer);
-        }
+    if (len > SAN_MAX_COPIES - buffers->bytes) {
+        return SAN_NO_ROOM;
     }
+    buffer->copy = g_malloc(len);
+    buffer->since = buffers->log->sealed = buffers->log->writes;
+    buffers->bytes += len;
+    do {
+        result = next_run(buffers->verbs, &buffer->sgl, &run);
+    } while (run.len && host->ops->dma_read(host->opaque, run.bus,
+                                            buffer->copy + run.offset,
+                                            run.len));
+    if (run.offset < len) {
+        san_buffer_drop(buffers, buffer);
+    }
+    return result;
 }
 
-/* Memory that cannot be read any more has no difference */
-static bool find_difference(SanBuffers *buffers, const SanBuffer *buffer,
-                            uint32_t piece, SanChange *change)
+/* What the NIC has written is passed over */
+static SanResult compare_run(SanBuffers *buffers, const SanBuffer *buffer,
+                             const Run *run, SanChange *change)
 {
-    const uint8_t *old = buffer->copy + piece * buffer->piece_len;
-    uint64_t start = piece_offset(buffer, piece);
-    uint8_t *now = buffers->scratch;
+    const uint8_t *old = buffer->copy + run->offset, *now = buffers->scratch;
+    RxfHost *host = buffers->verbs->host;
+    const SanLog *log = buffers->log;
 
-    for (size_t done = 0, len, i; done < buffer->piece_len; done += len) {
-        len = MIN(buffer->piece_len - done, sizeof(buffers->scratch));
-        if (!read_at(buffers->verbs, &buffer->sgl, start + done, now, len)) {
-            return false;
-        }
-        if (memcmp(now, old + done, len)) {
-            for (i = 0; now[i] == old[done + i]; i++) {
-                continue;
-            }
-            *change = (SanChange) { .offset = start + done + i,
-                                    .was = old[done + i], .is = now[i] };
-            return true;
+    if (!host->ops->dma_read(host->opaque, run->bus, buffers->scratch,
+                             run->len) || !memcmp(now, old, run->len)) {
+        return SAN_OK;
+    }
+    for (uint64_t i = 0, skip; i < run->len; i += skip) {
+        skip = now[i] == old[i] ? 1
+                                : nic_wrote(log, buffer->since, run->bus + i);
+        if (!skip) {
+            *change = (SanChange) { run->offset + i, run->addr + i, old[i],
+                                    now[i] };
+            return log->writes - buffer->since > SAN_LOG_LEN ? SAN_PAST_LOG
+                                                             : SAN_CHANGED;
         }
     }
-    return false;
+    return SAN_OK;
 }
 
-static bool is_programs(SanBuffers *buffers, const SanBuffer *buffer,
-                        SanChange *change)
+SanResult san_buffer_compare(SanBuffers *buffers, SanBuffer *buffer,
+                             SanChange *change)
 {
-    RoceSpan span;
-    uint64_t bus;
+    SanResult result;
+    Run run = { 0 };
 
-    if (!locate(buffers->verbs, &buffer->sgl, change->offset, &span,
-                &change->addr)) {
-        return false;
+    if (!buffer->copy) {
+        return SAN_OK;
     }
-    roce_pages_run(span.pages, span.offset, 1, &bus);
-    return !nic_may_have_written(buffers, buffer->since, bus);
-}
-
-bool san_buffer_changed(SanBuffers *buffers, SanBuffer *buffer,
-                        SanChange *change)
-{
-    for (uint32_t i = 0; buffer->copy && i < buffer->pieces; i++) {
-        if (find_difference(buffers, buffer, i, change)) {
-            san_buffer_drop(buffers, buffer);
-            return is_programs(buffers, buffer, change);
+    do {
+        result = next_run(buffers->verbs, &buffer->sgl, &run);
+        if (run.len) {
+            result = compare_run(buffers, buffer, &run, change);
         }
+    } while (run.len && result == SAN_OK);
+    if (result != SAN_OK) {
+        san_buffer_drop(buffers, buffer);
     }
-    return false;
+    return result;
 }

@@ -11,28 +11,31 @@
 
 #include "hw/rdma/roce/verbs/key.h"
 
-/* What a new queue may copy whole. Each byte posted earns 1/SAN_EARNING. */
-#define SAN_CREDIT      (64 << 20)
-#define SAN_EARNING     16
+#define SAN_RUN         16384
+#define SAN_LOG_LEN     65536
+#define SAN_MAX_COPIES  (UINT64_C(1) << 30)
 
 typedef struct SanWrite {
     uint64_t addr, len;
 } SanWrite;
 
-typedef struct SanBuffers {
-    RoceVerbs *verbs;
-    size_t bytes;               /* in all copies */
-    SanWrite *log;              /* of the latest */
+/* The latest writes of all of a machine's NICs */
+typedef struct SanLog {
     uint64_t writes;
     uint64_t sealed;            /* those before this one cannot grow */
-    uint8_t scratch[4096];      /* QEMU would clear a local one each time */
+    SanWrite latest[SAN_LOG_LEN];
+} SanLog;
+
+typedef struct SanBuffers {
+    RoceVerbs *verbs;
+    SanLog *log;
+    uint64_t bytes;             /* in all copies */
+    uint8_t scratch[SAN_RUN];   /* QEMU would clear a local one each time */
 } SanBuffers;
 
-/* Pieces that are spread evenly over the buffer, from its start to its end */
 typedef struct SanBuffer {
     RoceSgl sgl;
     uint8_t *copy;              /* NULL: it is not watched */
-    uint32_t pieces, piece_len;
     uint64_t since;             /* in the log */
 } SanBuffer;
 
@@ -41,19 +44,24 @@ typedef struct SanChange {
     uint8_t was, is;
 } SanChange;
 
-void san_buffers_init(SanBuffers *buffers, RoceVerbs *verbs);
-void san_buffers_cleanup(SanBuffers *buffers);
-void san_buffers_log(SanBuffers *buffers, uint64_t addr, uint64_t len);
+typedef enum SanResult {
+    SAN_OK,                     /* also if the key is bad: the NIC says that */
+    SAN_CHANGED,
+    SAN_ABSENT,                 /* an on-demand page */
+    SAN_NO_ROOM,
+    SAN_PAST_LOG,               /* changed, but by whom is forgotten */
+} SanResult;
+
+void san_log_write(SanLog *log, uint64_t addr, uint64_t len);
 
 /* The region that holds an SGE, or NULL */
 const RoceKey *san_sge_region(RoceVerbs *verbs, uint32_t pd,
                               const struct rxf_sge *sge, RoceSpan *span);
 
-/* Copies all of it if *@credit will pay for that, or else samples */
-void san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer, int64_t *credit);
+SanResult san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer);
 void san_buffer_drop(SanBuffers *buffers, SanBuffer *buffer);
-/* One that has changed, whoever did it, is not watched any further */
-bool san_buffer_changed(SanBuffers *buffers, SanBuffer *buffer,
-                        SanChange *change);
+/* Unless the result is SAN_OK, the buffer is not watched any further */
+SanResult san_buffer_compare(SanBuffers *buffers, SanBuffer *buffer,
+                             SanChange *change);
 
 #endif

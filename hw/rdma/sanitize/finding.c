@@ -22,6 +22,12 @@ const SanRuleInfo san_rules[SAN_NUM_RULES] = {
         "that its QPs can have outstanding, or poll it sooner." },
     [SAN_DEREGISTERED] = { "deregistered-in-flight", false,
         "Poll the completion, or destroy the QP, before ibv_dereg_mr." },
+    [SAN_FREED] = { "freed-in-flight", false,
+        "Poll the completion, or destroy the QP, before the memory is freed "
+        "or unmapped." },
+    [SAN_POISONED] = { "poisoned-memory", false,
+        "Keep the buffer's length within its allocation, and post no memory "
+        "that has been freed or has gone out of scope." },
     [SAN_STALE_KEY] = { "stale-key", false,
         "Deregister memory before it is unmapped or freed, drop it from any "
         "registration cache, and register the new memory." },
@@ -30,12 +36,48 @@ const SanRuleInfo san_rules[SAN_NUM_RULES] = {
         "completion first." },
     [SAN_LOST_WAKEUP] = { "lost-wakeup", false,
         "Call ibv_req_notify_cq, then poll until the CQ is empty, and only "
-        "then sleep. Do so again after each event." },
+        "then sleep. Do so again after each event. An edge-triggered loop "
+        "must read events until there are none." },
     [SAN_ORPHANED_RECEIVE] = { "orphaned-receive", true,
-        "Disconnect or destroy the QP before ibv_dereg_mr." },
+        "Disconnect or destroy the QP before ibv_dereg_mr or munmap." },
     [SAN_UNFLUSHED_PMEM] = { "unflushed-pmem", true,
         "If the data is to survive a power failure, FLUSH it or have the "
         "target persist it." },
+    [SAN_UNCHECKED] = { "unchecked", true,
+        "Remove the cause if you can. Until then a mistake there can pass." },
+};
+
+static const char *const gaps[SAN_NUM_GAPS] = {
+    [RXF_GAP_NO_WITNESS] = "the witness library is not loaded, so there are "
+        "no stacks, and sleeps, sockets, free() and poison are not seen",
+    [RXF_GAP_IO_URING] = "it has an io_uring, and sleeps in that are not "
+        "checked for lost-wakeup",
+    [RXF_GAP_STACKS] = "there are too many call stacks, so a finding may have "
+        "none",
+    [RXF_GAP_EPOLL] = "/proc/self/fdinfo cannot be read, so sleeps in epoll "
+        "are not checked for lost-wakeup",
+    [SAN_GAP_PROVIDER] = "it does not use the rxe_flush provider, so its "
+        "polls, sleeps and posts of receives are not seen: requests are "
+        "checked only until their completions are written",
+    [SAN_GAP_KERNEL] = "the kernel's polls are not seen, so its requests are "
+        "checked only until their completions are written, and its fast "
+        "regions not at all",
+    [SAN_GAP_MIGRATED] = "the VM was migrated or loaded, so requests in "
+        "flight, unmapped pages and the sizes of queues were forgotten",
+    [SAN_GAP_ABSENT] = "a buffer was not compared, since a page of its "
+        "on-demand region was absent",
+    [SAN_GAP_COPIES] = "a buffer was not compared, since the limit of 1 GiB "
+        "of posted buffers was reached",
+    [SAN_GAP_LOG] = "a buffer changed, but the NIC has written to so much "
+        "since the post that it may have done that itself",
+    [SAN_GAP_REQUESTS] = "a queue is no longer checked, since the limit of "
+        "262,144 requests was reached",
+    [SAN_GAP_FENCES] = "a request was checked for missing-fence only against "
+        "the latest 256 READs and atomics",
+    [SAN_GAP_HOLES] = "unmapped pages were forgotten, since the limit of "
+        "1,048,576 holes in regions was reached",
+    [SAN_GAP_FINDINGS] = "there are over 1,024 findings, so further ones are "
+        "folded into one for each rule",
 };
 
 static guint hash_finding(const void *data)
@@ -51,7 +93,9 @@ static gboolean is_repeat(const void *first, const void *second)
 {
     const SanFinding *a = first, *b = second;
 
-    return a->rule == b->rule && a->subject.stack == b->subject.stack &&
+    return a->rule == b->rule && a->gap == b->gap &&
+           a->subject.stack == b->subject.stack &&
+           a->subject.cause.stack == b->subject.cause.stack &&
            !g_strcmp0(a->subject.opcode, b->subject.opcode) &&
            !strcmp(a->subject.process.name, b->subject.process.name);
 }
@@ -81,6 +125,8 @@ const char *san_keep_stack(SanFindings *findings, const char *text, size_t len)
     if (!kept && g_hash_table_size(findings->stacks) < MAX_STACKS) {
         kept = g_steal_pointer(&valid);
         g_hash_table_add(findings->stacks, kept);
+    } else if (!kept) {
+        san_report_gap(findings, (SanGap)RXF_GAP_STACKS, (SanProcess) { 0 });
     }
     return kept;
 }
@@ -96,25 +142,49 @@ static void log_finding(RxfHost *host, const SanFinding *finding)
             finding->text);
 }
 
-void san_report(SanFindings *findings, SanRule rule, SanSubject subject,
-                const char *fmt, ...)
+/* Returns it if it is new, and then it needs its text */
+static SanFinding *count(SanFindings *findings, SanFinding wanted)
 {
-    SanFinding wanted = { .rule = rule, .subject = subject };
     SanFinding *finding = g_hash_table_lookup(findings->index, &wanted);
-    va_list ap;
 
     if (!finding && findings->list->len >= SAN_MAX_FINDINGS) {
-        wanted.subject = (SanSubject) { .qpn = subject.qpn };
+        if (wanted.rule != SAN_UNCHECKED) {
+            san_report_gap(findings, SAN_GAP_FINDINGS, (SanProcess) { 0 });
+        }
+        wanted.subject = (SanSubject) { .qpn = wanted.subject.qpn };
         finding = g_hash_table_lookup(findings->index, &wanted);
     }
     if (!finding) {
         finding = g_memdup2(&wanted, sizeof(wanted));
+        g_ptr_array_add(findings->list, finding);
+        g_hash_table_add(findings->index, finding);
+    }
+    return finding->count++ ? NULL : finding;
+}
+
+void san_report(SanFindings *findings, SanRule rule, SanSubject subject,
+                const char *fmt, ...)
+{
+    SanFinding *finding = count(findings, (SanFinding) { .rule = rule,
+                                                         .subject = subject });
+    va_list ap;
+
+    if (finding) {
         va_start(ap, fmt);
         g_vsnprintf(finding->text, sizeof(finding->text), fmt, ap);
         va_end(ap);
-        g_ptr_array_add(findings->list, finding);
-        g_hash_table_add(findings->index, finding);
         log_finding(findings->host, finding);
     }
-    finding->count++;
+}
+
+void san_report_gap(SanFindings *findings, SanGap gap, SanProcess process)
+{
+    SanFinding *finding = count(findings, (SanFinding) {
+        .rule = SAN_UNCHECKED, .gap = gap, .subject.process = process,
+    });
+
+    if (finding) {
+        g_strlcpy(finding->text, gaps[gap], sizeof(finding->text));
+        log_finding(findings->host, finding);
+    }
 }

@@ -19,11 +19,14 @@ typedef enum SanRule {
     SAN_QUEUE_OVERFLOW,
     SAN_CQ_OVERRUN,
     SAN_DEREGISTERED,
+    SAN_FREED,
+    SAN_POISONED,
     SAN_STALE_KEY,
     SAN_MISSING_FENCE,
     SAN_LOST_WAKEUP,
     SAN_ORPHANED_RECEIVE,
     SAN_UNFLUSHED_PMEM,
+    SAN_UNCHECKED,
     SAN_NUM_RULES,
 } SanRule;
 
@@ -34,6 +37,27 @@ typedef struct SanRuleInfo {
 } SanRuleInfo;
 
 extern const SanRuleInfo san_rules[SAN_NUM_RULES];
+
+/* Why something went unchecked. The first are the guest's enum rxf_gap. */
+typedef enum SanGap {
+    SAN_GAP_PROVIDER = RXF_NUM_GAPS,
+    SAN_GAP_KERNEL,
+    SAN_GAP_MIGRATED,
+    SAN_GAP_ABSENT,
+    SAN_GAP_COPIES,
+    SAN_GAP_LOG,
+    SAN_GAP_REQUESTS,
+    SAN_GAP_FENCES,
+    SAN_GAP_HOLES,
+    SAN_GAP_FINDINGS,
+    SAN_NUM_GAPS,
+} SanGap;
+
+/* The call that took memory or a key away */
+typedef struct SanCause {
+    const char *what;           /* such as "freed" */
+    const char *stack;
+} SanCause;
 
 typedef struct SanProcess {
     uint32_t pid;
@@ -48,14 +72,16 @@ typedef struct SanSubject {
     uint64_t wr_id;
     uint64_t addr;
     const char *stack;          /* from san_keep_stack() */
+    SanCause cause;
 } SanSubject;
 
 /* The first of its kind, and how many there have been */
 typedef struct SanFinding {
     SanRule rule;
     SanSubject subject;
+    SanGap gap;                 /* of SAN_UNCHECKED */
     uint64_t count;
-    char text[200];
+    char text[256];
 } SanFinding;
 
 typedef struct SanFindings {
@@ -71,5 +97,6 @@ void san_findings_cleanup(SanFindings *findings);
 const char *san_keep_stack(SanFindings *findings, const char *text, size_t len);
 void san_report(SanFindings *findings, SanRule rule, SanSubject subject,
                 const char *fmt, ...) G_GNUC_PRINTF(4, 5);
+void san_report_gap(SanFindings *findings, SanGap gap, SanProcess process);
 
 #endif

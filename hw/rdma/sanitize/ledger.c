@@ -31,7 +31,7 @@ static void open_queue(SanQueue *queue, RoceObject *owner, const RoceRing *ring,
     }
     domain->users++;
     *queue = (SanQueue) { .owner = owner, .ring = ring, .domain = domain,
-                          .is_receive = is_receive, .credit = SAN_CREDIT };
+                          .is_receive = is_receive };
     if (owner->privileged) {
         strcpy(queue->process.name, "kernel");
     }
@@ -59,6 +59,7 @@ SanQp *san_qp(RoceQp *qp)
 
     if (!books) {
         books = qp->obj.observed = g_new0(SanQp, 1);
+        books->in_senders.link.data = books;
         open_queue(&books->sq, &qp->obj, &qp->sq.ring, qp->pd, false);
         open_queue(&books->rq, &qp->obj, &qp->rq.ring, qp->pd, true);
     }
@@ -85,6 +86,12 @@ SanCq *san_cq(RoceCq *cq)
         roce_timer_init(&books->timer, NULL, books);
     }
     return books;
+}
+
+SanDomain *san_domain(const RoceKey *key)
+{
+    return g_hash_table_lookup(san_of(key->obj.verbs)->domains,
+                               GUINT_TO_POINTER(key->pd));
 }
 
 uint32_t san_cq_entries(const RoceCq *cq)
@@ -136,6 +143,7 @@ void san_forget_object(RoceObject *obj)
     if (obj->kind == ROCE_KIND_QP) {
         san_forget_sends((RoceQp *)obj);
         san_forget_receives((RoceQp *)obj);
+        san_move(&((SanQp *)books)->in_senders, NULL);
         close_queue(&((SanQp *)books)->sq);
         close_queue(&((SanQp *)books)->rq);
     } else if (obj->kind == ROCE_KIND_SRQ) {
@@ -153,10 +161,7 @@ void san_forget_object(RoceObject *obj)
 /* Requests are matched by their places, so after a gap none can be */
 static void abandon(SanQueue *queue)
 {
-    RoceObject *owner = queue->owner;
-
-    rxf_log(owner->verbs->host, "the sanitizer follows %u requests at most, "
-            "and gives up on a queue of 0x%x", MAX_REQUESTS, owner->handle);
+    san_gap(queue, SAN_GAP_REQUESTS);
     queue->abandoned = true;
     free_all(&queue->waiting);
 }
@@ -175,13 +180,13 @@ SanRequest *san_request_new(SanQueue *queue, const struct rxf_sge *sge,
     queue->used++;
     request = g_malloc0(sizeof(*request) + count * sizeof(*sge));
     request->in_queue.link.data = request->in_cq.link.data = request;
-    request->in_domain.link.data = request->in_owned.link.data = request;
+    request->in_domain.link.data = request->in_answer.link.data = request;
     request->in_unfenced.link.data = request;
     request->queue = queue;
     request->qp = queue->owner->kind == ROCE_KIND_QP ? (RoceQp *)queue->owner
                                                      : NULL;
     request->stack = queue->stack;
-    request->time = ++san->clock;
+    request->time = ++san->machine->clock;
     request->buffer.sgl = (RoceSgl) { request->sge, count, queue->domain->pd };
     memcpy(request->sge, sge, count * sizeof(*sge));
     san_move(&request->in_queue, &queue->waiting);
@@ -190,13 +195,18 @@ SanRequest *san_request_new(SanQueue *queue, const struct rxf_sge *sge,
     return request;
 }
 
+void san_request_disown(SanRequest *request)
+{
+    request->answered = true;
+    san_buffer_drop(&san_of_queue(request->queue)->buffers, &request->buffer);
+    san_move(&request->in_answer, NULL);
+    san_move(&request->in_unfenced, NULL);
+}
+
 void san_request_release(SanRequest *request)
 {
-    san_buffer_drop(&san_of(request->queue->owner->verbs)->buffers,
-                    &request->buffer);
+    san_request_disown(request);
     san_move(&request->in_domain, NULL);
-    san_move(&request->in_owned, NULL);
-    san_move(&request->in_unfenced, NULL);
 }
 
 void san_request_free(SanRequest *request)
@@ -219,4 +229,55 @@ SanSubject san_subject(const SanRequest *request)
         .addr = request->buffer.sgl.count ? le64toh(request->sge[0].addr) : 0,
         .stack = request->stack,
     };
+}
+
+bool san_uses(const SanRequest *request, uint32_t key)
+{
+    for (uint32_t i = 0; i < request->buffer.sgl.count; i++) {
+        if (request->sge[i].length && le32toh(request->sge[i].lkey) == key) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void san_gap(const SanQueue *queue, SanGap gap)
+{
+    san_report_gap(&san_of_queue(queue)->findings, gap, queue->process);
+}
+
+static void explain(const SanRequest *request, SanResult result)
+{
+    if (result != SAN_OK) {
+        san_gap(request->queue, result == SAN_ABSENT ? SAN_GAP_ABSENT :
+                result == SAN_NO_ROOM ? SAN_GAP_COPIES : SAN_GAP_LOG);
+    }
+}
+
+void san_watch_buffer(SanRequest *request)
+{
+    explain(request, san_buffer_watch(&san_of_queue(request->queue)->buffers,
+                                      &request->buffer));
+}
+
+void san_check_buffer(SanRequest *request)
+{
+    Sanitizer *san = san_of_queue(request->queue);
+    SanSubject subject;
+    SanChange change;
+    SanResult result;
+
+    result = request->answered ? SAN_OK :
+             san_buffer_compare(&san->buffers, &request->buffer, &change);
+    if (result != SAN_CHANGED) {
+        explain(request, result);
+        return;
+    }
+    subject = san_subject(request);
+    subject.addr = change.addr;
+    san_report(&san->findings, !request->kind || san_is_fetch(request)
+               ? SAN_RECEIVE_BUFFER : SAN_SEND_BUFFER, subject,
+               "byte %" PRIu64 " of its %" PRIu64 " changed from 0x%02x to "
+               "0x%02x between the post and the completion", change.offset,
+               roce_sgl_length(&request->buffer.sgl), change.was, change.is);
 }

@@ -5,7 +5,8 @@
  *
  * The NIC is done with a request much sooner than hardware need be, so its own
  * progress proves nothing. The books begin empty after a migration, and may be
- * short of a request at any time. That hides mistakes, but never invents one.
+ * short of a request at any time. That hides mistakes, which is reported as a
+ * gap, but never invents one.
  */
 
 #ifndef HW_RDMA_SANITIZE_LEDGER_H
@@ -16,22 +17,36 @@
 #include "hw/rdma/sanitize/buffer.h"
 #include "hw/rdma/sanitize/finding.h"
 
+/* What a VM's devices share, since a program may use several */
+typedef struct SanMachine {
+    const void *id;
+    uint32_t users;
+    uint64_t clock;             /* puts posts, packets and arrivals in order */
+    GQueue senders;             /* SanQps that may have something in sent */
+    SanLog log;
+} SanMachine;
+
 typedef struct Sanitizer {
     RoceObserver observer;
     RoceVerbs *verbs;
     RoceScheduler *sched;
+    SanMachine *machine;
     SanFindings findings;
     SanBuffers buffers;
     GHashTable *domains;
-    uint64_t clock;             /* puts posts and arrivals in order */
-    uint32_t requests;
+    uint32_t requests, holes;
 } Sanitizer;
 
-/* A protection domain, which stands for one program */
+/* A protection domain */
 typedef struct SanDomain {
     uint32_t pd, users;
-    GQueue sends, receives;     /* whose buffers are the NIC's */
+    GQueue sends, receives;     /* whose keys the NIC needs */
 } SanDomain;
+
+typedef struct SanLink {
+    GList link;
+    GQueue *list;
+} SanLink;
 
 /* A send queue, a receive queue or an SRQ */
 typedef struct SanQueue {
@@ -42,9 +57,9 @@ typedef struct SanQueue {
     bool abandoned;             /* there were too many requests to follow */
     SanProcess process;
     const char *stack;          /* of the post that is under way */
+    uint64_t poison;            /* an address in that post, or zero */
     uint32_t depth;             /* what the program was granted, if known */
     uint32_t used;
-    int64_t credit;
     GQueue waiting;             /* sends not finished; receives not taken */
 } SanQueue;
 
@@ -53,9 +68,13 @@ typedef struct SanQp {
     GQueue finished;            /* sends */
     GQueue taken;               /* receives, from an SRQ too */
     GQueue unwritten;           /* their completions are yet to be */
-    GQueue owned;               /* its part of its domain's sends */
-    GQueue unfenced;            /* those that are READs or atomics */
+    GQueue unfenced;            /* READs and atomics that own their buffers */
     bool was_written;           /* by its peer */
+
+    /* answer.c */
+    GQueue fetches;             /* as unfenced, whatever has followed them */
+    GQueue sent;                /* other requests that the peer may have */
+    SanLink in_senders;
 } SanQp;
 
 /* Completions are numbered as they are written */
@@ -70,23 +89,20 @@ typedef struct SanCq {
     /* wakeup.c */
     RoceTimer timer;
     int64_t last_urgent;
+    int64_t last_news;          /* any but that of a send that succeeded */
     bool was_armed;
     bool announced;             /* by an event, since the last poll */
     bool held;                  /* completions, at the last look */
     uint32_t poller, sleeper;   /* threads */
-    bool alone;                 /* on its channel */
+    uint32_t how;               /* RXF_SLEEP_ bits */
     const char *stack;
 } SanCq;
-
-typedef struct SanLink {
-    GList link;
-    GQueue *list;
-} SanLink;
 
 typedef struct SanRequest {
     SanLink in_queue;           /* waiting, finished or taken */
     SanLink in_cq;              /* unwritten or unpolled */
-    SanLink in_domain, in_owned, in_unfenced;
+    SanLink in_answer;          /* fetches or sent */
+    SanLink in_domain, in_unfenced;
     SanQueue *queue;
     RoceQp *qp;                 /* NULL while it is in an SRQ */
     const RoceSendKind *kind;   /* NULL for a receive */
@@ -95,7 +111,17 @@ typedef struct SanRequest {
     uint64_t time;              /* of a send's post, or a message's arrival */
     int64_t completion;
     bool filled;
-    uint32_t lost_key;          /* deregistered under a receive */
+    /* answer.c */
+    uint64_t sent_at;
+    uint32_t tries;             /* that the peer is not known to have refused */
+    bool refused;
+    bool answered;              /* its bytes are free, though not its key */
+    /* What is wrong with a receive, and is an error if a message comes */
+    uint32_t lost_key;
+    bool freed;
+    SanCause cause;
+    uint64_t poisoned;          /* how many bytes reach poison, or zero */
+
     uint64_t remote_addr, length;
     uint32_t rkey;
     SanBuffer buffer;
@@ -106,6 +132,8 @@ typedef struct SanRequest {
 SanQp *san_qp(RoceQp *qp);
 SanQueue *san_srq(RoceSrq *srq);
 SanCq *san_cq(RoceCq *cq);
+/* The books of its protection domain, or NULL if that has no queues */
+SanDomain *san_domain(const RoceKey *key);
 void san_forget_sends(RoceQp *qp);
 void san_forget_receives(RoceQp *qp);
 void san_forget_object(RoceObject *obj);
@@ -113,10 +141,17 @@ void san_forget_object(RoceObject *obj);
 /* Returns NULL if there are too many, and then the queue is abandoned */
 SanRequest *san_request_new(SanQueue *queue, const struct rxf_sge *sge,
                             uint32_t count);
-/* Its buffer is the program's again, though it may still hold a slot */
+/* Its bytes are the program's again */
+void san_request_disown(SanRequest *request);
+/* And its key, though it may still hold a slot */
 void san_request_release(SanRequest *request);
 void san_request_free(SanRequest *request);
 SanSubject san_subject(const SanRequest *request);
+bool san_uses(const SanRequest *request, uint32_t key);
+void san_gap(const SanQueue *queue, SanGap gap);
+void san_watch_buffer(SanRequest *request);
+/* Reports it if the program has changed a buffer that is not its own */
+void san_check_buffer(SanRequest *request);
 /* To the end of @list, or with NULL out of any */
 void san_move(SanLink *link, GQueue *list);
 /* How many completions are in the ring; none if it cannot be read */
@@ -130,6 +165,24 @@ static inline Sanitizer *san_of(const RoceVerbs *verbs)
 static inline SanQueue *san_receive_queue(RoceQp *qp)
 {
     return qp->srq ? san_srq(qp->srq) : &san_qp(qp)->rq;
+}
+
+static inline Sanitizer *san_of_queue(const SanQueue *queue)
+{
+    return san_of(queue->owner->verbs);
+}
+
+static inline bool san_overlap(uint64_t a, uint64_t a_len, uint64_t b,
+                               uint64_t b_len)
+{
+    return a_len && b_len && (a - b < b_len || b - a < a_len);
+}
+
+/* A READ or an atomic */
+static inline bool san_is_fetch(const SanRequest *request)
+{
+    return request->kind && request->kind->op >= ROCE_OP_READ &&
+           request->kind->op <= ROCE_OP_FETCH_ADD;
 }
 
 static inline SanRequest *san_first(const GQueue *list)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The rules about regions: unmapped, deregistered, or left unflushed
+ * The rules about memory: freed, unmapped, deregistered, or left unflushed
  */
 
 #ifndef HW_RDMA_SANITIZE_MEMORY_H
@@ -8,12 +8,17 @@
 
 #include "hw/rdma/sanitize/ledger.h"
 
-/* The program no longer has these pages, counted from the region's start */
-void san_memory_unmapped(RoceKey *region, uint64_t offset, uint64_t len);
+/* The program has unmapped or freed this, counted from the region's start */
+void san_memory_gone(RoceKey *region, uint64_t offset, uint64_t len,
+                     bool freed);
+/* As it is posted, and then when the NIC has used it up to @end */
+void san_memory_find_poison(SanRequest *request);
+void san_memory_check_poison(SanRequest *request, uint64_t end);
+void san_memory_check_arrival(SanRequest *receive);
 void san_memory_check_local(const SanRequest *request);
 void san_memory_check_remote(RoceQp *qp, const RoceKey *key,
                              const RoceSpan *span, uint32_t rights);
-void san_memory_deregistering(const RoceKey *region);
+void san_memory_deregistering(RoceKey *region);
 /* The QP's connection ends */
 void san_memory_check_flushed(RoceQp *qp);
 

@@ -15,35 +15,6 @@ typedef union Slot {
     uint8_t bytes[1 << RXF_MAX_LOG_SLOT_SIZE];
 } Slot;
 
-static Sanitizer *sanitizer(const SanQueue *queue)
-{
-    return san_of(queue->owner->verbs);
-}
-
-static bool is_fetch(const SanRequest *request)
-{
-    return request->kind->op >= ROCE_OP_READ &&
-           request->kind->op <= ROCE_OP_FETCH_ADD;
-}
-
-void san_check_buffer(SanRequest *request)
-{
-    Sanitizer *san = sanitizer(request->queue);
-    SanSubject subject;
-    SanChange change;
-
-    if (!san_buffer_changed(&san->buffers, &request->buffer, &change)) {
-        return;
-    }
-    subject = san_subject(request);
-    subject.addr = change.addr;
-    san_report(&san->findings, !request->kind || is_fetch(request)
-               ? SAN_RECEIVE_BUFFER : SAN_SEND_BUFFER, subject,
-               "byte %" PRIu64 " of its %" PRIu64 " changed from 0x%02x to "
-               "0x%02x between the post and the completion", change.offset,
-               roce_sgl_length(&request->buffer.sgl), change.was, change.is);
-}
-
 static uint32_t depth(const SanQueue *queue)
 {
     return queue->depth ?: roce_ring_mask(queue->ring);
@@ -51,7 +22,7 @@ static uint32_t depth(const SanQueue *queue)
 
 static void report_overflow(SanQueue *queue, SanSubject subject)
 {
-    san_report(&sanitizer(queue)->findings, SAN_QUEUE_OVERFLOW, subject,
+    san_report(&san_of_queue(queue)->findings, SAN_QUEUE_OVERFLOW, subject,
                "the %s holds %u requests, and that many were posted and not "
                "known to have completed",
                queue->owner->kind == ROCE_KIND_SRQ ? "SRQ" :
@@ -74,18 +45,14 @@ void san_post_refused(SanQueue *queue, uint64_t wr_id)
     }
 }
 
-static bool overlap(uint64_t a, uint64_t a_len, uint64_t b, uint64_t b_len)
-{
-    return a_len && b_len && (a - b < b_len || b - a < a_len);
-}
-
 static bool share_memory(const SanRequest *a, const SanRequest *b)
 {
     for (uint32_t i = 0; i < a->buffer.sgl.count; i++) {
         for (uint32_t j = 0; j < b->buffer.sgl.count; j++) {
             if (a->sge[i].lkey == b->sge[j].lkey &&
-                overlap(le64toh(a->sge[i].addr), le32toh(a->sge[i].length),
-                        le64toh(b->sge[j].addr), le32toh(b->sge[j].length))) {
+                san_overlap(le64toh(a->sge[i].addr), le32toh(a->sge[i].length),
+                            le64toh(b->sge[j].addr),
+                            le32toh(b->sge[j].length))) {
                 return true;
             }
         }
@@ -104,7 +71,7 @@ static const char *conflict(const SanRequest *earlier, const SanRequest *later,
     bool after_read = earlier->kind->op == ROCE_OP_READ;
 
     *remote = false;
-    if (!is_fetch(later) && share_memory(earlier, later)) {
+    if (!san_is_fetch(later) && share_memory(earlier, later)) {
         return "sends from the buffer of";
     }
     if (later->rkey != earlier->rkey || !earlier->length) {
@@ -115,14 +82,17 @@ static const char *conflict(const SanRequest *earlier, const SanRequest *later,
     }
     *remote = true;
     return (op == ROCE_OP_WRITE ||
-            (after_read && op != ROCE_OP_READ && is_fetch(later))) &&
-           overlap(earlier->remote_addr, earlier->length, later->remote_addr,
-                   later->length) ? "changes the remote memory of" : NULL;
+            (after_read && op != ROCE_OP_READ && san_is_fetch(later))) &&
+           san_overlap(earlier->remote_addr, earlier->length,
+                       later->remote_addr, later->length)
+           ? "changes the remote memory of" : NULL;
 }
 
 static void check_fence(SanRequest *request, GQueue *unfenced)
 {
-    for (GList *link = unfenced->tail; link; link = link->prev) {
+    GList *link = unfenced->tail;
+
+    for (int i = 0; link && i < MAX_UNFENCED; i++, link = link->prev) {
         const SanRequest *earlier = link->data;
         bool remote;
         const char *how = conflict(earlier, request, &remote);
@@ -131,12 +101,15 @@ static void check_fence(SanRequest *request, GQueue *unfenced)
             SanSubject subject = san_subject(request);
 
             subject.addr = remote ? request->remote_addr : subject.addr;
-            san_report(&sanitizer(request->queue)->findings, SAN_MISSING_FENCE,
-                       subject, "it has no fence, and %s a %s (wr_id %" PRIu64
-                       ") that is not known to have completed", how,
-                       earlier->kind->name, earlier->wr_id);
+            san_report(&san_of_queue(request->queue)->findings,
+                       SAN_MISSING_FENCE, subject, "it has no fence, and %s a "
+                       "%s (wr_id %" PRIu64 ") that is not known to have "
+                       "completed", how, earlier->kind->name, earlier->wr_id);
             return;
         }
+    }
+    if (link) {
+        san_gap(request->queue, SAN_GAP_FENCES);
     }
 }
 
@@ -144,14 +117,15 @@ static void order(SanRequest *request, bool fenced)
 {
     GQueue *unfenced = &san_qp(request->qp)->unfenced;
 
-    while (unfenced->length > (fenced ? 0 : MAX_UNFENCED)) {
+    while (fenced && unfenced->length) {
         san_move(&san_first(unfenced)->in_unfenced, NULL);
     }
     if (request->kind->op != ROCE_OP_READ) {
         check_fence(request, unfenced);
     }
-    if (is_fetch(request)) {
+    if (san_is_fetch(request)) {
         san_move(&request->in_unfenced, unfenced);
+        san_move(&request->in_answer, &san_qp(request->qp)->fetches);
     }
 }
 
@@ -169,12 +143,7 @@ static void admit(SanRequest *request)
         report_overflow(queue, san_subject(request));
     }
     san_memory_check_local(request);
-}
-
-static void watch(SanRequest *request)
-{
-    san_buffer_watch(&sanitizer(request->queue)->buffers, &request->buffer,
-                     &request->queue->credit);
+    san_memory_find_poison(request);
 }
 
 /* A question may be written where its answer is awaited, as perftest does */
@@ -182,9 +151,9 @@ static void excuse_question(const SanRequest *send)
 {
     SanRequest *answer = san_first(&san_receive_queue(send->qp)->waiting);
 
-    if (answer && answer->buffer.copy && !is_fetch(send) &&
+    if (answer && answer->buffer.copy && !san_is_fetch(send) &&
         share_memory(send, answer)) {
-        watch(answer);
+        san_watch_buffer(answer);
     }
 }
 
@@ -200,12 +169,27 @@ static void describe_target(SanRequest *request, const RoceSend *send)
                             ? wqe->invalidate_key : wqe->rdma.rkey);
 }
 
+/*
+ * Checks it now, as it may get its old bytes back. Benchmarks post one long
+ * buffer many times over, and then the latest copy will do for all.
+ */
+static void hand_over(SanRequest *previous, const SanRequest *request)
+{
+    san_check_buffer(previous);
+    if (previous->kind == request->kind && request->length > SAN_RUN) {
+        san_buffer_drop(&san_of_queue(previous->queue)->buffers,
+                        &previous->buffer);
+    }
+}
+
 /* One that is malformed still takes a slot, and the NIC will refuse it */
 static void enter_send(SanQueue *queue, const Slot *slot)
 {
     RoceQp *qp = (RoceQp *)queue->owner;
     g_autofree RoceSend *send = roce_send_new(qp, slot);
-    SanRequest *request, *previous = san_last(&san_qp(qp)->owned);
+    SanRequest *previous = san_last(&queue->waiting) ?:
+                           san_last(&san_qp(qp)->finished);
+    SanRequest *request;
     RxfError ignored;
     bool valid = !roce_send_decode(qp, send, &ignored);
 
@@ -224,12 +208,10 @@ static void enter_send(SanQueue *queue, const Slot *slot)
         return;
     }
     order(request, le32toh(send->wqe.flags) & RXF_SEND_FENCE);
-    /* Now, as it may never be signaled, or may get its old bytes back */
     if (same_buffer(previous, request)) {
-        san_check_buffer(previous);
+        hand_over(previous, request);
     }
-    san_move(&request->in_owned, &san_qp(qp)->owned);
-    watch(request);
+    san_watch_buffer(request);
     excuse_question(request);
 }
 
@@ -250,9 +232,9 @@ static void enter_receive(SanQueue *queue, const Slot *slot)
     admit(request);
     /* Who posts one buffer many times over does not care what it holds */
     if (same_buffer(previous, request)) {
-        san_buffer_drop(&sanitizer(queue)->buffers, &previous->buffer);
+        san_buffer_drop(&san_of_queue(queue)->buffers, &previous->buffer);
     } else {
-        watch(request);
+        san_watch_buffer(request);
     }
 }
 

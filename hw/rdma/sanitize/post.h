@@ -12,7 +12,5 @@
 void san_post_scan(SanQueue *queue);
 /* The provider has found the ring full */
 void san_post_refused(SanQueue *queue, uint64_t wr_id);
-/* Reports it if the program has changed the request's buffer */
-void san_check_buffer(SanRequest *request);
 
 #endif

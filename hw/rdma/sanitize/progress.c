@@ -3,20 +3,36 @@
  * Requests on their way back to the program
  *
  * A program knows that a request is done when it has polled its completion, or
- * a later one's. It also knows when the peer has answered: hardware may yet
- * read the buffer for a retry, but the peer will drop that as a duplicate.
+ * a later one's. Only then are its slot and its key free.
  */
 
+#include "hw/rdma/sanitize/answer.h"
 #include "hw/rdma/sanitize/memory.h"
 #include "hw/rdma/sanitize/post.h"
 #include "hw/rdma/sanitize/progress.h"
 #include "hw/rdma/sanitize/wakeup.h"
+
+/* A queue that we did not see being made has come with a migration */
+static void check_sight(const SanQueue *queue, RoceQp *qp, RoceCq *cq)
+{
+    if (qp->obj.privileged) {
+        /* Its management datagrams are no work of the user's */
+        if (qp->type != RXF_QPT_GSI) {
+            san_gap(queue, SAN_GAP_KERNEL);
+        }
+    } else if (!queue->depth) {
+        san_gap(queue, SAN_GAP_MIGRATED);
+    } else if (!san_cq(cq)->witnessed && san_cq(cq)->depth) {
+        san_gap(queue, SAN_GAP_PROVIDER);
+    }
+}
 
 void san_fetch(RoceQp *qp, bool receive)
 {
     SanQueue *queue = receive ? san_receive_queue(qp) : &san_qp(qp)->sq;
     SanRequest *request;
 
+    check_sight(queue, qp, !receive ? qp->send_cq : qp->recv_cq ?: qp->srq->cq);
     if (queue->waiting.length <= (receive ? 0 : qp->sq.sends.length)) {
         san_post_scan(queue);
     }
@@ -42,79 +58,56 @@ static SanRequest *current(RoceQp *qp, bool receive)
     return san_first(&books->sq.waiting);
 }
 
-void san_fill(RoceQp *qp, bool receive)
+void san_fill(RoceQp *qp, bool receive, uint64_t end)
 {
-    Sanitizer *san = san_of(qp->obj.verbs);
     SanRequest *request = current(qp, receive);
 
-    if (!request || request->filled) {
+    if (!request) {
+        return;
+    }
+    san_memory_check_poison(request, end);
+    if (request->filled) {
         return;
     }
     request->filled = true;
-    if (request->lost_key) {
-        san_report(&san->findings, SAN_DEREGISTERED, san_subject(request),
-                   "a message came for this receive after key 0x%x was "
-                   "deregistered", request->lost_key);
-    }
     if (receive) {
-        san_memory_check_local(request);
+        san_memory_check_arrival(request);
+    } else {
+        /* A program may watch the buffer, and not the CQ */
+        san_answer(request->queue, UINT64_MAX);
     }
     san_check_buffer(request);
-    san_buffer_drop(&san->buffers, &request->buffer);
+    san_buffer_drop(&san_of(qp->obj.verbs)->buffers, &request->buffer);
 }
 
 void san_finish(RoceQp *qp, bool receive, bool signaled)
 {
-    Sanitizer *san = san_of(qp->obj.verbs);
     SanRequest *request = current(qp, receive);
 
     if (!request) {
         return;
     }
     if (receive) {
-        request->time = ++san->clock;
+        request->time = ++san_of(qp->obj.verbs)->machine->clock;
     } else {
         san_move(&request->in_queue, &san_qp(qp)->finished);
+        san_answer_finish(request);
     }
     if (signaled) {
         san_move(&request->in_cq, &san_qp(qp)->unwritten);
     }
     /* On hardware the data could still be on its way, over what is written */
-    if (request->filled && request->in_domain.list) {
-        san_buffer_watch(&san->buffers, &request->buffer,
-                         &request->queue->credit);
+    if (request->filled && !request->answered) {
+        san_watch_buffer(request);
     } else if (receive) {
         san_request_release(request);
     }
 }
 
-static void give_back(SanRequest *request)
-{
-    san_check_buffer(request);
-    san_request_release(request);
-}
-
-/* An XRC target takes the answers to all that its SRQ's program has sent */
-void san_answered(RoceQp *qp)
-{
-    GQueue *owned = qp->xrcd ? &san_srq(qp->srq)->domain->sends
-                             : &san_qp(qp)->owned;
-
-    while (owned->length) {
-        give_back(san_first(owned));
-    }
-}
-
-/* The answer may come on another QP than the question went */
 static void retire_receive(SanRequest *receive)
 {
-    GQueue *sends = receive->qp->xrcd ? &receive->queue->domain->sends
-                                      : &san_qp(receive->qp)->sq.domain->sends;
-
-    while (sends->length && san_first(sends)->time < receive->time) {
-        give_back(san_first(sends));
-    }
-    give_back(receive);
+    san_answer(receive->queue, receive->time);
+    san_check_buffer(receive);
     san_request_free(receive);
 }
 
@@ -127,7 +120,7 @@ static void retire_sends(SanRequest *signaled)
         SanRequest *request = san_first(finished);
 
         last = request == signaled;
-        give_back(request);
+        san_check_buffer(request);
         san_request_free(request);
     } while (!last);
 }
@@ -179,7 +172,8 @@ void san_complete(RoceQp *qp, RoceCq *cq, bool urgent)
     }
     check_room(books, qp, request);
     books->written++;
-    san_wakeup_completed(books, urgent);
+    san_wakeup_completed(books, urgent, !request || !request->kind ||
+                                        san_is_fetch(request));
     if (request) {
         request->completion = books->written;
         san_move(&request->in_cq, &books->unpolled);
@@ -198,4 +192,56 @@ void san_polled(RoceCq *cq, uint32_t thread, bool one_more)
     books->polled = MIN(books->polled + one_more, books->written);
     retire(books, books->polled);
     san_wakeup_polled(books, thread);
+}
+
+/* A receive that no message has come for has done no harm */
+static void judge(SanRequest *request)
+{
+    if (request->kind || request->filled) {
+        san_check_buffer(request);
+    }
+}
+
+static void judge_all(const GQueue *list)
+{
+    for (GList *link = list->head; link; link = link->next) {
+        judge(link->data);
+    }
+}
+
+/* Programs go on to free the buffers without polling, and come to no harm */
+void san_give_up(RoceQp *qp, bool receives_too)
+{
+    SanQp *books = san_qp(qp);
+
+    judge_all(&books->finished);
+    judge_all(&books->sq.waiting);
+    san_forget_sends(qp);
+    if (receives_too) {
+        judge_all(&books->taken);
+        san_forget_receives(qp);
+    }
+}
+
+static void judge_users(const GQueue *list, const RoceKey *key)
+{
+    for (GList *link = list->head; link; link = link->next) {
+        SanRequest *request = link->data;
+
+        if (request->buffer.copy && san_uses(request, roce_key_value(key))) {
+            judge(request);
+            san_buffer_drop(&san_of(key->obj.verbs)->buffers, &request->buffer);
+        }
+    }
+}
+
+/* When a process exits, its regions may go before its QPs */
+void san_lose_pages(RoceKey *key)
+{
+    SanDomain *domain = san_domain(key);
+
+    if (domain) {
+        judge_users(&domain->sends, key);
+        judge_users(&domain->receives, key);
+    }
 }

@@ -10,12 +10,13 @@
 
 /* As RoceObserver has them */
 void san_fetch(RoceQp *qp, bool receive);
-void san_fill(RoceQp *qp, bool receive);
+void san_fill(RoceQp *qp, bool receive, uint64_t end);
 void san_finish(RoceQp *qp, bool receive, bool signaled);
 void san_complete(RoceQp *qp, RoceCq *cq, bool urgent);
+void san_lose_pages(RoceKey *key);
 
-/* The peer is about to change memory that the program may be watching */
-void san_answered(RoceQp *qp);
+/* The QP's requests will never be polled, so they are judged now */
+void san_give_up(RoceQp *qp, bool receives_too);
 /*
  * The program is about to see what it has consumed from the ring, and with
  * @one_more a completion that it has not.

@@ -3,15 +3,19 @@
  * The sanitizer's two sources: what the verbs do, and the guest's notes
  */
 
+#include "hw/rdma/sanitize/answer.h"
+#include "hw/rdma/sanitize/holes.h"
 #include "hw/rdma/sanitize/memory.h"
 #include "hw/rdma/sanitize/post.h"
 #include "hw/rdma/sanitize/progress.h"
 #include "hw/rdma/sanitize/sanitizer.h"
 #include "hw/rdma/sanitize/wakeup.h"
 
+static GSList *machines;
+
 static void on_write(RoceVerbs *verbs, uint64_t addr, uint64_t len)
 {
-    san_buffers_log(&san_of(verbs)->buffers, addr, len);
+    san_log_write(&san_of(verbs)->machine->log, addr, len);
 }
 
 static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
@@ -24,9 +28,7 @@ static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
         return;
     }
     san_qp(qp)->was_written = true;
-    if (qp->srq || !qp->xrcd) {
-        san_answered(qp);
-    }
+    san_answer_by_write(qp);
     /* An atomic's word does not go the way of other data */
     if (span->length == sizeof(uint64_t)) {
         roce_pages_run(span->pages, span->offset, 1, &addr);
@@ -34,7 +36,6 @@ static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
     }
 }
 
-/* Programs free a failed QP's buffers without polling, and come to no harm */
 static void on_change_state(RoceQp *qp, enum rxf_qp_state state)
 {
     SanQp *books = qp->obj.observed;
@@ -42,15 +43,46 @@ static void on_change_state(RoceQp *qp, enum rxf_qp_state state)
     if (!books || (state != RXF_QPS_RESET && state < RXF_QPS_SQE)) {
         return;
     }
-    san_forget_sends(qp);
+    san_give_up(qp, state != RXF_QPS_SQE);
     if (state == RXF_QPS_SQE) {
         return;
     }
-    san_forget_receives(qp);
     if (books->was_written) {
         san_memory_check_flushed(qp);
     }
     books->was_written = books->sq.abandoned = books->rq.abandoned = false;
+}
+
+static void on_free(RoceObject *obj)
+{
+    if (obj->kind == ROCE_KIND_MR && obj->observed) {
+        san_holes_forget((RoceKey *)obj);
+    }
+    san_forget_object(obj);
+}
+
+/* The NICs of one VM, and no others, have one persistence domain */
+static SanMachine *join_machine(const void *id)
+{
+    GSList *link = machines;
+
+    while (link && ((SanMachine *)link->data)->id != id) {
+        link = link->next;
+    }
+    if (!link) {
+        link = machines = g_slist_prepend(machines, g_new0(SanMachine, 1));
+        ((SanMachine *)link->data)->id = id;
+    }
+    ((SanMachine *)link->data)->users++;
+    return link->data;
+}
+
+static void leave_machine(SanMachine *machine)
+{
+    if (!--machine->users) {
+        machines = g_slist_remove(machines, machine);
+        g_free(machine);
+    }
 }
 
 void san_start(RoceVerbs *verbs, RoceScheduler *sched)
@@ -60,20 +92,25 @@ void san_start(RoceVerbs *verbs, RoceScheduler *sched)
     *san = (Sanitizer) {
         .observer = {
             .fetch = san_fetch,
+            .transmit = san_answer_transmit,
+            .refuse = san_answer_refuse,
             .fill = san_fill,
             .finish = san_finish,
             .complete = san_complete,
             .reach = on_reach,
             .write = on_write,
             .change_state = on_change_state,
-            .free = san_forget_object,
+            .lose_pages = san_lose_pages,
+            .free = on_free,
         },
         .verbs = verbs,
         .sched = sched,
+        .machine = join_machine(verbs->pmem->domain),
+        .buffers.verbs = verbs,
         .domains = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     san_findings_init(&san->findings, verbs->host);
-    san_buffers_init(&san->buffers, verbs);
+    san->buffers.log = &san->machine->log;
     verbs->observer = &san->observer;
 }
 
@@ -81,9 +118,9 @@ void san_stop(RoceVerbs *verbs)
 {
     Sanitizer *san = san_of(verbs);
 
-    g_assert(!san->requests && !san->buffers.bytes);
+    g_assert(!san->requests && !san->holes && !san->buffers.bytes);
     san_findings_cleanup(&san->findings);
-    san_buffers_cleanup(&san->buffers);
+    leave_machine(san->machine);
     g_hash_table_unref(san->domains);
     g_free(san);
     verbs->observer = NULL;
@@ -130,6 +167,9 @@ static bool note_queue(SanQueue *queue, const struct rxf_note *note)
         queue->depth = value;
     } else if (note->type == RXF_NOTE_POSTED) {
         san_post_scan(queue);
+        queue->poison = 0;
+    } else if (note->type == RXF_NOTE_POISONED) {
+        queue->poison = value;
     } else if (note->type == RXF_NOTE_FULL) {
         san_post_refused(queue, value);
     } else if (note->type != RXF_NOTE_CALLER) {
@@ -171,19 +211,48 @@ static bool note_cq(RoceCq *cq, const struct rxf_note *note)
 
 static bool note_region(RoceKey *key, const struct rxf_note *note)
 {
+    uint64_t offset = le64toh(note->value), len = le64toh(note->length);
+    bool freed = note->type == RXF_NOTE_FREED;
+
     if (key->type != RXF_KEY_REGION) {
         return false;
     }
-    switch (note->type) {
-    case RXF_NOTE_UNMAPPED:
-        san_memory_unmapped(key, le64toh(note->value), le64toh(note->length));
-        return true;
-    case RXF_NOTE_DEREGISTER:
+    offset = MIN(offset, key->length);
+    len = MIN(len, key->length - offset);
+    if (freed || note->type == RXF_NOTE_UNMAPPING) {
+        san_holes_expect(key, offset, len,
+                         (SanCause) { freed ? "freed" : "unmapped",
+                                      stack_of(key->obj.verbs, note) });
+    }
+    if (freed || note->type == RXF_NOTE_UNMAPPED) {
+        san_memory_gone(key, offset, len, freed);
+    } else if (note->type == RXF_NOTE_DEREGISTER) {
         san_memory_deregistering(key);
-        return true;
-    default:
+    } else {
+        return note->type == RXF_NOTE_UNMAPPING;
+    }
+    return true;
+}
+
+static bool note_process(RoceVerbs *verbs, const struct rxf_note *note)
+{
+    SanFindings *findings = &san_of(verbs)->findings;
+    uint64_t value = le64toh(note->value);
+
+    if (note->type == RXF_NOTE_GAP && value < RXF_NUM_GAPS) {
+        san_report_gap(findings, value, process_of(note));
+    } else if (note->type == RXF_NOTE_HEARD) {
+        san_answer_by_socket(san_of(verbs), le32toh(note->pid));
+    } else if (note->type == RXF_NOTE_UNREAD) {
+        san_report(findings, SAN_LOST_WAKEUP,
+                   (SanSubject) { .process = process_of(note),
+                                  .stack = stack_of(verbs, note) },
+                   "thread %u sleeps in an edge-triggered epoll, with an "
+                   "asynchronous event unread", le32toh(note->tid));
+    } else {
         return false;
     }
+    return true;
 }
 
 static bool take_note(RoceVerbs *verbs, uint32_t handle,
@@ -206,6 +275,8 @@ static bool take_note(RoceVerbs *verbs, uint32_t handle,
     case RXF_ABOUT_REGION:
         obj = roce_key_find(verbs, handle);
         return obj && note_region(obj, note);
+    case RXF_ABOUT_PROCESS:
+        return note_process(verbs, note);
     default:
         return false;
     }

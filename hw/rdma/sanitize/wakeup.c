@@ -6,18 +6,31 @@
 #include "hw/rdma/sanitize/wakeup.h"
 
 /*
- * It is no mistake to sleep past unsolicited completions, to leave the polling
- * to another thread, or never to arm one of several CQs on a channel.
+ * A thread that has other CQs to wait for may never arm this one, or may reap
+ * its sends only when it needs their slots.
+ */
+static bool is_awaited(const SanCq *books)
+{
+    bool has_news = books->last_news > MAX(books->polled, 0);
+
+    return books->how & RXF_SLEEP_ALONE ||
+           (books->cq->arm && !books->announced) ||
+           (books->was_armed && has_news);
+}
+
+/*
+ * It is no mistake to sleep past unsolicited completions, or to leave the
+ * polling to another thread.
  */
 static bool is_neglected(const SanCq *books)
 {
     const RoceCq *cq = books->cq;
 
-    return !books->announced &&
+    return (!books->announced || books->how & RXF_SLEEP_PAST_EVENTS) &&
            (cq->arm != ROCE_ARM_SOLICITED ||
             books->last_urgent > MAX(books->polled, 0)) &&
            (!books->poller || books->poller == books->sleeper) &&
-           (books->alone || books->was_armed || cq->arm) && san_cq_entries(cq);
+           is_awaited(books) && san_cq_entries(cq);
 }
 
 static void report(SanCq *books)
@@ -31,6 +44,7 @@ static void report(SanCq *books)
     san_report(&san_of(cq->obj.verbs)->findings, SAN_LOST_WAKEUP, subject,
                "thread %u sleeps on CQ 0x%x, which holds %u completion(s) and "
                "%s", books->sleeper, cq->obj.handle, san_cq_entries(cq),
+               books->announced ? "has had its event, with no poll since" :
                cq->arm ? "was armed after they came" : "is not armed");
 }
 
@@ -56,13 +70,13 @@ static void look(void *opaque)
     }
 }
 
-void san_wakeup_sleep(RoceCq *cq, uint32_t thread, bool alone,
+void san_wakeup_sleep(RoceCq *cq, uint32_t thread, uint32_t how,
                       const char *stack)
 {
     SanCq *books = san_cq(cq);
 
     books->sleeper = thread;
-    books->alone = alone;
+    books->how = how;
     books->stack = stack;
     books->held = false;
     books->timer.expire = look;
@@ -80,8 +94,11 @@ void san_wakeup_wake(RoceCq *cq, bool timed_out)
     set_timer(books, false);
 }
 
-void san_wakeup_completed(SanCq *books, bool urgent)
+void san_wakeup_completed(SanCq *books, bool urgent, bool has_data)
 {
+    if (urgent || has_data) {
+        books->last_news = books->written;
+    }
     if (urgent) {
         books->last_urgent = books->written;
     }

@@ -11,11 +11,11 @@
 /* Completions must have waited this long, or for all of a timed sleep */
 #define SAN_SLEEP_NS (400 * RXF_MS)
 
-/* With @alone, no other CQ can be what the thread is waiting for */
-void san_wakeup_sleep(RoceCq *cq, uint32_t thread, bool alone,
+/* @how has RXF_SLEEP_ bits */
+void san_wakeup_sleep(RoceCq *cq, uint32_t thread, uint32_t how,
                       const char *stack);
 void san_wakeup_wake(RoceCq *cq, bool timed_out);
-void san_wakeup_completed(SanCq *books, bool urgent);
+void san_wakeup_completed(SanCq *books, bool urgent, bool has_data);
 void san_wakeup_polled(SanCq *books, uint32_t thread);
 
 #endif

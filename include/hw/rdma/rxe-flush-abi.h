@@ -163,6 +163,8 @@ struct rxf_event {
 #define RXF_ACCESS_FLUSH_GLOBAL     (1 << 8)
 #define RXF_ACCESS_FLUSH_PERSISTENT (1 << 9)
 #define RXF_ACCESS_ALL              0x33f
+/* Not a right, and only for a region. It needs RXF_CAP_RELAXED_ORDERING. */
+#define RXF_ACCESS_RELAXED_ORDERING (1 << 20)
 
 enum rxf_wr_opcode {
     RXF_WR_WRITE = 0,
@@ -419,6 +421,7 @@ enum rxf_command_status {
 /* What the limits property has software refuse, as another NIC's does */
 #define RXF_CAP_NO_DMABUF       (1 << 13)
 #define RXF_CAP_NO_WC_LIDS      (1 << 14)
+#define RXF_CAP_RELAXED_ORDERING (1 << 15)
 
 struct rxf_device_attr {
     __le64 max_mr_size;
@@ -701,13 +704,32 @@ enum rxf_note_type {
     RXF_NOTE_POSTED,            /* a queue has new requests */
     RXF_NOTE_UNMAPPED,          /* length bytes of a region, at offset value */
     RXF_NOTE_DEREGISTER,        /* a living program is destroying a region */
-    /* The rest come from a library in the process */
+    /* The rest come from the process itself */
     RXF_NOTE_WITNESS,           /* every poll of a CQ will have a note */
     RXF_NOTE_CALLER,            /* the stack of a send queue's next posts */
     RXF_NOTE_FULL,              /* a queue had no room for wr_id value */
     RXF_NOTE_POLLED,            /* a CQ; value: one more than it has consumed */
-    RXF_NOTE_SLEEP,             /* on a CQ; value: its channel has no other */
+    RXF_NOTE_SLEEP,             /* on a CQ; value has RXF_SLEEP_ bits */
     RXF_NOTE_WAKE,              /* value: the sleep timed out */
+    RXF_NOTE_UNMAPPING,         /* the stack that may unmap a region's range */
+    RXF_NOTE_FREED,             /* free() takes a region's range */
+    RXF_NOTE_POISONED,          /* a queue's next post has address value */
+    RXF_NOTE_UNREAD,            /* the process sleeps on unread async events */
+    RXF_NOTE_GAP,               /* value is an enum rxf_gap of the process */
+    RXF_NOTE_HEARD,             /* the process has read a socket or a pipe */
+    RXF_NUM_NOTE_TYPES,
+};
+
+#define RXF_SLEEP_ALONE         (1 << 0)    /* it waits for no other CQ */
+#define RXF_SLEEP_PAST_EVENTS   (1 << 1)    /* unread ones will not wake it */
+
+/* Why a process cannot tell all */
+enum rxf_gap {
+    RXF_GAP_NO_WITNESS,
+    RXF_GAP_IO_URING,
+    RXF_GAP_STACKS,
+    RXF_GAP_EPOLL,
+    RXF_NUM_GAPS,
 };
 
 enum rxf_note_about {
@@ -716,6 +738,7 @@ enum rxf_note_about {
     RXF_ABOUT_SRQ,
     RXF_ABOUT_CQ,
     RXF_ABOUT_REGION,
+    RXF_ABOUT_PROCESS,          /* it has no handle */
 };
 
 #define RXF_NOTE_NAME_LEN       16

@@ -3,7 +3,7 @@
  * rxe-flush: how a process gives the driver a note for the sanitizer
  *
  * It is a method of uverbs' device object, which exists only where the device
- * takes notes. With no object it does nothing, and succeeds.
+ * takes notes. A note with no object is about the process.
  */
 
 #ifndef HW_RDMA_RXE_FLUSH_WITNESS_H
@@ -24,6 +24,11 @@ enum rxf_witness_attr {
     RXF_ATTR_TYPE,              /* enum rxf_note_type, in 8 bytes */
     RXF_ATTR_VALUE,             /* 8 bytes */
     RXF_ATTR_STACK,             /* optional */
+    RXF_ATTR_REGION,            /* the fifth object */
+    RXF_ATTR_LENGTH,            /* optional; 8 bytes */
 };
+
+#define RXF_ATTR_OF(about) \
+    ((about) == RXF_ABOUT_REGION ? RXF_ATTR_REGION : RXF_ATTR_SQ + (about))
 
 #endif

@@ -1,230 +1,297 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Sleeping on a completion channel: in ibv_get_cq_event, poll or epoll_wait
+ * The ways to sleep: read (for ibv_get_cq_event), poll, select and epoll
  */
 
-/* Or the headers would define poll themselves */
+/* Or the headers would define some of these themselves */
 #undef _FORTIFY_SOURCE
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdlib.h>
+#include <signal.h>
+#include <stdarg.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "witness.h"
 
 /* A shorter wait is a pause between polls, and needs no event to end it */
 #define SHORTEST_MS 50
+/* A look into an epoll instance is slow, so a busy loop is spared it */
+#define IDLE_MS     10
+/* How long an asynchronous event may wait, as a completion may */
+#define UNREAD_MS   400
 
-typedef struct Watched {
-    struct Watched *next;
-    struct ibv_cq *cq;
-    int epoll;                  /* the last that its channel was added to */
-} Watched;
-
-/* On some descriptors, or else on an epoll instance */
-typedef struct Sleep {
-    const struct pollfd *fds;
-    nfds_t count;
-    int epoll;
-    bool timed_out;
-} Sleep;
-
-static Watched *_Atomic watched;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* A signal handler may poll while its thread has the lock */
-static THREAD_LOCAL bool locked;
-
-static void take_lock(void)
+static long long now_ms(void)
 {
-    locked = true;
-    pthread_mutex_lock(&lock);
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
-static void drop_lock(void)
+/* An alarm serves some programs for a timeout */
+static bool has_timed_out(ssize_t result, long long start)
 {
-    pthread_mutex_unlock(&lock);
-    locked = false;
-}
-
-/* The parent's CQs are not the child's to sleep on */
-static void forget_all(void)
-{
-    watched = NULL;
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-}
-
-static void __attribute__((constructor)) prepare_for_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_all);
-}
-
-static void add(Watched *it)
-{
-    take_lock();
-    it->next = watched;
-    for (Watched *other = watched; other; other = other->next) {
-        if (other->cq->channel == it->cq->channel) {
-            it->epoll = other->epoll;
-        }
-    }
-    watched = it;
-    drop_lock();
-}
-
-void watch_cq(struct ibv_cq *cq)
-{
-    Watched *it = cq->channel ? malloc(sizeof(*it)) : NULL;
-
-    if (it) {
-        *it = (Watched) { .cq = cq, .epoll = -1 };
-        add(it);
-    }
-}
-
-/* Takes out the first that is @cq, or is in @context */
-static Watched *take(const struct ibv_cq *cq, const struct ibv_context *context)
-{
-    Watched *it, *before = NULL;
-
-    take_lock();
-    for (it = watched; it && it->cq != cq && it->cq->context != context;
-         it = it->next) {
-        before = it;
-    }
-    if (it && before) {
-        before->next = it->next;
-    } else if (it) {
-        watched = it->next;
-    }
-    drop_lock();
-    return it;
-}
-
-INTERPOSED int ibv_destroy_cq(struct ibv_cq *cq)
-{
-    Watched *it = take(cq, NULL);
-    int result = REAL(ibv_destroy_cq, find_verb)(cq);
-
-    if (it && result) {
-        add(it);
-    } else {
-        free(it);
-    }
-    return result;
-}
-
-INTERPOSED int ibv_close_device(struct ibv_context *context)
-{
-    for (Watched *it; (it = take(NULL, context));) {
-        free(it);
-    }
-    return REAL(ibv_close_device, find_verb)(context);
-}
-
-static bool covers(const Sleep *sleep, const Watched *it)
-{
-    for (nfds_t i = 0; i < sleep->count; i++) {
-        if (sleep->fds[i].fd == it->cq->channel->fd) {
-            return true;
-        }
-    }
-    return sleep->epoll >= 0 && sleep->epoll == it->epoll;
-}
-
-static void tell(const Sleep *sleep, enum rxf_note_type type, const char *stack)
-{
-    take_lock();
-    for (Watched *it = watched; it; it = it->next) {
-        if (covers(sleep, it)) {
-            note(it->cq->context, RXF_ABOUT_CQ, it->cq->handle, type,
-                 type == RXF_NOTE_WAKE ? sleep->timed_out
-                                       : it->cq->channel->refcnt == 1, stack);
-        }
-    }
-    drop_lock();
-}
-
-static void wake(void *sleep)
-{
-    tell(sleep, RXF_NOTE_WAKE, NULL);
-}
-
-static bool is_watched(const Sleep *sleep, int timeout)
-{
-    Watched *it;
-
-    if (!watched || locked || (timeout >= 0 && timeout < SHORTEST_MS)) {
-        return false;
-    }
-    take_lock();
-    for (it = watched; it && !covers(sleep, it); it = it->next) {
-        continue;
-    }
-    drop_lock();
-    return it;
+    return !result || (result < 0 && errno == EINTR &&
+                       now_ms() - start >= SHORTEST_MS);
 }
 
 /* Gives what @call returns. A thread that is cancelled in it wakes too. */
-#define SLEEP(sleep, call, is_timed) ({ \
-    int result; \
-    tell(sleep, RXF_NOTE_SLEEP, STACK()); \
-    pthread_cleanup_push(wake, sleep); \
+#define SLEEP(sleep, caller, start, call) ({ \
+    ssize_t result; \
+    sleep_begin(sleep, caller); \
+    pthread_cleanup_push(sleep_end, sleep); \
     result = call; \
-    (sleep)->timed_out = (is_timed) && !result; \
+    (sleep)->timed_out = has_timed_out(result, start); \
     pthread_cleanup_pop(true); \
     result; \
 })
 
-INTERPOSED int ibv_get_cq_event(struct ibv_comp_channel *channel,
-                                struct ibv_cq **cq, void **cq_context)
+static bool is_watched(int ms)
 {
-    typeof(ibv_get_cq_event) *get = REAL(ibv_get_cq_event, find_verb);
-    Sleep sleep = { &(struct pollfd) { .fd = channel->fd }, 1, -1, false };
+    return has_channels() && (ms < 0 || ms >= SHORTEST_MS);
+}
 
-    if (!is_watched(&sleep, -1) || fcntl(channel->fd, F_GETFL) & O_NONBLOCK) {
-        return get(channel, cq, cq_context);
+/* Negative is for ever. One that is invalid is left for Linux to refuse. */
+static int to_ms(time_t seconds, long nanoseconds)
+{
+    if (seconds < 0 || nanoseconds < 0 || nanoseconds >= 1000000000) {
+        return 0;
     }
-    return SLEEP(&sleep, get(channel, cq, cq_context), false);
+    return seconds >= INT_MAX / 1000 - 1
+           ? -1 : seconds * 1000 + (nanoseconds + 999999) / 1000000;
 }
 
-INTERPOSED int poll(struct pollfd *fds, nfds_t count, int timeout)
+static int timespec_ms(const struct timespec *timeout)
 {
-    typeof(poll) *real_poll = REAL(poll, find_next);
-    Sleep sleep = { fds, count, -1, false };
-
-    return is_watched(&sleep, timeout)
-           ? SLEEP(&sleep, real_poll(fds, count, timeout), true)
-           : real_poll(fds, count, timeout);
+    return timeout ? to_ms(timeout->tv_sec, timeout->tv_nsec) : -1;
 }
 
-INTERPOSED int epoll_wait(int epoll, struct epoll_event *events, int most,
-                          int timeout)
+INTERPOSED ssize_t read(int fd, void *buf, size_t count)
 {
-    typeof(epoll_wait) *wait = REAL(epoll_wait, find_next);
-    Sleep sleep = { .epoll = epoll };
+    typeof(read) *real_read = REAL(read);
+    Sleep sleep = { 0 };
+    long long start;
 
-    return is_watched(&sleep, timeout)
-           ? SLEEP(&sleep, wait(epoll, events, most, timeout), true)
-           : wait(epoll, events, most, timeout);
-}
-
-INTERPOSED int epoll_ctl(int epoll, int op, int fd, struct epoll_event *event)
-{
-    int result = REAL(epoll_ctl, find_next)(epoll, op, fd, event);
-
-    if (result || !watched || locked) {
-        return result;
+    if (count != sizeof(struct ib_uverbs_comp_event_desc) || !is_channel(fd) ||
+        fcntl(fd, F_GETFL) & O_NONBLOCK) {
+        return hear(fd, real_read(fd, buf, count));
     }
-    take_lock();
-    for (Watched *it = watched; it; it = it->next) {
-        if (it->cq->channel->fd == fd) {
-            it->epoll = op != EPOLL_CTL_DEL && event->events & EPOLLIN ? epoll
-                                                                       : -1;
+    start = now_ms();
+    sleep_add(&sleep, fd);
+    return SLEEP(&sleep, CALLER, start, real_read(fd, buf, count));
+}
+
+static Sleep polled(const struct pollfd *fds, nfds_t count)
+{
+    Sleep sleep = { 0 };
+
+    for (nfds_t i = 0; i < count; i++) {
+        if (fds[i].fd >= 0 && fds[i].events & (POLLIN | POLLRDNORM)) {
+            sleep_add(&sleep, fds[i].fd);
         }
     }
-    drop_lock();
-    return 0;
+    return sleep;
+}
+
+static Sleep selected(int count, const fd_set *readable)
+{
+    Sleep sleep = { 0 };
+
+    for (int fd = 0; readable && fd < count; fd++) {
+        if (FD_ISSET(fd, readable)) {
+            sleep_add(&sleep, fd);
+        }
+    }
+    return sleep;
+}
+
+/* The body of a function that waits @ms for the descriptors in @awaited */
+#define WAIT(ms, awaited, call) ({ \
+    long long start; \
+    Sleep sleep; \
+    if (!is_watched(ms)) { \
+        return call; \
+    } \
+    start = now_ms(); \
+    sleep = awaited; \
+    SLEEP(&sleep, CALLER, start, call); \
+})
+
+INTERPOSED int poll(struct pollfd *fds, nfds_t count, int ms)
+{
+    return WAIT(ms, polled(fds, count), REAL(poll)(fds, count, ms));
+}
+
+INTERPOSED int __poll_chk(struct pollfd *fds, nfds_t count, int ms, size_t size)
+{
+    return WAIT(ms, polled(fds, MIN(count, size / sizeof(*fds))),
+                REAL(__poll_chk)(fds, count, ms, size));
+}
+
+INTERPOSED int ppoll(struct pollfd *fds, nfds_t count,
+                     const struct timespec *timeout, const sigset_t *mask)
+{
+    return WAIT(timespec_ms(timeout), polled(fds, count),
+                REAL(ppoll)(fds, count, timeout, mask));
+}
+
+INTERPOSED int __ppoll_chk(struct pollfd *fds, nfds_t count,
+                           const struct timespec *timeout, const sigset_t *mask,
+                           size_t size)
+{
+    return WAIT(timespec_ms(timeout),
+                polled(fds, MIN(count, size / sizeof(*fds))),
+                REAL(__ppoll_chk)(fds, count, timeout, mask, size));
+}
+
+INTERPOSED int select(int count, fd_set *in, fd_set *out, fd_set *errors,
+                      struct timeval *timeout)
+{
+    int ms = timeout ? to_ms(timeout->tv_sec + timeout->tv_usec / 1000000,
+                             timeout->tv_usec % 1000000 * 1000) : -1;
+
+    return WAIT(ms, selected(count, in),
+                REAL(select)(count, in, out, errors, timeout));
+}
+
+INTERPOSED int pselect(int count, fd_set *in, fd_set *out, fd_set *errors,
+                       const struct timespec *timeout, const sigset_t *mask)
+{
+    return WAIT(timespec_ms(timeout), selected(count, in),
+                REAL(pselect)(count, in, out, errors, timeout, mask));
+}
+
+static Sleep in_epoll(int fd)
+{
+    Sleep sleep = { 0 };
+
+    sleep_add(&sleep, fd);
+    return sleep;
+}
+
+/* Some event loops are older than the C library's functions for these */
+INTERPOSED long syscall(long number, ...)
+{
+    va_list ap;
+    long a[6];
+
+    va_start(ap, number);
+    for (int i = 0; i < 6; i++) {
+        a[i] = va_arg(ap, long);
+    }
+    va_end(ap);
+
+#define CALL REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5])
+    switch (number) {
+    case SYS_ppoll:
+        return WAIT(timespec_ms((void *)a[2]),
+                    polled((void *)a[0], (unsigned)a[1]), CALL);
+    case SYS_pselect6:
+        return WAIT(timespec_ms((void *)a[4]), selected(a[0], (void *)a[1]),
+                    CALL);
+    case SYS_epoll_pwait:
+        return WAIT(a[3], in_epoll(a[0]), CALL);
+    case SYS_io_uring_enter:
+        meet_io_uring();
+        return CALL;
+    default:
+        return CALL;
+    }
+}
+
+/* A call of epoll_pwait, which is made in parts */
+typedef struct Epoll {
+    int fd;
+    struct epoll_event *events;
+    int most, ms;
+    const sigset_t *mask;
+    long long start;
+} Epoll;
+
+static int wait_part(Epoll *epoll, int ms)
+{
+    if (epoll->ms >= 0) {
+        ms = ms < 0 ? epoll->ms : MIN(ms, epoll->ms);
+        epoll->ms -= ms;
+    }
+    return REAL(epoll_pwait)(epoll->fd, epoll->events, epoll->most, ms,
+                             epoll->mask);
+}
+
+static int wait_for_rest(Epoll *epoll, const Sleep *sleep)
+{
+    int result = 0;
+
+    if (sleep_misses_event(sleep, false)) {
+        result = wait_part(epoll, UNREAD_MS);
+        if (has_timed_out(result, epoll->start)) {
+            sleep_misses_event(sleep, true);
+        }
+    }
+    return result ?: wait_part(epoll, -1);
+}
+
+static int wait_when_idle(Epoll *epoll, Caller caller)
+{
+    Sleep sleep = in_epoll(epoll->fd);
+
+    return SLEEP(&sleep, caller, epoll->start, wait_for_rest(epoll, &sleep));
+}
+
+static void restore_signals(void *mask)
+{
+    pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+/* Signals are held between the parts, so that one still ends the wait */
+static int wait_in_parts(Epoll epoll, Caller caller)
+{
+    sigset_t all, before;
+    int result;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_cleanup_push(restore_signals, &before);
+    epoll.mask = epoll.mask ?: &before;
+    epoll.start = now_ms();
+    result = wait_part(&epoll, IDLE_MS) ?: wait_when_idle(&epoll, caller);
+    pthread_cleanup_pop(true);
+    return result;
+}
+
+INTERPOSED int epoll_wait(int fd, struct epoll_event *events, int most, int ms)
+{
+    Epoll epoll = { fd, events, most, ms, NULL, 0 };
+
+    return is_watched(ms) ? wait_in_parts(epoll, CALLER)
+                          : REAL(epoll_wait)(fd, events, most, ms);
+}
+
+INTERPOSED int epoll_pwait(int fd, struct epoll_event *events, int most, int ms,
+                           const sigset_t *mask)
+{
+    Epoll epoll = { fd, events, most, ms, mask, 0 };
+
+    return is_watched(ms) ? wait_in_parts(epoll, CALLER)
+                          : REAL(epoll_pwait)(fd, events, most, ms, mask);
+}
+
+INTERPOSED int epoll_pwait2(int fd, struct epoll_event *events, int most,
+                            const struct timespec *timeout,
+                            const sigset_t *mask)
+{
+    Epoll epoll = { fd, events, most, timespec_ms(timeout), mask, 0 };
+
+    return is_watched(epoll.ms)
+           ? wait_in_parts(epoll, CALLER)
+           : REAL(epoll_pwait2)(fd, events, most, timeout, mask);
 }

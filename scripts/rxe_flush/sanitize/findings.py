@@ -6,7 +6,7 @@ import json
 import textwrap
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import disk
@@ -17,6 +17,7 @@ from ..vm.node import Node
 from . import suppressions, symbols
 
 STATUS = 66  # as ThreadSanitizer's
+UNCHECKED = "unchecked"
 _WIDTH = 76
 
 
@@ -36,6 +37,8 @@ class Finding:
     wr_id: int | None = None
     opcode: str | None = None
     address: int | None = None
+    cause: str | None = None
+    cause_stack: list[symbols.Frame] = field(default_factory=list)
     count: int = 0
     suppressed: bool = False
 
@@ -47,7 +50,7 @@ class Finding:
     def names(self) -> list[str]:
         """What a suppression can match."""
         return [name for name in (self.process, *(
-            name for frame in self.stack
+            name for frame in (*self.stack, *self.cause_stack)
             for name in (frame.function, frame.file, frame.object,
                          frame.line and f"{frame.file}:{frame.line}")))
                 if isinstance(name, str)]
@@ -68,9 +71,12 @@ class Finding:
         return f"sanitizer: {self.title}\n" + indent(map(_printable, [
             *([", ".join(request)] if request else []),
             *textwrap.wrap(self.message, _WIDTH),
-            *([f"{verb} at:"] if self.stack else []),
-            *(f"  #{depth} {frame}" for depth, frame in enumerate(self.stack)),
+            *_calls(verb, self.stack), *_calls(self.cause, self.cause_stack),
             *textwrap.wrap(f"To fix it: {self.fix}", _WIDTH)]))
+
+
+def _calls(verb: str | None, stack: list[symbols.Frame]) -> list[str]:
+    return [f"{verb} at:", *symbols.lines(stack)] if stack else []
 
 
 def _number(value: int) -> str:
@@ -105,7 +111,9 @@ class Findings:
             for node in self._nodes:
                 for raw in node.findings():
                     key = (node.name, *map(raw.get, ("rule", "process",
-                                                     "opcode", "stack")))
+                                                     "opcode", "stack",
+                                                     "cause_stack")),
+                           raw["rule"] == UNCHECKED and raw["message"])
                     if key not in self._found:
                         self._found[key] = self._adopt(node, raw)
                     counts[key] = counts.get(key, 0) + raw["count"]
@@ -116,7 +124,9 @@ class Findings:
 
     def show_new(self) -> None:
         for finding in self.all():
-            if not finding.suppressed and id(finding) not in self._shown:
+            # The summary says all that there is to say of a gap.
+            if not (finding.suppressed or finding.rule == UNCHECKED
+                    or id(finding) in self._shown):
                 self._shown.add(id(finding))
                 say(str(finding))
 
@@ -137,8 +147,9 @@ class Findings:
         return status(self._found.values())
 
     def _adopt(self, node: Node, raw: dict[str, Any]) -> Finding:
-        stack = symbols.frames(node, raw.get("stack", ""))
-        fields: dict[str, Any] = {**raw, "node": node.name, "stack": stack}
+        fields: dict[str, Any] = {**raw, "node": node.name, **{
+            name: symbols.frames(node, raw.get(name, ""))
+            for name in ("stack", "cause_stack")}}
         finding = Finding(**fields)
         finding.suppressed = any(it.covers(finding.rule, finding.names)
                                  for it in self._suppressions)
@@ -164,11 +175,20 @@ def summary(findings: Iterable[Finding]) -> str:
     everything = list(findings)
     shown = [it for it in everything if not it.suppressed]
     errors = sum(it.fails for it in shown)
-    counts = [(errors, "error"), (len(shown) - errors, "note")]
+    gaps = [it for it in shown if it.rule == UNCHECKED]
+    made = [it for it in shown if it.rule != UNCHECKED]
+    counts = [(errors, "error"), (len(made) - errors, "note")]
     words = [f"{count} {noun}{'s' * (count > 1)}"
-             for count, noun in counts if count] or ["no findings"]
+             for count, noun in counts if count]
+    if gaps:
+        words = [*(words or ["no errors"]), "but not all was checked"]
+    words = words or ["no findings"]
     if hidden := len(everything) - len(shown):
         words.append(f"{hidden} suppressed")
-    return "\n".join([f"sanitizer: {', '.join(words)}", *(
-        indent([f"{it.title}, " + (f"{it.count} times" if it.count > 1
-                                   else "once")]) for it in shown)])
+    lines = [*(f"{it.title}, " + (f"{it.count} times" if it.count > 1
+                                  else "once") for it in made),
+             *(line for it in gaps for line in textwrap.wrap(
+                 f"{it.title.removeprefix('note: ')}: {it.message}", _WIDTH,
+                 subsequent_indent="  "))]
+    return "\n".join([f"sanitizer: {', '.join(words)}",
+                      *(indent([line]) for line in lines)])

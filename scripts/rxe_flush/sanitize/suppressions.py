@@ -11,8 +11,9 @@ from .. import lines
 from ..errors import UsageError
 
 RULES = ("send-buffer-changed", "receive-buffer-written", "queue-overflow",
-         "cq-overrun", "deregistered-in-flight", "stale-key", "missing-fence",
-         "lost-wakeup", "orphaned-receive", "unflushed-pmem")
+         "cq-overrun", "deregistered-in-flight", "freed-in-flight",
+         "poisoned-memory", "stale-key", "missing-fence", "lost-wakeup",
+         "orphaned-receive", "unflushed-pmem", "unchecked")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 """From the addresses of a guest's call stack to functions and lines."""
 
 import contextlib
+import itertools
 import os
 import re
 import subprocess
@@ -17,6 +18,10 @@ _ADDR2LINE = ["addr2line", "--addresses", "--functions", "--inlines",
 _SECONDS = 60
 _INLINE = ("ibv_post_send", "ibv_post_recv", "ibv_post_srq_recv",
            "ibv_wr_complete")
+_VERBS = re.compile(r".*/libibverbs\.so[.\d]*")
+# A template's name begins with the type that it returns.
+_CXX_NAME = re.compile(r"(?:^|[ *&])(?:std|__gnu_cxx)::[^ ]*$")
+_CXX_FILE = re.compile(r"/include/(?:[^/]+/)?c\+\+/|/lib(?:std)?c\+\+\.so")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,28 @@ class Frame:
                  else f"{self.object}+{self.offset:#x}")
         return f"{self.function} {place}" if self.function else place
 
+    @property
+    def is_cxx_library(self) -> bool:
+        name = self.function or ""
+        while (bare := re.sub(r"<[^<>]*>|\([^()]*\)( const)?", "",
+                              name)) != name:
+            name = bare
+        return bool(_CXX_FILE.search(self.file or "")
+                    or _CXX_FILE.search(self.object) or _CXX_NAME.search(name))
+
+
+def lines(stack: list[Frame]) -> list[str]:
+    """Fold each run of the C++ library's frames into one line."""
+    shown = []
+    for folded, group in itertools.groupby(
+            enumerate(stack), lambda entry: entry[1].is_cxx_library):
+        run = list(group)
+        if folded:
+            shown.append(f"  #{run[0][0]} ({len(run)} in the C++ library)")
+        else:
+            shown += [f"  #{depth} {frame}" for depth, frame in run]
+    return shown
+
 
 def frames(node: Node, stack: str) -> list[Frame]:
     """An inlined call gets a frame of its own."""
@@ -45,10 +72,11 @@ def frames(node: Node, stack: str) -> list[Frame]:
 
 
 def trim(stack: list[Frame]) -> list[Frame]:
-    """Leave out verbs.h's inline functions, and what has called main."""
+    """Leave out libibverbs' own functions, and what has called main."""
     names = [frame.function for frame in stack]
     end = names.index("main") + 1 if "main" in names else len(stack)
-    return [frame for frame in stack[:end] if frame.function not in _INLINE]
+    return [frame for frame in stack[:end] if frame.function not in _INLINE
+            and not _VERBS.fullmatch(frame.object)]
 
 
 def parse(name: str, output: str) -> dict[Frame, list[Frame]]:

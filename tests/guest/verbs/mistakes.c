@@ -15,7 +15,7 @@ TWINS(send_buffer, "send-buffer-changed")
     End *a = PAIR();
 
     POST(a, RDMA_WRITE, .id = 77, .length = 8 * KIB);
-    settle();
+    UNTIL(!memcmp(a->peer->buf, a->buf, 8 * KIB));
     a->buf[5000] += wrong;
     EXPECT(a, 77, SUCCESS);
     a->buf[5000]++;

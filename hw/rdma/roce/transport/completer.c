@@ -106,6 +106,7 @@ static RoceWcStatus handle_rnr(RoceConn *conn, unsigned code, RxfError *err)
     RoceCompleter *c = &conn->completer;
     uint8_t limit = conn->qp.attr.rnr_retry;
 
+    ROCE_OBSERVE(conn->qp.obj.verbs, refuse, &conn->qp);
     if (c->rnr_wait) {
         return RXF_WC_SUCCESS;
     }

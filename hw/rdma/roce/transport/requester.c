@@ -241,6 +241,7 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     describe_target(send, offset, &pkt);
     if (last) {
         describe_last(send, &pkt);
+        ROCE_OBSERVE(qp->obj.verbs, transmit, qp, send);
     }
     roce_completer_sent(conn, psns, pkt.ack_request,
                         roce_conn_build(conn, av, &pkt));

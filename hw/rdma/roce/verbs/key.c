@@ -235,9 +235,7 @@ bool roce_sgl_write(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
 {
     RoceSpan span = { 0 };
 
-    if (!offset) {
-        ROCE_OBSERVE(qp->obj.verbs, fill, qp, sgl->sge == qp->rq.sge);
-    }
+    ROCE_OBSERVE(qp->obj.verbs, fill, qp, sgl->sge == qp->rq.sge, offset + len);
     for (size_t done = 0; done < len; done += span.length) {
         const struct rxf_sge *sge = roce_sgl_piece(qp, sgl, offset + done,
                                                    len - done,

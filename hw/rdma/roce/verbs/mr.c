@@ -23,7 +23,7 @@ static RoceStatus check_rights(RoceVerbs *verbs, uint32_t access, RxfError *err)
         return rxf_reject(err, RXF_ERR_UNSUPPORTED,
                           "flush rights on a device with flush=off");
     }
-    if (access & ~RXF_ACCESS_ALL ||
+    if (access & ~(RXF_ACCESS_ALL | RXF_ACCESS_RELAXED_ORDERING) ||
         (access & WRITE_RIGHTS && !(access & RXF_ACCESS_LOCAL_WRITE))) {
         return rxf_reject(err, RXF_ERR_INVALID, "access flags 0x%x are invalid",
                           access);
@@ -209,6 +209,9 @@ RoceStatus roce_key_modify(RoceObject *obj, struct rxf_command *cmd,
                           roce_key_value(key));
     }
     status = change_region(&next, cmd->key, err);
+    if (moves && status == RXF_OK) {
+        ROCE_OBSERVE(obj->verbs, lose_pages, key);
+    }
     if (moves) {
         roce_pages_free(obj->verbs->host, status ? &next.pages : &key->pages);
     }
@@ -239,6 +242,7 @@ void roce_key_destroy(RoceObject *obj)
 {
     RoceKey *key = (RoceKey *)obj;
 
+    ROCE_OBSERVE(obj->verbs, lose_pages, key);
     deactivate(key);
     roce_pages_free(obj->verbs->host, &key->pages);
     roce_object_free(obj);

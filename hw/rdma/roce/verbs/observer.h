@@ -12,6 +12,7 @@ struct RoceCq;
 struct RoceKey;
 struct RoceObject;
 struct RoceQp;
+struct RoceSend;
 struct RoceSpan;
 struct RoceVerbs;
 
@@ -19,8 +20,12 @@ struct RoceVerbs;
 typedef struct RoceObserver {
     /* A request is taken from a ring */
     void (*fetch)(struct RoceQp *qp, bool receive);
-    /* The current receive, or else the oldest send, gets its first bytes */
-    void (*fill)(struct RoceQp *qp, bool receive);
+    /* A request's last packet is sent, perhaps not for the first time */
+    void (*transmit)(struct RoceQp *qp, struct RoceSend *send);
+    /* The peer was not ready for the oldest request */
+    void (*refuse)(struct RoceQp *qp);
+    /* The current receive, or else the oldest send, gets bytes up to @end */
+    void (*fill)(struct RoceQp *qp, bool receive, uint64_t end);
     /* It has ended. If it is @signaled, complete() follows, perhaps later. */
     void (*finish)(struct RoceQp *qp, bool receive, bool signaled);
     /* One that is @urgent is solicited, or is an error */
@@ -31,6 +36,8 @@ typedef struct RoceObserver {
     /* Data goes to these bus addresses */
     void (*write)(struct RoceVerbs *verbs, uint64_t addr, uint64_t len);
     void (*change_state)(struct RoceQp *qp, enum rxf_qp_state state);
+    /* The key is destroyed, or is given other memory */
+    void (*lose_pages)(struct RoceKey *key);
     void (*free)(struct RoceObject *obj);
 } RoceObserver;
 

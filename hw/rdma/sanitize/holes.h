@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A region's books: the parts that its program no longer has
+ */
+
+#ifndef HW_RDMA_SANITIZE_HOLES_H
+#define HW_RDMA_SANITIZE_HOLES_H
+
+#include "hw/rdma/sanitize/ledger.h"
+
+/* In offsets of the region's pages, as a span is */
+typedef struct SanHole {
+    uint64_t start, end;
+    SanCause cause;
+} SanHole;
+
+/*
+ * The driver finds a hole only afterwards, so the process says beforehand who
+ * may be making one. With a length of zero, that is who deregisters the region.
+ * These three count from the region's start.
+ */
+void san_holes_expect(RoceKey *region, uint64_t offset, uint64_t len,
+                      SanCause cause);
+SanCause san_holes_caller(const RoceKey *region, uint64_t offset, uint64_t len);
+void san_holes_add(RoceKey *region, uint64_t offset, uint64_t len,
+                   SanCause cause);
+
+/* The first that @span reaches into, or NULL */
+const SanHole *san_holes_find(const RoceKey *region, const RoceSpan *span);
+void san_holes_forget(RoceKey *region);
+
+#endif

@@ -1,0 +1,398 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * Under the device's sanitizer, these stand before the provider's verbs, and
+ * tell of what a NIC cannot see: posts of receives, polls, and who has called.
+ * They decide nothing, and change no result.
+ */
+
+#include <config.h>
+
+#include <hw/rdma/rxe-flush-preload.h>
+#include <hw/rdma/rxe-flush-witness.h>
+
+#include "rxe_flush.h"
+
+#define RXF_WITNESS(call, ...) \
+	(&rxf_witness_1 ? rxf_witness_1.call(__VA_ARGS__) : 0)
+#define RXF_STACK(context) \
+	rxf_stack(context, __builtin_frame_address(0), \
+		  __builtin_return_address(0))
+
+/* The extended interfaces' own functions, which all objects have alike */
+static struct ibv_qp_ex rxf_plain_qp;
+static struct ibv_cq_ex rxf_plain_cq;
+
+static void rxf_note(const struct rxf_user_note *note)
+{
+	DECLARE_COMMAND_BUFFER(cmd, UVERBS_OBJECT_DEVICE, RXF_METHOD_NOTE, 5);
+	int saved = errno;
+
+	if (note->about != RXF_ABOUT_PROCESS)
+		fill_attr_in_obj(cmd, RXF_ATTR_OF(note->about), note->handle);
+	fill_attr_in_uint64(cmd, RXF_ATTR_TYPE, note->type);
+	fill_attr_in_uint64(cmd, RXF_ATTR_VALUE, note->value);
+	if (note->length)
+		fill_attr_in_uint64(cmd, RXF_ATTR_LENGTH, note->length);
+	if (note->stack)
+		fill_attr_in(cmd, RXF_ATTR_STACK, note->stack,
+			     strlen(note->stack));
+	execute_ioctl(note->context, cmd);
+	errno = saved;
+}
+
+static void rxf_note_gap(struct ibv_context *context, enum rxf_gap gap)
+{
+	struct rxf_user_note note = { context, RXF_ABOUT_PROCESS,
+				      .type = RXF_NOTE_GAP, .value = gap };
+
+	rxf_note(&note);
+}
+
+static void rxf_note_cq(struct ibv_cq *cq, enum rxf_note_type type,
+			uint64_t value)
+{
+	struct rxf_user_note note = { cq->context, RXF_ABOUT_CQ, cq->handle,
+				      type, .value = value };
+
+	rxf_note(&note);
+}
+
+static const char *rxf_stack(struct ibv_context *context, void *frame,
+			     void *caller)
+{
+	const char *stack = RXF_WITNESS(stack, frame, caller);
+
+	if (!stack && &rxf_witness_1)
+		rxf_note_gap(context, RXF_GAP_STACKS);
+	return stack;
+}
+
+/* @post says which queue the SGEs are for */
+static void rxf_inspect(struct rxf_user_note post, const struct ibv_sge *sges,
+			uint32_t count, const struct rxf_wq *wq)
+{
+	post.type = RXF_NOTE_POISONED;
+	for (; count && count <= wq->max_sge && !post.value; count--, sges++)
+		post.value = RXF_WITNESS(inspect, post.context, sges);
+	if (post.value)
+		rxf_note(&post);
+}
+
+static struct rxf_user_note rxf_about_sq(struct ibv_qp *qp)
+{
+	return (struct rxf_user_note) { qp->context, RXF_ABOUT_SQ,
+					.handle = qp->handle };
+}
+
+/*
+ * The driver sees a send itself, so only a new stack needs a note. One in 256
+ * repeats has one too, for a device that has migrated and forgotten it.
+ */
+static void rxf_note_caller(struct ibv_qp *qp, const char *stack)
+{
+	struct rxf_user_note note = rxf_about_sq(qp);
+	struct rxf_wq *sq = &to_rxf_qp(qp)->sq;
+
+	note.type = RXF_NOTE_CALLER;
+	note.stack = stack;
+	if (sq->stack != stack || !++sq->repeats)
+		rxf_note(&note);
+	sq->stack = stack;
+}
+
+static int rxf_end_watched_post(struct ibv_qp *ibqp, int err)
+{
+	struct rxf_user_note note = rxf_about_sq(ibqp);
+	struct rxf_qp *qp = to_rxf_qp(ibqp);
+
+	note.type = RXF_NOTE_FULL;
+	note.value = qp->post.wr_id;
+	if (qp->post.full)
+		rxf_note(&note);
+	pthread_mutex_unlock(&qp->sq.posting);
+	return err;
+}
+
+static bool rxf_has_sges(const struct ibv_send_wr *wr)
+{
+	return !(wr->send_flags & IBV_SEND_INLINE) &&
+	       wr->opcode != IBV_WR_LOCAL_INV && wr->opcode != IBV_WR_BIND_MW;
+}
+
+static int rxf_watch_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
+			       struct ibv_send_wr **bad_wr)
+{
+	const char *stack = RXF_STACK(qp->context);
+	struct rxf_wq *sq = &to_rxf_qp(qp)->sq;
+	struct ibv_send_wr *wr = first;
+	uint32_t left;
+
+	pthread_mutex_lock(&sq->posting);
+	rxf_note_caller(qp, stack);
+	for (left = sq->max_wr; wr && left; wr = wr->next, left--)
+		if (rxf_has_sges(wr))
+			rxf_inspect(rxf_about_sq(qp), wr->sg_list, wr->num_sge,
+				    sq);
+	return rxf_end_watched_post(qp, rxf_post_send_ops.post_send(qp, first,
+								    bad_wr));
+}
+
+static void rxf_watch_wr_start(struct ibv_qp_ex *qp)
+{
+	pthread_mutex_lock(&to_rxf_qp(&qp->qp_base)->sq.posting);
+	rxf_plain_qp.wr_start(qp);
+}
+
+static void rxf_watch_wr_abort(struct ibv_qp_ex *qp)
+{
+	rxf_plain_qp.wr_abort(qp);
+	pthread_mutex_unlock(&to_rxf_qp(&qp->qp_base)->sq.posting);
+}
+
+static void rxf_inspect_slot(struct rxf_qp *qp, uint32_t pending)
+{
+	const struct rxf_send_wqe *wqe = rxf_wq_slot(&qp->sq, pending);
+	const struct rxf_sge *sge = (const void *)(wqe + 1);
+	uint32_t left;
+
+	for (left = le32toh(wqe->num_sge); left; left--, sge++)
+		rxf_inspect(rxf_about_sq(&qp->vqp.qp), &(struct ibv_sge) {
+			le64toh(sge->addr), le32toh(sge->length),
+			le32toh(sge->lkey)
+		}, 1, &qp->sq);
+}
+
+static int rxf_watch_wr_complete(struct ibv_qp_ex *ibqp)
+{
+	struct rxf_qp *qp = to_rxf_qp(&ibqp->qp_base);
+	uint32_t i;
+
+	rxf_note_caller(&ibqp->qp_base, RXF_STACK(ibqp->qp_base.context));
+	for (i = 0; !qp->post.err && i < qp->post.count; i++)
+		rxf_inspect_slot(qp, i);
+	return rxf_end_watched_post(&ibqp->qp_base,
+				    rxf_plain_qp.wr_complete(ibqp));
+}
+
+static void rxf_begin_receives(struct rxf_wq *wq, struct rxf_user_note note,
+			       const struct ibv_recv_wr *wr)
+{
+	uint32_t left;
+
+	pthread_mutex_lock(&wq->posting);
+	for (left = wq->max_wr; wr && left; wr = wr->next, left--)
+		rxf_inspect(note, wr->sg_list, wr->num_sge, wq);
+}
+
+static int rxf_end_receives(struct rxf_wq *wq, struct rxf_user_note note,
+			    int err, struct ibv_recv_wr **bad_wr)
+{
+	note.type = RXF_NOTE_POSTED;
+	rxf_note(&note);
+	if (err == ENOMEM) {
+		note.type = RXF_NOTE_FULL;
+		note.value = (*bad_wr)->wr_id;
+		rxf_note(&note);
+	}
+	pthread_mutex_unlock(&wq->posting);
+	return err;
+}
+
+static int rxf_watch_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
+			       struct ibv_recv_wr **bad_wr)
+{
+	struct rxf_user_note note = { qp->context, RXF_ABOUT_RQ, qp->handle,
+				      .stack = RXF_STACK(qp->context) };
+	struct rxf_wq *rq = &to_rxf_qp(qp)->rq;
+
+	rxf_begin_receives(rq, note, wr);
+	return rxf_end_receives(rq, note,
+				rxf_post_recv_ops.post_recv(qp, wr, bad_wr),
+				bad_wr);
+}
+
+static int rxf_watch_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
+				   struct ibv_recv_wr **bad_wr)
+{
+	struct rxf_user_note note = { srq->context, RXF_ABOUT_SRQ, srq->handle,
+				      .stack = RXF_STACK(srq->context) };
+	struct rxf_wq *wq = &to_rxf_srq(srq)->wq;
+
+	rxf_begin_receives(wq, note, wr);
+	return rxf_end_receives(wq, note,
+				rxf_post_recv_ops.post_srq_recv(srq, wr, bad_wr),
+				bad_wr);
+}
+
+/* Before the program can act on it, while its buffers must be as posted */
+static int rxf_watch_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
+{
+	int count = rxf_poll_ops.poll_cq(cq, most, wc);
+
+	if (count > 0)
+		rxf_note_cq(cq, RXF_NOTE_POLLED, 0);
+	return count;
+}
+
+static int rxf_note_one_more(struct ibv_cq_ex *cq, int err)
+{
+	if (!err)
+		rxf_note_cq(ibv_cq_ex_to_cq(cq), RXF_NOTE_POLLED, 1);
+	return err;
+}
+
+static int rxf_watch_start_poll(struct ibv_cq_ex *cq,
+				struct ibv_poll_cq_attr *attr)
+{
+	return rxf_note_one_more(cq, rxf_plain_cq.start_poll(cq, attr));
+}
+
+static int rxf_watch_next_poll(struct ibv_cq_ex *cq)
+{
+	return rxf_note_one_more(cq, rxf_plain_cq.next_poll(cq));
+}
+
+static int rxf_watch_req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+	RXF_WITNESS(arm, cq);
+	return rxf_poll_ops.req_notify_cq(cq, solicited_only);
+}
+
+static struct ibv_qp *rxf_watch_create_qp_ex(struct ibv_context *context,
+					     struct ibv_qp_init_attr_ex *attr)
+{
+	struct ibv_qp *qp = rxf_qp_ops.create_qp_ex(context, attr);
+	struct ibv_qp_ex *extended = qp ? &to_rxf_qp(qp)->vqp.qp_ex : NULL;
+
+	if (qp && to_rxf_qp(qp)->vqp.comp_mask & VERBS_QP_EX) {
+		rxf_plain_qp.wr_start = extended->wr_start;
+		extended->wr_start = rxf_watch_wr_start;
+		rxf_plain_qp.wr_complete = extended->wr_complete;
+		extended->wr_complete = rxf_watch_wr_complete;
+		rxf_plain_qp.wr_abort = extended->wr_abort;
+		extended->wr_abort = rxf_watch_wr_abort;
+	}
+	return qp;
+}
+
+/* libibverbs fills in the channel only when we have returned */
+static struct ibv_cq *rxf_adopt_cq(struct ibv_cq *cq,
+				   struct ibv_comp_channel *channel)
+{
+	if (cq) {
+		cq->channel = channel;
+		rxf_note_cq(cq, RXF_NOTE_WITNESS, 0);
+		RXF_WITNESS(add_cq, cq);
+	}
+	return cq;
+}
+
+static struct ibv_cq *rxf_watch_create_cq(struct ibv_context *context, int cqe,
+					  struct ibv_comp_channel *channel,
+					  int comp_vector)
+{
+	return rxf_adopt_cq(rxf_cq_ops.create_cq(context, cqe, channel,
+						 comp_vector), channel);
+}
+
+static struct ibv_cq_ex *
+rxf_watch_create_cq_ex(struct ibv_context *context,
+		       struct ibv_cq_init_attr_ex *attr)
+{
+	struct ibv_cq_ex *cq = rxf_cq_ops.create_cq_ex(context, attr);
+
+	if (rxf_adopt_cq(ibv_cq_ex_to_cq(cq), attr->channel)) {
+		rxf_plain_cq.start_poll = cq->start_poll;
+		cq->start_poll = rxf_watch_start_poll;
+		rxf_plain_cq.next_poll = cq->next_poll;
+		cq->next_poll = rxf_watch_next_poll;
+	}
+	return cq;
+}
+
+static int rxf_watch_destroy_cq(struct ibv_cq *cq)
+{
+	int err;
+
+	RXF_WITNESS(remove_cq, cq);
+	err = rxf_cq_ops.destroy_cq(cq);
+	if (err)
+		RXF_WITNESS(add_cq, cq);
+	return err;
+}
+
+static struct ibv_mr *rxf_watch_reg_mr(struct ibv_pd *pd, void *addr,
+				       size_t length, uint64_t iova, int access)
+{
+	struct ibv_mr *mr = rxf_mr_ops.reg_mr(pd, addr, length, iova, access);
+
+	if (mr)
+		RXF_WITNESS(add_region, mr, addr, length,
+			    access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
+			    access & IBV_ACCESS_ON_DEMAND);
+	return mr;
+}
+
+static int rxf_watch_rereg_mr(struct verbs_mr *vmr, int flags,
+			      struct ibv_pd *pd, void *addr, size_t length,
+			      int access)
+{
+	int err = rxf_mr_ops.rereg_mr(vmr, flags, pd, addr, length, access);
+	struct ibv_mr *mr = &vmr->ibv_mr;
+
+	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		access = vmr->access;
+	if (!err && flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		RXF_WITNESS(remove_region, mr);
+		RXF_WITNESS(add_region, mr, addr, length,
+			    access & IBV_ACCESS_ZERO_BASED ? 0 : (uintptr_t)addr,
+			    access & IBV_ACCESS_ON_DEMAND);
+	}
+	return err;
+}
+
+static int rxf_watch_dereg_mr(struct verbs_mr *vmr)
+{
+	struct ibv_mr *mr = &vmr->ibv_mr;
+	struct rxf_user_note note = { mr->context, RXF_ABOUT_REGION, mr->handle,
+				      RXF_NOTE_UNMAPPING,
+				      .stack = RXF_STACK(mr->context) };
+	int err;
+
+	rxf_note(&note);
+	err = ibv_cmd_dereg_mr(vmr);
+	if (!err)
+		RXF_WITNESS(remove_region, mr);
+	return rxf_free_unless(err, vmr);
+}
+
+static const struct verbs_context_ops rxf_watch_ops = {
+	.create_cq = rxf_watch_create_cq,
+	.create_cq_ex = rxf_watch_create_cq_ex,
+	.create_qp_ex = rxf_watch_create_qp_ex,
+	.dereg_mr = rxf_watch_dereg_mr,
+	.destroy_cq = rxf_watch_destroy_cq,
+	.poll_cq = rxf_watch_poll_cq,
+	.post_recv = rxf_watch_post_recv,
+	.post_send = rxf_watch_post_send,
+	.post_srq_recv = rxf_watch_post_srq_recv,
+	.reg_mr = rxf_watch_reg_mr,
+	.req_notify_cq = rxf_watch_req_notify_cq,
+	.rereg_mr = rxf_watch_rereg_mr,
+};
+
+void rxf_watch_context(struct rxf_context *ctx)
+{
+	struct ibv_context *context = &ctx->vctx.context;
+
+	verbs_set_ops(&ctx->vctx, &rxf_watch_ops);
+	if (&rxf_witness_1)
+		rxf_witness_1.add_context(context, rxf_note);
+	else
+		rxf_note_gap(context, RXF_GAP_NO_WITNESS);
+}
+
+void rxf_unwatch_context(struct rxf_context *ctx)
+{
+	RXF_WITNESS(remove_context, &ctx->vctx.context);
+}

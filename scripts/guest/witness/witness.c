@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What the provider calls, and what the other files share
+ */
+
+#include <pthread.h>
+
+#include "witness.h"
+
+rxf_note_fn *_Atomic note;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static THREAD_LOCAL bool locked;
+
+bool take_lock(void)
+{
+    if (locked) {
+        return false;
+    }
+    locked = true;
+    pthread_mutex_lock(&lock);
+    return true;
+}
+
+void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+    locked = false;
+}
+
+static void add_context(struct ibv_context *context, rxf_note_fn *providers)
+{
+    note = providers;
+    add_async_channel(context);
+}
+
+static void remove_context(struct ibv_context *context)
+{
+    forget_channels(context);
+    forget_regions(context);
+}
+
+/* The parent's objects are not the child's */
+static void start_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    remove_context(NULL);
+}
+
+static void __attribute__((constructor)) prepare_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, start_child);
+}
+
+INTERPOSED const struct rxf_witness rxf_witness_1 = {
+    .stack = stack_at,
+    .add_context = add_context,
+    .remove_context = remove_context,
+    .add_cq = add_cq,
+    .remove_cq = remove_cq,
+    .arm = arm,
+    .add_region = add_region,
+    .remove_region = remove_region,
+    .inspect = inspect,
+};
+
+/* AddressSanitizer would not start behind a library that is preloaded */
+INTERPOSED const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
