@@ -29,6 +29,9 @@ static struct rxf_command rxf_region_command(struct ib_pd *pd, u64 iova,
 {
 	struct rxf_command cmd = rxf_key_command(pd, RXF_KEY_REGION, access, true);
 
+	if (access & IB_ACCESS_RELAXED_ORDERING &&
+	    to_rxf_dev(pd->device)->caps & RXF_CAP_RELAXED_ORDERING)
+		cmd.key.access |= cpu_to_le32(RXF_ACCESS_RELAXED_ORDERING);
 	cmd.key.iova = cpu_to_le64(iova);
 	cmd.key.length = cpu_to_le64(length);
 	cmd.key.page_shift = RXF_PAGE_SHIFT;

@@ -78,7 +78,8 @@ struct rxf_odp *rxf_odp_create(struct ib_pd *pd, struct rxf_command *cmd,
 	if (err)
 		goto destroy_key;
 
-	err = xa_insert(&dev->paging.regions, key, odp, GFP_KERNEL_ACCOUNT);
+	/* The key may be that of a region which is still being destroyed */
+	err = xa_err(xa_store(&dev->paging.regions, key, odp, GFP_KERNEL_ACCOUNT));
 	if (!err)
 		return odp;
 
@@ -98,7 +99,7 @@ int rxf_odp_destroy(struct rxf_odp *odp)
 	if (err)
 		return err;
 
-	xa_erase(&odp->mirror.dev->paging.regions, key);
+	xa_cmpxchg(&odp->mirror.dev->paging.regions, key, odp, NULL, 0);
 	rxf_odp_put(odp);
 	wait_for_completion(&odp->unused);
 	rxf_mirror_cleanup(&odp->mirror);

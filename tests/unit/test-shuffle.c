@@ -98,6 +98,57 @@ static bool message_lands_out_of_order(Pair *p)
     return end_lands_first(p, 3 * MTU);
 }
 
+static bool flag_is_first(Pair *p, uint32_t data_key, uint32_t flag_key)
+{
+    DrvWr data = pair_wr(p, 1, RXF_WR_WRITE, 64);
+    DrvWr flag = pair_wr(p, 2, RXF_WR_WRITE, 8);
+    bool first;
+
+    p->b.buf[63] = ~p->a.buf[63];
+    p->b.buf[4096] = ~p->a.buf[0];
+    data.rkey = data_key;
+    flag.rkey = flag_key;
+    flag.addr += 4096;
+    drv_post_send(p->a.qp, data);
+    drv_post_send(p->a.qp, flag);
+    while (p->b.buf[4096] != p->a.buf[0]) {
+        g_assert_true(world_step(p->world, RXF_NEVER - 1));
+    }
+    first = p->b.buf[63] != p->a.buf[63];
+    drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
+    g_assert_cmpmem(p->b.buf, 64, p->a.buf, 64);
+    drv_expect(p->a.cq, 2, RXF_WC_SUCCESS);
+    return first;
+}
+
+/* As NCCL knows, a flag in an ordered region is safe */
+static bool flag_passes_relaxed_data(Pair *p)
+{
+    uint32_t ordered = p->b.mr.key;
+    uint32_t relaxed = drv_reg_mr(p->b.drv, 0, p->b.mr.addr, BUF_SIZE,
+                                  DRV_ACCESS_RW |
+                                  RXF_ACCESS_RELAXED_ORDERING).key;
+
+    g_assert_false(flag_is_first(p, ordered, ordered));
+    g_assert_false(flag_is_first(p, relaxed, ordered));
+    return flag_is_first(p, relaxed, relaxed);
+}
+
+/* A WRITE for the old QP and key is still on its way */
+static bool old_packet_meets_new_qp(Pair *p)
+{
+    host_set_faults(p->a.host, (RxfFaults) { .delay_ns = MS });
+    drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    world_run(p->world, 20 * US);
+    assert_ok(drv_command_on(p->a.drv, RXF_CMD_DESTROY_QP, p->a.qp->qpn));
+    assert_ok(drv_command_on(p->b.drv, RXF_CMD_DESTROY_QP, p->b.qp->qpn));
+    assert_ok(drv_command_on(p->b.drv, RXF_CMD_DESTROY_KEY, p->b.mr.key));
+    drv_reg_mr(p->b.drv, 0, p->b.mr.addr, BUF_SIZE, DRV_ACCESS_RW);
+    pair_connect(p, RXF_QPT_RC);
+    world_run(p->world, SECOND);
+    return !memcmp(p->b.buf, p->a.buf, 8);
+}
+
 /* The first has its data, and waits for the second */
 static bool completions_come_in_a_burst(Pair *p)
 {
@@ -228,6 +279,8 @@ int main(int argc, char **argv)
     ADD("/shuffle/buffer-is-read-again", buffer_is_read_again);
     ADD("/shuffle/packet-lands-out-of-order", packet_lands_out_of_order);
     ADD("/shuffle/message-lands-out-of-order", message_lands_out_of_order);
+    ADD("/shuffle/flag-passes-relaxed-data", flag_passes_relaxed_data);
+    ADD("/shuffle/old-packet-meets-new-qp", old_packet_meets_new_qp);
     ADD("/shuffle/completions-come-in-a-burst", completions_come_in_a_burst);
     ADD("/shuffle/qps-interleave", qps_interleave);
     ADD("/shuffle/data-waits-for-its-key", data_waits_for_its_key);

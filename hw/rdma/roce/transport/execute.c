@@ -359,7 +359,7 @@ RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
 {
     /* Even a NAK of this would acknowledge a WRITE that has just failed */
     if (conn->shuffled && pkt->flags & ROCE_FIRST &&
-        !roce_shuffle_place_data(conn)) {
+        !roce_shuffle_make_way(conn, pkt)) {
         return ROCE_DONE;
     }
     if (!check_framing(conn, pkt, err) ||

@@ -57,6 +57,7 @@ struct RoceShuffled {
     GBytes *data;
     uint64_t addr;
     uint32_t rkey;
+    bool passed;                /* by a later WRITE */
 };
 
 static uint64_t draw(const RoceConn *conn, Choice choice, uint32_t number)
@@ -167,7 +168,7 @@ static RoceStep step_responder(void *opaque)
     if (naps(&shuffled->responder)) {
         return ROCE_STEP_IDLE;
     }
-    if (!conn->execute.op) {
+    if (!conn->execute.op || shuffled->passed) {
         roce_shuffle_place_data(conn);
     }
     result = take_step(&shuffled->responder);
@@ -204,21 +205,38 @@ void roce_shuffle_detach(RoceConn *conn)
     g_clear_pointer(&conn->shuffled, g_free);
 }
 
-/* The last cache line goes first, as it is what programs poll */
+static bool is_relaxed(RoceConn *conn, uint32_t rkey)
+{
+    const RoceKey *key = roce_key_find(conn->qp.obj.verbs, rkey);
+
+    return key && (key->region ?: key)->access & RXF_ACCESS_RELAXED_ORDERING;
+}
+
+/*
+ * The last cache line goes first, as it is what programs poll. With relaxed
+ * ordering all may wait instead, for a flag in the next WRITE to go first.
+ */
 static uint32_t keep_data(RoceConn *conn, const RocePacket *pkt)
 {
     RoceShuffled *shuffled = conn->shuffled;
     uint32_t len = pkt->payload_len;
+    uint64_t dice;
 
     if (pkt->flags & ROCE_LAST) {
-        len -= MIN(len, (pkt->addr + len - 1) % CACHE_LINE + 1);
         /* An unreliable QP has no ACK to do that */
         roce_conn_wake(conn, &conn->response_task);
     }
-    if (!(pkt->flags & ROCE_FIRST) ||
-        draw(conn, CHOOSE_PLACEMENT, shuffled->writes++) % 2 || !len) {
+    if (!(pkt->flags & ROCE_FIRST)) {
         return 0;
     }
+    dice = draw(conn, CHOOSE_PLACEMENT, shuffled->writes++);
+    if (pkt->flags & ROCE_LAST && !(dice & 6 && is_relaxed(conn, pkt->rkey))) {
+        len -= MIN(len, (pkt->addr + len - 1) % CACHE_LINE + 1);
+    }
+    if (dice % 2 || !len || shuffled->data) {
+        return 0;
+    }
+    shuffled->passed = false;
     shuffled->data = g_bytes_new(pkt->payload, len);
     shuffled->addr = pkt->addr;
     shuffled->rkey = pkt->rkey;
@@ -264,6 +282,17 @@ bool roce_shuffle_place_data(RoceConn *conn)
     roce_reply_cancel(conn, true);
     roce_qp_fatal(qp, err.text);
     return false;
+}
+
+/* As on PCIe, a write to an ordered region passes nothing */
+bool roce_shuffle_make_way(RoceConn *conn, const RocePacket *pkt)
+{
+    RoceShuffled *shuffled = conn->shuffled;
+
+    shuffled->passed = shuffled->data && pkt->op == ROCE_OP_WRITE &&
+                       is_relaxed(conn, shuffled->rkey) &&
+                       is_relaxed(conn, pkt->rkey);
+    return shuffled->passed || roce_shuffle_place_data(conn);
 }
 
 bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,
@@ -392,10 +421,12 @@ void roce_shuffle_start(RoceTransport *transport, uint64_t seed)
     transport->shuffle->seed = seed;
     roce_timer_init(&transport->shuffle->timer, write_completions, transport);
     transport->verbs.keep_completion = keep_completion;
+    transport->verbs.reuses_handles = true;
 }
 
 void roce_shuffle_stop(RoceTransport *transport)
 {
     transport->verbs.keep_completion = NULL;
+    transport->verbs.reuses_handles = false;
     g_clear_pointer(&transport->shuffle, g_free);
 }

@@ -27,6 +27,8 @@ bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,
                         RxfOrigin origin, RxfError *err);
 /* If it fails, so does the QP */
 bool roce_shuffle_place_data(RoceConn *conn);
+/* The same, unless the message that @pkt begins may pass that data */
+bool roce_shuffle_make_way(RoceConn *conn, const RocePacket *pkt);
 /* Places all data and writes all completions; or forgets them */
 void roce_shuffle_settle(RoceTransport *transport);
 void roce_shuffle_drop(RoceTransport *transport);

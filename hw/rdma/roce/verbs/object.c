@@ -95,8 +95,12 @@ bool roce_context_exists(uint32_t context, RxfError *err)
 static uint32_t next_handle(RoceVerbs *verbs, RoceKind kind)
 {
     RoceTable *table = roce_handle_table(verbs, kind);
-    uint32_t handle;
+    uint32_t handle = table->freed;
 
+    table->freed = 0;
+    if (handle && !roce_object_find(verbs, kind, handle)) {
+        return handle;
+    }
     do {
         if (table->next_handle < FIRST_HANDLE ||
             table->next_handle > LAST_HANDLE) {
@@ -133,6 +137,11 @@ void roce_object_free(RoceObject *obj)
     ROCE_OBSERVE(verbs, free, obj);
     g_hash_table_remove(table->objects, GUINT_TO_POINTER(obj->handle));
     table->recent[obj->handle & 1] = NULL;
+    if (verbs->reuses_handles && !obj->privileged &&
+        obj->handle >= FIRST_HANDLE &&
+        (obj->kind == ROCE_KIND_QP || obj->kind == ROCE_KIND_MR)) {
+        table->freed = obj->handle;
+    }
     verbs->tables[obj->kind].count[obj->privileged]--;
     rxf_count(verbs->host, RXF_CNT_QPS + obj->kind, -1);
     g_free(obj);
