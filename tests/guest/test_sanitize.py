@@ -16,7 +16,7 @@ from . import verbs
 from .harness import guests, launcher
 from .stock import StockTest
 
-SOURCES = ("mistakes", "reported")
+SOURCES = ("mistakes", "reported", "lifetimes")
 TWINS = dict(re.findall(r'(?m)^TWINS\((\w+), "(.*)"\)', "".join(
     (ROOT / verbs.FOLDER / f"{name}.c").read_text() for name in SOURCES)))
 
@@ -26,13 +26,13 @@ class Rules(StockTest):
         DeviceOption("sanitize", "on"),
         *arguments.nic_limits("node1:portable")))
 
-    def cases(self, node, *names, wrong=False, **options):
+    def cases(self, node, *names, wrong=False, env=None, **options):
         program = self.program(
             *(verbs.FOLDER / f"{name}.c"
               for name in ("cases", "lib", *SOURCES)),
             flags=("-g", "-O0", "-libverbs"))
-        return node.run([program, *names], env={"WRONG": "1"} if wrong else {},
-                        **options)
+        return node.run([program, *names],
+                        env={"WRONG": "1"} if wrong else env or {}, **options)
 
     def test_right_programs_pass_and_wrong_ones_are_caught(self):
         node, findings = self.nodes[0], self.cluster.findings
@@ -47,10 +47,39 @@ class Rules(StockTest):
         for it in found:
             if it.opcode and it.fails:
                 self.assertRegex(str(it), rf"#\d {it.process}\w*_twin "
-                                 r"\S*/(mistakes|reported)\.c:\d+")
+                                 r"\S*/\w+\.c:\d+")
+        by_name = {it.process: it for it in found}
+        for name, cause in (("key_after_reply", "deregistered"),
+                            ("freed_payload", "freed"),
+                            ("unmapped_read", "unmapped"),
+                            ("partly_unmapped", "unmapped")):
+            self.assertRegex(str(by_name[name]),
+                             rf"{cause} at:\n +#0 {name}_twin ")
+        self.assertEqual(by_name["threads"].count, 100)
         first = found[0]
         self.assertEqual((first.opcode, first.wr_id, first.address % 4096),
                          ("WRITE", 77, 5000 % 4096))
+
+    def test_what_goes_unchecked_is_told(self):
+        node = self.nodes[0]
+        self.cases(node, "send_buffer", env={"RXF_PROVIDER": "stock"})
+        gap, = self.cluster.findings.take(node)
+        self.assertEqual((gap.rule, gap.process), ("unchecked", "send_buffer"))
+        self.assertIn("does not use the rxe_flush provider", gap.message)
+
+    def test_address_sanitizer(self):
+        node, findings = self.nodes[0], self.cluster.findings
+        program = self.program(
+            *(verbs.FOLDER / f"{name}.c"
+              for name in ("lifetimes", "cases", "lib")),
+            flags=("-O0", "-fsanitize=address", "-libverbs"))
+        command = ["env", "ASAN_OPTIONS=detect_leaks=0", program, "overlong",
+                   "freed_payload"]
+        node.run(command)
+        self.assertEqual(findings.take(node), [])
+        node.run(command, env={"WRONG": "1"})
+        self.assertEqual([it.rule for it in findings.take(node)],
+                         ["poisoned-memory", "freed-in-flight"])
 
     def test_stock_tools_are_clean(self):
         self.rping(self.server, self.client)
@@ -68,6 +97,62 @@ class Rules(StockTest):
         self.cases(plain, "quiver", wrong=True)
         refused = self.cases(portable, "quiver", wrong=True, check=False)
         self.assertRegex(refused.stdout, r"ibv_modify_qp.* is 22, not 0")
+
+
+class Transports(StockTest):
+    """Twins that were written with no knowledge of the sanitizer."""
+
+    config = Rules.config
+    caught = {
+        "send-buffer-changed": """
+            nccl_fifo ring_written_credits ring_read_credits erpc_heartbeat
+            gloo_socket_ack ucx_shared_cq brpc_shared_block mooncake_one_byte
+            threads_one_qp""",
+        "receive-buffer-written": """
+            erpc_early_repost timeout_then_destroy timeout_then_reset
+            timeout_then_exit spdk_srq_disconnect lock_result_cleared""",
+        "queue-overflow": "send_queue_unreaped",
+        "cq-overrun": "cq_too_small",
+        "deregistered-in-flight": "nccl_early_dereg nvme_reply_then_dereg",
+        "freed-in-flight": "freed_small_message freed_large_message",
+        "stale-key": """
+            rcache_remapped rcache_purged rcache_moved rcache_many_holes
+            rcache_not_on_demand""",
+        "missing-fence": "proxy_unfenced_send log_unfenced_clear",
+        "lost-wakeup": """
+            loop_select loop_ppoll loop_raw_ppoll loop_fortified_poll
+            loop_epoll_before_cq loop_nested_epoll loop_lazy_send_cq
+            loop_masked_poll loop_oneshot loop_async_edge""",
+    }
+
+    def run_twins(self, twin):
+        """Return the findings of all, which are in two programs."""
+        node, folder = self.nodes[0], Path("tests/guest/transports")
+        for names, flags in (
+                ("transports sending receiving registration ordering events",
+                 ["-libverbs"]), ("dlopen transports nccl", [])):
+            program = self.program(
+                *(folder / f"{name}.c" for name in names.split()),
+                verbs.FOLDER / "lib.c", flags=("-g", "-O0", *flags))
+            listed = node.run([program, "list"]).stdout
+            node.run([program, twin, *re.findall(r"(?m)^\w+", listed)])
+        return self.cluster.findings.take(node)
+
+    def test_right_twins_are_not_blamed(self):
+        found = self.run_twins("right")
+        self.assertEqual([str(it) for it in found if it.fails], [])
+        self.assertEqual({it.process for it in found
+                          if it.rule == "unchecked"}, {"loop_io_uring"})
+
+    def test_wrong_twins_are_caught(self):
+        found = [it for it in self.run_twins("wrong") if it.fails]
+        self.assertEqual({(it.process, it.rule) for it in found},
+                         {(name[:15], rule)
+                          for rule, names in self.caught.items()
+                          for name in names.split()})
+        for it in found:
+            if it.process == "threads_one_qp":
+                self.assertIn("guilty_worker", it.names)
 
 
 class Example(unittest.TestCase):
