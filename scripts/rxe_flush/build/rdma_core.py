@@ -139,7 +139,7 @@ def _add_ops(header: str, names: Iterable[str]) -> str:
     body: str
     body, = re.findall(r"(?s)struct verbs_context_ops \{(.*?)\};", header)
     members = [*body.split(";")[:-1], *(f"void (*{it})(void)" for it in names)]
-    members.sort(key=lambda member: re.findall(r"\(\*(\w+)\)", member)[0])
+    members.sort(key=lambda member: re.findall(r"\(\*(\w+)\)", member))
     return header.replace(body, ";".join([*members, ""]))
 
 
