@@ -420,6 +420,8 @@ void rxf_flush_user_qps(struct rxf_dev *dev)
 
 	xa_for_each_marked(&dev->qps, qpn, entry, RXF_USER_QP) {
 		cmd = rxf_command(RXF_CMD_MODIFY_QP, qpn);
+		/* It is not the program's call, so no injected fault may fail it */
+		cmd.flags = RXF_CMD_PRIVILEGED;
 		cmd.qp_attr.mask = cpu_to_le32(RXF_QP_STATE);
 		cmd.qp_attr.state = RXF_QPS_ERR;
 		rxf_exec(&dev->admin, &cmd);
