@@ -171,26 +171,37 @@ CASE(max_srq_wr)
     EQUAL(ibv_modify_srq(srq, &larger, IBV_SRQ_MAX_WR), EINVAL);
 }
 
-/* Receives on a QP in error are the cheapest completions there are */
+/* Flushed receives are the cheapest completions. No one queue holds enough. */
 CASE(max_cqe)
 {
-    End *a = PAIR(.cq = new_cq(LIMIT(cqe)), .depth = LIMIT(qp_wr));
+    struct ibv_cq *cq = new_cq(LIMIT(cqe));
+    int depth = LIMIT(qp_wr), polled[64] = { 0 };
 
     REFUSED(ibv_create_cq(context, LIMIT(cqe) + 1, NULL, NULL, 0), EINVAL);
-    EQUAL(ibv_resize_cq(a->cq, LIMIT(cqe) + 1), EINVAL);
-    OK(set_state(a, IBV_QPS_ERR));
-    for (int id = 0; id <= LIMIT(cqe); id++) {
-        Request *receive = REQUEST(a, .id = id);
+    EQUAL(ibv_resize_cq(cq, LIMIT(cqe) + 1), EINVAL);
+    for (int id = 0; id <= LIMIT(cqe);) {
+        struct ibv_qp_init_attr init = {
+            .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC,
+            .cap.max_recv_wr = depth,
+        };
+        End a = { .options = *OPTIONS(), .qp = MADE(ibv_create_qp(pd, &init)) };
 
-        if (post_receive(a, receive)) {
-            UNTIL(post_receive(a, receive) == 0);
-        }
+        advance(&a, IBV_QPS_INIT);
+        do {
+            struct ibv_recv_wr *bad, wr = { .wr_id = id++ };
+
+            OK(ibv_post_recv(a.qp, &wr, &bad));
+        } while (id % depth && id <= LIMIT(cqe));
+        OK(set_state(&a, IBV_QPS_ERR));
     }
-    EVENT(CQ_ERR, a->cq);
-    for (int id = 0; id < LIMIT(cqe); id++) {
-        EXPECT(a, id, WR_FLUSH_ERR);
+    EVENT(CQ_ERR, cq);
+    for (int i = 0; i < LIMIT(cqe); i++) {
+        struct ibv_wc wc = next_wc(HERE, cq);
+
+        EQUAL(wc.status, IBV_WC_WR_FLUSH_ERR);
+        EQUAL(wc.wr_id % depth, polled[wc.wr_id / depth]++);
     }
-    CHECK(is_quiet(a->cq));
+    CHECK(is_quiet(cq));
 }
 
 /* Each SGE is three bytes, and they run backwards through the buffer */
@@ -218,7 +229,7 @@ static void check_sges(End *a, int count)
     memset(a->buf, 0, 3 * count);
     RUN(a, RDMA_READ, SUCCESS, .sgl = from, .num_sge = count);
     SAME(a->buf, noise(), 3 * count);
-    EQUAL(TRY_POST(a, SEND, .sgl = from, .num_sge = count + 1), EINVAL);
+    EQUAL(TRY_POST(a, SEND, .sgl = from, .num_sge = count + 1), ENOMEM);
     EQUAL(TRY_RECEIVE(b, .sgl = to, .num_sge = count + 1), EINVAL);
 }
 
@@ -246,7 +257,7 @@ CASE(inline_sizes_up_to_the_limit)
             .lkey = BAD_KEY);
         SAME(a->peer->buf, noise(), granted);
         EQUAL(TRY_POST(a, RDMA_WRITE, .flags = flags, .length = granted + 1),
-              EINVAL);
+              ENOMEM);
     }
     REFUSED(try_qp(OPTIONS(.cq = new_cq(1), .inline_size = MAX_INLINE + 1)),
             EINVAL);
