@@ -66,8 +66,10 @@ def _heal(cluster: "Cluster") -> str:
 
 
 def _node_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", type=str.lower, choices=_ACTIONS)
-    parser.add_argument("node", type=arguments.node, metavar="K")
+    parser.add_argument("action", type=str.lower, choices=_ACTIONS,
+                        help="what to do")
+    parser.add_argument("node", type=arguments.node, metavar="K",
+                        help="the node to do it to")
     parser.add_argument(
         "--power-fail", type=arguments.seed, nargs="?", const=0,
         metavar="SEED", help="with kill: lose what is not durable in pmem, "
