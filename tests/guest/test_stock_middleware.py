@@ -42,10 +42,9 @@ class Qperf(StockTest):
 class Libfabric(StockTest):
     config = PAIR_WITH_PACKAGES
 
-    def fi_pingpong(self, endpoint, kib, **env):
+    def fi_pingpong(self, endpoint, kib):
         _, client = self.both(
-            f"fi_pingpong -p verbs -e {endpoint} -c -I 10 -S {kib * 1024}",
-            env=env)
+            f"fi_pingpong -p verbs -e {endpoint} -c -I 10 -S {kib * 1024}")
         self.assertRegex(client.stdout, rf"(?m)^{kib}k +10 +=10 ")
 
     def test_connected(self):
@@ -53,10 +52,6 @@ class Libfabric(StockTest):
 
     def test_reliable_datagrams(self):
         self.fi_pingpong("rdm", 256)
-
-    def test_reliable_datagrams_over_xrc(self):
-        self.fi_pingpong("rdm -d $RXF_DEV-xrc", 256, FI_VERBS_PREFER_XRC="1",
-                         FI_OFI_RXM_USE_SRX="1")
 
     def test_datagrams(self):
         self.fi_pingpong("dgram", 2)

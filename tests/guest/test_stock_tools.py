@@ -60,6 +60,9 @@ class TwoGuests(Basics, StockTest):
     def test_ibv_rc_pingpong_events_and_new_post_api(self):
         self.pingpong("rc", "--events --new_send")
 
+    def test_ib_send_bw_over_xrc(self):
+        self.perftest("ib_send_bw", 65536, "-c XRC")
+
     def test_ibv_uc_pingpong(self):
         self.pingpong("uc", "-s 10000")
 
