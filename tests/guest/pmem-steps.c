@@ -74,7 +74,7 @@ static void set_up(void)
         .pd = ibv_alloc_pd(context),
         .send_cq = ibv_create_cq(context, 1, NULL, NULL, 0),
         .recv_cq = ibv_create_cq(context, 64, NULL, NULL, 0),
-        .cap = { 1, 1, 1, 1, 0 },
+        .cap = { 1, 64, 1, 1, 0 },    /* its receives are never polled */
         .sq_sig_all = 1,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
         .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_SEND |
