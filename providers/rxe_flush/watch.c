@@ -13,7 +13,9 @@
 #include "rxe_flush.h"
 
 #define RXF_WITNESS(call, ...) \
-	(&rxf_witness_1 ? rxf_witness_1.call(__VA_ARGS__) : 0)
+	(&rxf_witness_1 ? rxf_witness_1.call(__VA_ARGS__) : (void)0)
+#define RXF_ASK_WITNESS(absent, call, ...) \
+	(&rxf_witness_1 ? rxf_witness_1.call(__VA_ARGS__) : (absent))
 #define RXF_STACK(context) \
 	rxf_stack(context, __builtin_frame_address(0), \
 		  __builtin_return_address(0))
@@ -60,7 +62,7 @@ static void rxf_note_cq(struct ibv_cq *cq, enum rxf_note_type type,
 static const char *rxf_stack(struct ibv_context *context, void *frame,
 			     void *caller)
 {
-	const char *stack = RXF_WITNESS(stack, frame, caller);
+	const char *stack = RXF_ASK_WITNESS(NULL, stack, frame, caller);
 
 	if (!stack && &rxf_witness_1)
 		rxf_note_gap(context, RXF_GAP_STACKS);
@@ -73,7 +75,7 @@ static void rxf_inspect(struct rxf_user_note post, const struct ibv_sge *sges,
 {
 	post.type = RXF_NOTE_POISONED;
 	for (; count && count <= wq->max_sge && !post.value; count--, sges++)
-		post.value = RXF_WITNESS(inspect, post.context, sges);
+		post.value = RXF_ASK_WITNESS(0, inspect, post.context, sges);
 	if (post.value)
 		rxf_note(&post);
 }

@@ -12,7 +12,6 @@ from .. import hints
 from ..errors import Error, Stopped
 from ..progress import indent, tail
 from ..vm.agent import MAX_CAPTURE
-from ..vm.config import FSDAX
 from ..vm.node import Node
 
 QEMU_ARGS = ("-chardev", "null,id=output",
@@ -27,10 +26,6 @@ MOUNT_PMEM = "mount -o dax /dev/pmem0 /pmem"
 
 _SHOWN_LINES = 10
 _ENTER = 'exec sh -c "$2" < /dev/null > /dev/hvc0 2> "/trial/$1.err"'
-
-
-def has_dax_files(node: Node) -> bool:
-    return bool(node.machine.pmem and node.machine.pmem.mode == FSDAX)
 
 
 class Command:

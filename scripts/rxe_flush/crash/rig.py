@@ -27,6 +27,11 @@ cat $(ldd /usr/bin/rping | grep -o '/[^ :]*') /usr/lib/*/libibverbs/librxe-* \\
     /bin/sleep > /dev/null
 ibv_devices
 """
+_UNMOUNT_PMEM = """
+while read -r _ folder _; do
+    [ "$folder" != /pmem ] || { echo yes; exec umount /pmem; }
+done < /proc/mounts
+"""
 
 
 class Rig:
@@ -37,9 +42,9 @@ class Rig:
         self._scratch = scratch
         for job in [node.start(_PREPARE, system=True) for node in cluster]:
             job.wait()
-        for node in cluster:
-            if command.has_dax_files(node):
-                node.run(["umount", "/pmem"])
+        # The set-up may have made another use of the pmem.
+        self._had_pmem_mounted = [
+            node for node in cluster if node.run(_UNMOUNT_PMEM).stdout]
         cluster.check()
         for node in cluster:
             node.qmp("stop")
@@ -73,7 +78,8 @@ class Rig:
         try:
             with disk.writing(self._scratch):
                 yield Trial(self.cluster, self._snapshots, subject,
-                            self._scratch)
+                            self._scratch,
+                            self._had_pmem_mounted)
             self.cluster.findings.show_new()
         except QmpError:
             self.cluster.check()  # which says why, if QEMU has ended

@@ -15,7 +15,7 @@ from ..vm.cluster import Cluster
 from ..vm.node import Node
 from ..vm.snapshot import Snapshot
 from . import evidence, power
-from .command import MOUNT_PMEM, Command, has_dax_files
+from .command import MOUNT_PMEM, Command
 from .plan import END, CrashPoint, Survey
 
 _SETTLING_ROUNDS = 10
@@ -58,7 +58,10 @@ class Outcome:
 
 class Trial:
     def __init__(self, cluster: Cluster, snapshots: list[Snapshot],
-                 subject: Subject, scratch: Path) -> None:
+                 subject: Subject, scratch: Path,
+                 with_files: Sequence[Node]) -> None:
+        """`with_files` are the nodes that need /pmem mounted."""
+        self._with_files = with_files
         self._cluster = cluster
         self._snapshots = snapshots
         self._subject = subject
@@ -67,7 +70,7 @@ class Trial:
         self._target = cluster[subject.target]
         cluster.crash_target = subject.target
         for snapshot in snapshots:
-            snapshot.node.revive = partial(_revive, snapshot)
+            snapshot.node.revive = partial(self._revive, snapshot)
         self._commands: list[Command] = []
         self._armed: CrashPoint | None = None
         self._outcome = Outcome()
@@ -123,6 +126,15 @@ class Trial:
         for command in commands.values():
             command.publish()
 
+    def _revive(self, snapshot: Snapshot, node: Node) -> None:
+        """Boot a peer that the workload has killed."""
+        snapshot.load(keep_pmem=True)
+        node.qmp("cont")
+        node.agent.refresh()
+        node.run(_NEW_CONNECTION_IDS, system=True)
+        if node in self._with_files:
+            node.run(MOUNT_PMEM)
+
     def _halt(self) -> None:
         with self._cluster.changing:
             for snapshot in self._snapshots:
@@ -177,7 +189,7 @@ class Trial:
     def _mount_pmem(self) -> None:
         """Ahead of the workload, so that all places are its own."""
         target = self._target
-        if has_dax_files(target):
+        if target in self._with_files:
             target.qmp("cont")
             target.run(MOUNT_PMEM)
             target.qmp("stop")
@@ -190,8 +202,8 @@ class Trial:
 
     def _start(self, node: Node, name: str, text: str,
                mounted: bool) -> Command:
-        self._commands.append(Command(node, name, text, self._folder,
-                                      has_dax_files(node) and not mounted))
+        mounts = node in self._with_files and not mounted
+        self._commands.append(Command(node, name, text, self._folder, mounts))
         return self._commands[-1]
 
     def _watch(self, awaited: Sequence[Job],
@@ -244,16 +256,6 @@ class Trial:
     def _kill(self) -> None:
         for node in self._cluster:
             node.kill()
-
-
-def _revive(snapshot: Snapshot, node: Node) -> None:
-    """Boot a peer that the workload has killed."""
-    snapshot.load(keep_pmem=True)
-    node.qmp("cont")
-    node.agent.refresh()
-    node.run(_NEW_CONNECTION_IDS, system=True)
-    if has_dax_files(node):
-        node.run(MOUNT_PMEM)
 
 
 def _empty(folder: Path) -> None:

@@ -29,7 +29,7 @@ from .refusals import Refusals
 Command = str | Sequence[str]  # a string is for the shell
 
 # Unlike unmounting, it works while files are open. It fails if done already.
-_FREEZE = "fsfreeze --freeze pmem || sync -f pmem"
+_FREEZE = "[ ! -d pmem ] || fsfreeze --freeze pmem || sync -f pmem"
 _FREEZE_SECONDS = 30
 
 _BIN = "/usr/lib/rxe-flush/bin"  # has the guests' own `rxe-flush`
