@@ -350,7 +350,8 @@ static void rxf_wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t num_buf,
 		rxf_wr_set_inline_data(qp, bufs[i].addr, bufs[i].length);
 }
 
-void rxf_set_send_ops(struct ibv_qp_ex *qp)
+/* librpma takes wr_flush and wr_atomic_write for signs that the QP has them */
+void rxf_set_send_ops(struct ibv_qp_ex *qp, uint64_t asked)
 {
 	qp->wr_start = rxf_wr_start;
 	qp->wr_complete = rxf_wr_complete;
@@ -358,11 +359,13 @@ void rxf_set_send_ops(struct ibv_qp_ex *qp)
 	qp->wr_atomic_cmp_swp = rxf_wr_atomic_cmp_swp;
 	qp->wr_atomic_fetch_add = rxf_wr_atomic_fetch_add;
 #if RXF_HAVE_ATOMIC_WRITE
-	qp->wr_atomic_write = rxf_wr_atomic_write;
+	if (asked & IBV_QP_EX_WITH_ATOMIC_WRITE)
+		qp->wr_atomic_write = rxf_wr_atomic_write;
 #endif
 	qp->wr_bind_mw = rxf_wr_bind_mw;
 #if RXF_HAVE_FLUSH
-	qp->wr_flush = rxf_wr_flush;
+	if (asked & IBV_QP_EX_WITH_FLUSH)
+		qp->wr_flush = rxf_wr_flush;
 #endif
 	qp->wr_local_inv = rxf_wr_local_inv;
 	qp->wr_rdma_read = rxf_wr_rdma_read;

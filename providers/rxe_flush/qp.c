@@ -169,7 +169,7 @@ static struct ibv_qp *rxf_create_qp_ex(struct ibv_context *context,
 		return rxf_fail(NULL, err);
 	}
 	if (mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
-		rxf_set_send_ops(&qp->vqp.qp_ex);
+		rxf_set_send_ops(&qp->vqp.qp_ex, attr->send_ops_flags);
 		qp->vqp.comp_mask |= VERBS_QP_EX;
 	}
 	return &qp->vqp.qp;

@@ -221,7 +221,7 @@ extern const struct verbs_context_ops rxf_post_recv_ops;
 
 /* post_send.c */
 extern const struct verbs_context_ops rxf_post_send_ops;
-void rxf_set_send_ops(struct ibv_qp_ex *qp);
+void rxf_set_send_ops(struct ibv_qp_ex *qp, uint64_t asked);
 void rxf_ring_doorbell(struct ibv_qp *qp);
 
 /* qp.c */
