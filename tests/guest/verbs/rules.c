@@ -257,7 +257,7 @@ PART(flush_off_is_a_nic_without_flush)
                 EOPNOTSUPP);
     }
     RUN(a, ATOMIC_WRITE, SUCCESS);
-    RUN(a, FLUSH, LOC_QP_OP_ERR);
+    CHECK(!ibv_qp_to_qp_ex(a->qp)->wr_flush);
 }
 
 CASE(rule6_ram_cannot_be_registered_as_persistent)
