@@ -16,7 +16,8 @@ from .step import Step
 TEMPLATES = ROOT / "scripts" / "debian"
 
 _HOME = Path("usr/lib/rxe-flush")
-_LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "providers", "examples/log"]
+_LAUNCHER = ["scripts/rxe_flush", "scripts/guest", "guest", "providers",
+             "examples/log"]
 # The provider's package takes the place of these files, and then loads them.
 # Nothing else has libibverbs try one provider before another.
 _STOCK_PROVIDERS = [

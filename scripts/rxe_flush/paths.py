@@ -9,7 +9,7 @@ from typing import IO
 Snapshot = dict[str, bytes]
 
 ROOT = Path(__file__).resolve().parents[2]
-GUEST_FILES = ROOT / "scripts" / "guest"
+GUEST_FILES = ROOT / "guest"
 
 # The package has part of a checkout's files, and this in place of QEMU's.
 PREBUILT = ROOT / "prebuilt"

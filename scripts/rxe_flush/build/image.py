@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import arch, cache
 from ..errors import UsageError
-from ..paths import GUEST_FILES
+from ..paths import ROOT
 from ..step import Step
 from ..vm.config import BACKPORTS, STABLE
 from . import debian
@@ -56,8 +56,8 @@ _SQUASHFS = ["-tar", "-noI", "-noD", "-noF", "-noX", "-no-fragments", "-b",
 # It holds the time at which the file system was made, and its sizes.
 _SUPERBLOCK_SIZE = 96
 
-_CUSTOMIZE = GUEST_FILES / "customize-image.sh"
-_MAKE_LAYER = GUEST_FILES / "make-layer.sh"
+_CUSTOMIZE = ROOT / "scripts/guest/customize-image.sh"
+_MAKE_LAYER = ROOT / "scripts/guest/make-layer.sh"
 
 
 @dataclass(frozen=True)

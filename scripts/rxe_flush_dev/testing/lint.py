@@ -20,8 +20,8 @@ from .programs import capture
 from .report import Report
 
 _PACKAGES = ["flake8", "mypy", "perl", "python3-pytest", "shellcheck"]
-_SOURCE_FOLDERS = [".ci", "examples", "hw", "include", "linux-driver",
-                   "patches", "providers", "scripts", "tests"]
+_SOURCE_FOLDERS = [".ci", "examples", "guest", "hw", "include",
+                   "linux-driver", "patches", "providers", "scripts", "tests"]
 _SPDX = b"SPDX-License-Identifier: GPL-2.0-or-later"
 _KERNEL_SPDX = b"SPDX-License-Identifier: GPL-2.0-only"
 _NOT_SOURCE = (".md", ".txt", ".json", ".bin")
