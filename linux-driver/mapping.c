@@ -137,7 +137,7 @@ static const struct mmu_interval_notifier_ops rxf_mapping_ops = {
 };
 
 /* Returns NULL if nobody would listen. A region works without it, too. */
-struct rxf_mapping *rxf_mapping_watch(struct rxf_dev *dev, struct ib_umem *umem,
+struct rxf_mapping *rxf_mapping_track(struct rxf_dev *dev, struct ib_umem *umem,
 				      u32 key)
 {
 	struct rxf_mapping *mapping;
@@ -164,7 +164,7 @@ struct rxf_mapping *rxf_mapping_watch(struct rxf_dev *dev, struct ib_umem *umem,
 	return NULL;
 }
 
-void rxf_mapping_unwatch(struct rxf_mapping *mapping)
+void rxf_mapping_untrack(struct rxf_mapping *mapping)
 {
 	if (!mapping)
 		return;

@@ -56,7 +56,7 @@ static struct rxf_mr *rxf_mr_alloc(int access, bool user)
 
 static void rxf_mr_unpin(struct rxf_mr *mr)
 {
-	rxf_mapping_unwatch(mr->mapping);
+	rxf_mapping_untrack(mr->mapping);
 	ib_umem_release(mr->umem);
 }
 
@@ -139,7 +139,7 @@ static int rxf_mr_pin(struct rxf_dev *dev, struct rxf_mr *mr,
 	mr->umem = umem;
 	/* A dma-buf is at no address of the process */
 	mr->mapping = umem->is_dmabuf ? NULL :
-		      rxf_mapping_watch(dev, umem, le32_to_cpu(cmd->handle));
+		      rxf_mapping_track(dev, umem, le32_to_cpu(cmd->handle));
 	return 0;
 }
 

@@ -116,7 +116,7 @@ void rxf_odp_change(struct rxf_odp *odp, struct ib_pd *pd, int access)
 
 /* Returns false if the program has no such memory */
 static bool rxf_odp_resolve(struct rxf_dev *dev,
-			    const struct rxf_fault_attr *fault)
+			    const struct rxf_page_fault_attr *fault)
 {
 	struct rxf_odp *odp = rxf_odp_get(dev, le32_to_cpu(fault->key));
 	long result;

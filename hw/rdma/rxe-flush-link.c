@@ -17,10 +17,9 @@
 #include "qemu/timer.h"
 #include "system/runstate.h"
 
-#include "hw/rdma/roce/wire/packet.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-link.h"
-#include "hw/rdma/rxe-flush-watch.h"
+#include "hw/rdma/rxe-flush-poll.h"
 
 #define TYPE_RXF_LINK "rxe-flush-link"
 DECLARE_INSTANCE_CHECKER(RxfLink, RXF_LINK, TYPE_RXF_LINK)
@@ -36,8 +35,8 @@ struct RxfLink {
     bool absent;
 
     Link link;
-    RxfWatch *watch;            /* for all links of this QEMU */
-    bool due;                   /* to be served, whatever its bell says */
+    RxfPoller *poller;            /* for all links of this QEMU */
+    bool due;                   /* to be served, even with nothing pending */
     QEMUTimer *pacer;
     EventNotifier wakes[LINK_MAX_PORTS];
     NetClientState *nc;
@@ -68,7 +67,7 @@ static void rxf_link_schedule(void *opaque)
     RxfLink *s = opaque;
 
     s->due = true;
-    rxf_watch_schedule(s->watch);
+    rxf_poller_schedule(s->poller);
 }
 
 static void rxf_link_flush(void *opaque)
@@ -78,7 +77,7 @@ static void rxf_link_flush(void *opaque)
 
     link_flush(&s->link);
     if (sent && !s->serving) {
-        rxf_watch_expect(s->watch);
+        rxf_poller_expect(s->poller);
     }
 }
 
@@ -103,10 +102,10 @@ bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame)
 
 bool rxf_link_call_back(RxfLink *s)
 {
-    if (s->watch->on_cpus) {
+    if (s->poller->on_cpus) {
         rxf_link_schedule(s);
     }
-    return s->watch->on_cpus;
+    return s->poller->on_cpus;
 }
 
 bool rxf_link_is_silent(RxfLink *s, const uint8_t *mac)
@@ -162,19 +161,13 @@ static void rxf_link_delivered(NetClientState *nc, ssize_t len)
 static bool rxf_link_deliver(void *opaque, const RxfFrame *frame)
 {
     RxfLink *s = opaque;
-    RoceRoute route;
-    RocePacket pkt;
 
     if (s->direct) {
         s->client->receive(s->opaque, frame);
         return true;
     }
-    if (frame->payload) {
-        if (roce_frame_parse(frame, &route, &pkt) != ROCE_PARSE_OK) {
-            s->link.dropped++;
-            return true;
-        }
-        roce_frame_write(frame, s->link.buffer);
+    if (!link_seal(&s->link, frame)) {
+        return true;
     }
     s->delivering = !qemu_send_packet_async(s->nc, frame->data,
                                             rxf_frame_len(frame),
@@ -241,7 +234,7 @@ static bool rxf_link_serve_all(void *first)
     for (Link *link = first; link; link = link->next) {
         RxfLink *s = rxf_link_state(link);
 
-        if (s->due || atomic_load(&link_own_port(link)->bell)) {
+        if (s->due || atomic_load(&link_own_port(link)->pending)) {
             s->due = false;
             if (rxf_link_serve(s)) {
                 s->due = more = true;
@@ -359,7 +352,7 @@ static bool rxf_link_map(RxfLink *s, Error **errp)
     return true;
 }
 
-/* CPUs can watch only one word, so a link may share another's wake-ups */
+/* CPUs can poll only one word, so a link may share another's wake-ups */
 static bool rxf_link_connect(RxfLink *s, Error **errp)
 {
     if (!s->first) {
@@ -375,17 +368,18 @@ static bool rxf_link_connect(RxfLink *s, Error **errp)
     return true;
 }
 
-static void rxf_link_start_watch(RxfLink *s)
+static void rxf_link_start_poller(RxfLink *s)
 {
     if (s->first) {
-        s->watch = s->first->watch;
+        s->poller = s->first->poller;
         link_join(&s->link, &s->first->link);
         return;
     }
-    s->watch = g_new(RxfWatch, 1);
-    *s->watch = (RxfWatch) { .link = &s->link, .serve = rxf_link_serve_all,
-                             .opaque = &s->link };
-    rxf_watch_start(s->watch, event_notifier_get_fd(&s->wakes[s->link.index]));
+    s->poller = g_new(RxfPoller, 1);
+    *s->poller = (RxfPoller) { .link = &s->link, .serve = rxf_link_serve_all,
+                               .opaque = &s->link };
+    rxf_poller_start(s->poller,
+                     event_notifier_get_fd(&s->wakes[s->link.index]));
 }
 
 static void rxf_link_realize(DeviceState *dev, Error **errp)
@@ -414,7 +408,7 @@ static void rxf_link_realize(DeviceState *dev, Error **errp)
     container_of(s->nc, RxfLinkNetdev, nc)->s = s;
     s->retry = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_retry, s);
     s->pacer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_schedule, s);
-    rxf_link_start_watch(s);
+    rxf_link_start_poller(s);
     qemu_add_vm_change_state_handler(rxf_link_vm_state_changed, s);
     link_block(&s->link, s->blocked);
     /* The port's last process may have been killed with one */

@@ -106,14 +106,14 @@ void rxf_loop_begin_batch(void *opaque)
     RxfState *s = opaque;
 
     s->in_batch = true;
-    rxf_enter(s->nic);
+    rxf_nic_begin_batch(s->nic);
 }
 
 void rxf_loop_end_batch(void *opaque)
 {
     RxfState *s = opaque;
 
-    rxf_leave(s->nic);
+    rxf_nic_end_batch(s->nic);
     if (s->work_scheduled) {
         rxf_work(s);
     }

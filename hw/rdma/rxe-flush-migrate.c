@@ -38,13 +38,13 @@ static int rxf_stream_failed(const RxfStream *stream)
 static int rxf_migrate(RxfState *s, RxfStream stream)
 {
     NetClientState *nc = qemu_get_queue(s->net);
-    RxfLinkState link = { nc->link_down, s->fault_link_down };
+    RxfCarrier carrier = { nc->link_down, s->fault_link_down };
 
-    if (!rxf_state_migrate(s->nic, &link, &stream)) {
+    if (!rxf_state_migrate(s->nic, &carrier, &stream)) {
         return rxf_stream_failed(&stream);
     }
-    nc->link_down = link.backend;
-    s->fault_link_down = link.injected;
+    nc->link_down = carrier.backend;
+    s->fault_link_down = carrier.injected;
     rxf_net_update(s);
     return 0;
 }

@@ -14,8 +14,8 @@ void rxf_net_update(RxfState *s)
 {
     NetClientState *nc = qemu_get_queue(s->net);
 
-    qemu_format_nic_info_str(nc, s->nic->transport.port.link.mac);
-    rxf_nic_set_link(s->nic, !nc->link_down && !s->fault_link_down);
+    qemu_format_nic_info_str(nc, s->nic->transport.port.attr.mac);
+    rxf_nic_set_carrier(s->nic, !nc->link_down && !s->fault_link_down);
 }
 
 static void rxf_net_sent(NetClientState *nc, ssize_t len)

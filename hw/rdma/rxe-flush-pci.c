@@ -223,7 +223,7 @@ static void rxf_init_bar(RxfState *s, int bar, MemoryRegion *mr,
  * Enough for the port's 100 Gb/s. A VM that was saved with a slower link must
  * load, so these registers are not compared then, and it keeps what it had.
  */
-static void rxf_init_link(PCIDevice *pdev)
+static void rxf_init_pcie_speed(PCIDevice *pdev)
 {
     uint8_t *cmask = pdev->cmask + pdev->exp.exp_cap;
 
@@ -242,7 +242,7 @@ static bool rxf_init_pci(RxfState *s, Error **errp)
         return false;
     }
     pcie_cap_flr_init(pdev);
-    rxf_init_link(pdev);
+    rxf_init_pcie_speed(pdev);
     if (msix_init_exclusive_bar(pdev, RXF_NUM_VECTORS, RXF_BAR_MSIX, errp)) {
         pcie_cap_exit(pdev);
         return false;

@@ -27,7 +27,7 @@
 #include "trace.h"
 
 /* How often to ask whether a power failure may go ahead */
-#define FADE_STEP_NS (2 * SCALE_MS)
+#define QUIESCE_STEP_NS (2 * SCALE_MS)
 
 #define TYPE_RXF_PMEM "rxe-flush-pmem"
 OBJECT_DECLARE_SIMPLE_TYPE(RxfPmem, RXF_PMEM)
@@ -38,7 +38,7 @@ struct RxfPmem {
     PmemDomain domain;
     MemoryListener listener;
     RxfCpus cpus;
-    QEMUTimer *fade_timer;
+    QEMUTimer *quiesce_timer;
     QEMUTimer *delay_timer;
     /* Of the sync that the timer is for */
     int64_t delay_ns;
@@ -215,13 +215,13 @@ void rxf_pmem_fail(PmemDomain *domain)
     pmem_power_halt(domain);
     vm_stop(RUN_STATE_PAUSED);
     /* Not sooner: a CPU that had reached its fence sets it as it stops */
-    timer_del(container_of(domain, RxfPmem, domain)->fade_timer);
+    timer_del(container_of(domain, RxfPmem, domain)->quiesce_timer);
     pmem_power_cut(domain);
     trace_rxf_power_fail(domain->power->cause, domain->power->seed,
                          domain->power->report.bytes);
 }
 
-static void rxf_pmem_fade(void *opaque)
+static void rxf_pmem_quiesce(void *opaque)
 {
     RxfPmem *pmem = opaque;
 
@@ -230,8 +230,8 @@ static void rxf_pmem_fade(void *opaque)
                               rxf_cpus_progress_ns(&pmem->cpus))) {
         rxf_pmem_fail(&pmem->domain);
     } else {
-        timer_mod_ns(pmem->fade_timer,
-                     qemu_clock_get_ns(QEMU_CLOCK_REALTIME) + FADE_STEP_NS);
+        timer_mod_ns(pmem->quiesce_timer,
+                     qemu_clock_get_ns(QEMU_CLOCK_REALTIME) + QUIESCE_STEP_NS);
     }
 }
 
@@ -244,7 +244,7 @@ static void rxf_pmem_halt(void *opaque, bool cpus)
         rxf_cpus_pause();
     }
     rxf_cpus_progress_ns(&pmem->cpus);
-    timer_mod_ns(pmem->fade_timer, 0);
+    timer_mod_ns(pmem->quiesce_timer, 0);
 }
 
 /* Through an address space, so that migration and TCG notice the change */
@@ -287,7 +287,8 @@ static void rxf_pmem_start(RxfPmem *pmem)
     };
     pmem_power_init(&pmem->domain);
     rxf_cpus_init(&pmem->cpus, &pmem->domain);
-    pmem->fade_timer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_pmem_fade, pmem);
+    pmem->quiesce_timer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_pmem_quiesce,
+                                       pmem);
     pmem->delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_pmem_sync, pmem);
     pmem->listener.name = TYPE_RXF_PMEM;
     pmem->listener.region_add = rxf_pmem_region_add;

@@ -104,7 +104,7 @@ static void rxf_set_number(Object *obj, Visitor *v, const char *name,
 static void rxf_get_spare(Object *obj, Visitor *v, const char *name,
                           void *opaque, Error **errp)
 {
-    visit_type_size(v, name, &rxf_pmem_domain()->spared, errp);
+    visit_type_size(v, name, &rxf_pmem_domain()->untracked, errp);
 }
 
 static void rxf_set_spare(Object *obj, Visitor *v, const char *name,
@@ -114,7 +114,7 @@ static void rxf_set_spare(Object *obj, Visitor *v, const char *name,
 
     if (rxf_check_realized(obj, errp) &&
         visit_type_size(v, name, &bytes, errp)) {
-        pmem_spare(rxf_pmem_domain(), bytes);
+        pmem_set_untracked(rxf_pmem_domain(), bytes);
     }
 }
 

@@ -282,10 +282,10 @@ void step_command(Rig *rig, const Step *step)
 void step_paging(Rig *rig, const Step *step)
 {
     const RoceQp *qp = rig_pick(rig, ROCE_KIND_QP, step->object);
-    unsigned cause = step->opcode % RXF_NUM_FAULT_CAUSES;
+    unsigned cause = step->opcode % RXF_NUM_PAGE_FAULT_CAUSES;
     struct rxf_command map = { .opcode = RXF_CMD_UNMAP_PAGES };
     struct rxf_command cmd = { .opcode = RXF_CMD_TAKE_FAULT };
-    RoceFault fault;
+    RocePageFault fault;
 
     if (!qp || step->flags & STEP_ODD) {
         map.handle = htole32(rig_handle(rig, ROCE_KIND_MR, step->rkey));
@@ -293,7 +293,7 @@ void step_paging(Rig *rig, const Step *step)
         submit(rig, &map);
         return;
     }
-    fault = qp->faults[cause];
+    fault = qp->page_faults[cause];
     cmd.handle = htole32(qp->obj.handle);
     submit(rig, &cmd);
     if (!(step->flags & STEP_OTHER)) {

@@ -140,7 +140,7 @@ typedef struct Rig {
     DrvQp *bystander;
     DrvMr bystander_mr;
 
-    /* For watch.c */
+    /* For audit.c */
     const RxfHostOps *host_ops;
     RxfHostOps ops;
     unsigned calls;             /* into the engine, which can do work */
@@ -176,10 +176,10 @@ bool rig_ring(Rig *rig, const RoceRing *ring, DrvRing *view);
 void rig_poke(Rig *rig, uint64_t addr, const void *buf, size_t len);
 void rig_migrate(Rig *rig);
 
-/* watch.c */
-void watch_start(Rig *rig);
-void watch_audit(Rig *rig);
-void watch_audit_empty(Rig *rig);
+/* audit.c */
+void audit_start(Rig *rig);
+void audit_objects(Rig *rig);
+void audit_empty(Rig *rig);
 
 /* steps.c */
 void step_patch(const Step *step, void *buf, size_t len);

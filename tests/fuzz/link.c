@@ -39,7 +39,7 @@ static void scribble(Port *port, const Move *move)
         end->channel->bytes + end->own % LINK_CHANNEL_SIZE + move->offset % 160,
         end->channel->bytes + end->own % LINK_CHANNEL_SIZE,
         &end->channel->head, &end->channel->tail, &end->channel->wants_room,
-        &shared->bell, &shared->attention, &shared->epoch,
+        &shared->pending, &shared->attention, &shared->epoch,
     };
 
     memcpy(places[move->place / 2 % G_N_ELEMENTS(places)], &move->value,

@@ -38,7 +38,7 @@ static Rig *play(const uint8_t *data, size_t len, unsigned actions,
     rig = rig_new(steps);
     rig->world->verbose = logging;
     rig_populate(rig, steps);
-    watch_start(rig);
+    audit_start(rig);
     steps_play(rig, steps + 1, count - 1, actions, usual);
     return rig;
 }
@@ -77,14 +77,14 @@ static void run_migration(const uint8_t *data, size_t len)
     memcpy(steps, data, STREAM_START);
     rig = rig_new(steps);
     rig->world->verbose = logging;
-    watch_start(rig);
+    audit_start(rig);
     error = stream_load(migrate_nic, rig->nic, data + STREAM_START,
                         len - STREAM_START);
     if (error) {
-        watch_audit_empty(rig);
+        audit_empty(rig);
         return;
     }
-    watch_audit(rig);
+    audit_objects(rig);
     steps_play(rig, steps + 1, STREAM_STEPS - 1, ALL_ACTIONS, DO_FRAME);
     rig_migrate(rig);
 }

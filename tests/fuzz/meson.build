@@ -3,7 +3,7 @@
 if fuzzing
   # Only the engine's coverage steers the fuzzer
   executable('fuzz', 'command.c', 'context.c', 'frame.c', 'link.c', 'main.c',
-             'mutate.c', 'rig.c', 'seeds.c', 'steps.c', 'watch.c',
+             'mutate.c', 'rig.c', 'seeds.c', 'steps.c', 'audit.c',
              test_driver_sources,
              '../unit/harness/host.c', '../unit/harness/pmem.c',
              '../unit/harness/stream.c', '../unit/harness/world.c',

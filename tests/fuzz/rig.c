@@ -173,7 +173,7 @@ void rig_check_bystander(Rig *rig)
 void rig_free(Rig *rig)
 {
     rxf_nic_reset(rig->nic);
-    watch_audit_empty(rig);
+    audit_empty(rig);
     host_cut_power(rig->host, 0);
     g_assert_cmpuint(pmem_unflushed(&rig->host->domain), ==, 0);
     world_free(rig->world);

@@ -88,7 +88,7 @@ static void datagrams(SeedFunc *emit, uint8_t qp)
 }
 
 #define PAGE_IN(qp, cause, ...) \
-    STEP(DO_PAGING, qp, .opcode = RXF_FAULT_##cause, __VA_ARGS__)
+    STEP(DO_PAGING, qp, .opcode = RXF_PAGE_FAULT_##cause, __VA_ARGS__)
 #define PAGE_OUT \
     JUST(PAGING, .flags = STEP_ODD, .rkey = KEY_ON_DEMAND, .length = 9)
 #define PAGED_FRAME(qp, op, ...) \

@@ -309,7 +309,7 @@ static void step_accident(Rig *rig, const Step *step)
         rxf_nic_set_paused(rig->nic, !rig->nic->host.paused);
         break;
     case 4:
-        rxf_nic_set_link(rig->nic, !(step->flags & STEP_OTHER));
+        rxf_nic_set_carrier(rig->nic, !(step->flags & STEP_OTHER));
         break;
     case 5:
         rig->host->domain.power->left[step->extra % PMEM_NUM_POINTS] =
@@ -317,7 +317,7 @@ static void step_accident(Rig *rig, const Step *step)
         break;
     default:
         rxf_nic_reset(rig->nic);
-        watch_audit_empty(rig);
+        audit_empty(rig);
     }
 }
 
@@ -391,6 +391,6 @@ void steps_play(Rig *rig, const Step *steps, size_t count, unsigned actions,
             host_cut_power(rig->host, step->offset);
             rxf_nic_set_paused(rig->nic, false);
         }
-        watch_audit(rig);
+        audit_objects(rig);
     }
 }

@@ -207,7 +207,7 @@ int drv_mcast(DrvQp *qp, enum rxf_command_opcode opcode, const uint8_t *mgid);
 typedef struct DrvFault {
     uint32_t qpn, key;
     uint64_t first, count;
-    enum rxf_fault_cause cause;
+    enum rxf_page_fault_cause cause;
     bool write;
 } DrvFault;
 

@@ -18,7 +18,7 @@ int main(int argc, char **argv)
     rxf_add_pmem_tests();
     rxf_add_power_tests();
     rxf_add_fault_tests();
-    rxf_add_watch_tests();
+    rxf_add_monitor_tests();
     rxf_add_migrate_tests();
     rxf_add_old_stream_tests();
     rxf_add_abuse_admin_tests();

@@ -25,7 +25,7 @@ endforeach
 simulator = declare_dependency(
   link_with: static_library('simulator', 'sim/events.c', 'sim/model.c',
                             'sim/network.c', 'sim/pager.c', 'sim/power.c',
-                            'sim/run.c', 'sim/setup.c', 'sim/watched.c',
+                            'sim/run.c', 'sim/setup.c', 'sim/sanitized.c',
                             'sim/workload.c',
                             dependencies: harness),
   dependencies: harness)

@@ -65,7 +65,7 @@ static unsigned failures_of_1000(Pair *p, uint64_t seed)
     unsigned count = 0;
 
     host_set_faults(p->a.host, (RxfFaults) {
-        .fail = RXF_VERB_MODIFY_QP, .spared = RXF_CERTAIN / 10 * 9,
+        .fail = RXF_VERB_MODIFY_QP, .miss_chance = RXF_CERTAIN / 10 * 9,
         .seed = seed,
     });
     for (int i = 0; i < 1000; i++) {

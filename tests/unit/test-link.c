@@ -195,10 +195,10 @@ static void test_restart(void)
     expect_nothing(ports->at[1]);
     g_assert_cmphex(ports->at[0]->rooms, ==, 2);
 
-    /* Killed with a frame half sent, and a bell that woke nobody */
+    /* Killed with a frame half sent, and a pending bit that woke nobody */
     link_send(&ports->at[0]->link, 1, &(RxfFrame) { .data = (uint8_t[99]) { 0 },
                                                     .len = 99 });
-    ports->memory->ports[1].bell = 1;
+    ports->memory->ports[1].pending = 1;
     forward(ports_restart(ports, 0), 2, 7, 60);
     expect(ports->at[1], 2, 0, 7, 60);
     expect_nothing(ports->at[1]);
@@ -220,10 +220,10 @@ static void test_attention(void)
     g_autoptr(Ports) ports = acquainted(2);
     Port *b = ports->at[1];
 
-    g_assert_false(link_set_attention(&b->link, LINK_WATCHING));
+    g_assert_false(link_set_attention(&b->link, LINK_POLLING));
     forward(ports->at[0], 2, 0, 60);
     g_assert_false(b->woken);
-    g_assert_true(link_own_port(&b->link)->knock);
+    g_assert_true(link_own_port(&b->link)->kick);
     g_assert_true(link_set_attention(&b->link, LINK_ASLEEP));
     g_assert_false(link_serve(&b->link, false));
     g_assert_cmpuint(b->got.length, ==, 0);
@@ -392,9 +392,9 @@ static void test_links_that_share_a_wake_up(void)
     for (int i = 0; i < 2; i++) {
         link_join(&second->at[i]->link, &first->at[i]->link);
     }
-    g_assert_false(link_set_attention(receiver, LINK_WATCHING));
+    g_assert_false(link_set_attention(receiver, LINK_POLLING));
     forward(second->at[0], 2, 1, 60);
-    g_assert_true(atomic_load(&link_own_port(receiver)->knock));
+    g_assert_true(atomic_load(&link_own_port(receiver)->kick));
     g_assert_true(link_set_attention(receiver, LINK_ASLEEP));
     second->at[1]->woken = true;
     expect(second->at[1], 2, 0, 1, 60);

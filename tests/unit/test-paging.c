@@ -139,7 +139,7 @@ static void run(Scene *s)
     g_error("the page faults do not end");
 }
 
-static DrvFault expect_fault(Space *space, enum rxf_fault_cause cause,
+static DrvFault expect_fault(Space *space, enum rxf_page_fault_cause cause,
                              uint64_t first, uint64_t count)
 {
     DrvFault fault;
@@ -245,7 +245,7 @@ static void test_short_message_leaves_its_receive_alone(void)
 
     drv_post_recv(s->p->b.qp, 1, drv_sge(s->b.mr, 0, BUF_SIZE));
     drv_post_send(s->p->a.qp, pair_wr(s->p, 1, RXF_WR_SEND, 10));
-    expect_fault(&s->b, RXF_FAULT_REQUEST, 0, 1);
+    expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, 0, 1);
 }
 
 static void test_datagram_without_memory(void)
@@ -349,10 +349,11 @@ static void deliver(Scene *s, uint64_t packets)
 /* Each cause in turn has to wait for much longer than the QP's patience */
 static void test_slow_fault(const void *which)
 {
-    enum rxf_fault_cause cause = GPOINTER_TO_INT(which);
-    bool reads = cause == RXF_FAULT_RESPONSE || cause == RXF_FAULT_REPLY;
+    enum rxf_page_fault_cause cause = GPOINTER_TO_INT(which);
+    bool reads = cause == RXF_PAGE_FAULT_RESPONSE ||
+                 cause == RXF_PAGE_FAULT_REPLY;
     g_autoptr(Scene) s = scene_new(RXF_QPT_RC);
-    Space *space = cause <= RXF_FAULT_RESPONSE ? &s->a : &s->b;
+    Space *space = cause <= RXF_PAGE_FAULT_RESPONSE ? &s->a : &s->b;
     DrvQp *other = drv_create_qp(s->p->a.drv, (DrvQpInit) { 0 });
     DrvFault fault;
 
@@ -511,7 +512,7 @@ static void test_flush_finds_pages_that_were_invalidated(void)
 
     flush.placement = RXF_FLUSH_PERSISTENT;
     drv_post_send(s->p->a.qp, flush);
-    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 1, 1);
+    fault = expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, 1, 1);
     g_assert_true(fault.write);
     assert_ok(drv_map_pages(b->drv, s->b.mr.key, 1, entries + 1, 1));
     drv_end_fault(b->drv, &fault, false);
@@ -537,7 +538,7 @@ static void flush_in_two_parts(bool sync_fails)
     write_two_and_unmap_one(s, entries);
     flush.placement = RXF_FLUSH_PERSISTENT;
     drv_post_send(s->p->a.qp, flush);
-    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 1, 1);
+    fault = expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, 1, 1);
     unmap(&s->b, 0, 1);
     if (sync_fails) {
         pmem_commit_void(&b->host->domain);
@@ -545,7 +546,7 @@ static void flush_in_two_parts(bool sync_fails)
     assert_ok(drv_map_pages(b->drv, s->b.mr.key, 1, entries + 1, 1));
     drv_end_fault(b->drv, &fault, false);
     if (sync_fails) {
-        fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 0, 2);
+        fault = expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, 0, 2);
         assert_ok(drv_map_pages(b->drv, s->b.mr.key, 0, entries, 1));
         drv_end_fault(b->drv, &fault, false);
     }
@@ -600,7 +601,7 @@ static void test_long_flush_ends_at_a_hole(void)
         assert_ok(drv_map_pages(drv, flush.rkey, page, &entry, 1));
     }
     drv_post_send(s->p->a.qp, flush);
-    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 1024, 1);
+    fault = expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, 1024, 1);
     drv_end_fault(drv, &fault, true);
     world_run(s->p->world, MS);
     expect(&s->p->a, 1, RXF_WC_REM_ACCESS_ERR);
@@ -686,7 +687,7 @@ static void test_whole_address_space(void)
     wr.rkey = all.key;
     wr.addr = last * PAGE;
     drv_post_send(s->p->a.qp, wr);
-    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, last, 1);
+    fault = expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, last, 1);
     assert_ok(drv_map_pages(s->p->b.drv, all.key, last, &entry, 1));
     drv_end_fault(s->p->b.drv, &fault, false);
     drv_expect(s->p->a.cq, 1, RXF_WC_SUCCESS);
@@ -720,7 +721,7 @@ static void test_stale_answer_fails_nothing(void)
     DrvFault fault;
 
     drv_post_send(s->p->a.qp, wr);
-    fault = expect_fault(&s->a, RXF_FAULT_SEND, 0, 1);
+    fault = expect_fault(&s->a, RXF_PAGE_FAULT_SEND, 0, 1);
     assert_ok(drv_set_state(s->p->a.qp, RXF_QPS_RESET));
     drv_bring_up(s->p->a.qp, s->p->a.attr);
     drv_post_send(s->p->a.qp, wr);
@@ -736,7 +737,7 @@ static void test_region_goes_during_a_fault(void)
 
     map(&s->a, 0, RW);
     drv_post_send(s->p->a.qp, request(s, RXF_WR_WRITE, 0, 0, 8));
-    fault = expect_fault(&s->b, RXF_FAULT_REQUEST, 0, 1);
+    fault = expect_fault(&s->b, RXF_PAGE_FAULT_REQUEST, 0, 1);
     assert_ok(drv_command_on(s->p->b.drv, RXF_CMD_DESTROY_KEY, s->b.mr.key));
     drv_end_fault(s->p->b.drv, &fault, true);
     drv_expect(s->p->a.cq, 1, RXF_WC_REM_ACCESS_ERR);
@@ -749,7 +750,7 @@ static void test_migration(void)
 
     map(&s->a, 0, RW);
     drv_post_send(s->p->a.qp, request(s, RXF_WR_WRITE, 0, 0, 2 * PAGE));
-    fault = expect_fault(&s->a, RXF_FAULT_SEND, 1, 1);
+    fault = expect_fault(&s->a, RXF_PAGE_FAULT_SEND, 1, 1);
     host_migrate(s->p->a.host);
     resolve(&s->a, &fault);
     run(s);
@@ -768,7 +769,7 @@ static void test_migration_of_a_begun_datagram(void)
     map(&s->a, 0, RW);
     drv_post_recv(s->p->b.qp, 1, drv_sge(s->p->b.mr, 0, PAGE));
     drv_post_send(s->p->a.qp, wr);
-    fault = expect_fault(&s->a, RXF_FAULT_SEND, 1, 1);
+    fault = expect_fault(&s->a, RXF_PAGE_FAULT_SEND, 1, 1);
     unmap(&s->a, 0, 1);
     resolve(&s->a, &fault);
     world_run(s->p->a.host->world, 0);
@@ -817,7 +818,7 @@ static void test_bad_commands(void)
         assert_invalid(drv_create_key(drv, attr, &key));
     }
     end.handle = htole32(s->p->a.qp->qpn);
-    end.fault.cause = RXF_NUM_FAULT_CAUSES;
+    end.fault.cause = RXF_NUM_PAGE_FAULT_CAUSES;
     assert_invalid(drv_command(drv, &end));
 }
 
@@ -865,10 +866,10 @@ int main(int argc, char **argv)
     ADD(long_datagram_spares_a_read_only_page);
     ADD(no_memory);
     ADD(failure_is_not_remembered);
-    ADD_WITH(slow_fault, FAULT_SEND);
-    ADD_WITH(slow_fault, FAULT_RESPONSE);
-    ADD_WITH(slow_fault, FAULT_REQUEST);
-    ADD_WITH(slow_fault, FAULT_REPLY);
+    ADD_WITH(slow_fault, PAGE_FAULT_SEND);
+    ADD_WITH(slow_fault, PAGE_FAULT_RESPONSE);
+    ADD_WITH(slow_fault, PAGE_FAULT_REQUEST);
+    ADD_WITH(slow_fault, PAGE_FAULT_REPLY);
     ADD(atomic_is_not_repeated_for_its_result);
     ADD(fault_costs_an_rnr_retry);
     ADD(peer_that_asks_again_is_answered);

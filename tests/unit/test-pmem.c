@@ -283,12 +283,12 @@ static void test_the_last_atomic_sees_the_cpus(void)
     assert_survives(b, "b.");
 }
 
-static void test_spared_bytes(void)
+static void test_untracked_bytes(void)
 {
     g_autoptr(Board) b = new_board(PMEM_STRICT);
 
     store(b, kernel, 0, "before");
-    pmem_spare(&b->domain, 64);
+    pmem_set_untracked(&b->domain, 64);
     stream(b, kernel, 60, "overlaps");
     assert_survives(b, "before");
     assert_holds(b, 60, "over....");
@@ -388,7 +388,7 @@ int main(int argc, char **argv)
     g_test_add_func("/pmem/cpus-come-to-rest", test_cpus_come_to_rest);
     g_test_add_func("/pmem/the-last-atomic-sees-the-cpus",
                     test_the_last_atomic_sees_the_cpus);
-    g_test_add_func("/pmem/spared-bytes", test_spared_bytes);
+    g_test_add_func("/pmem/untracked-bytes", test_untracked_bytes);
     g_test_add_func("/pmem/no-limit", test_no_limit);
     g_test_add_func("/pmem/a-full-disk", test_a_full_disk);
     g_test_add_func("/pmem/damaged-streams", test_damaged_streams);

@@ -103,7 +103,7 @@ static bool strikes_program(RxfInjector *injector, RxfOccasion kind,
 
     return is_aimed_at(injector, kind, qpn, peer, &seed) &&
            strikes(injector, seed, ONLY_DRAW,
-                   RXF_CERTAIN - injector->faults.spared);
+                   RXF_CERTAIN - injector->faults.miss_chance);
 }
 
 bool rxf_injector_fails(RxfInjector *injector, RxfVerb verb, uint32_t qpn)

@@ -55,7 +55,7 @@ typedef struct RxfFaults {
     uint64_t persist_delay_ns;  /* for the host to apply */
     uint64_t fail;              /* an RxfVerb */
     uint64_t status;            /* that a send request is to complete with */
-    uint64_t spared;            /* the chance that those two do not strike */
+    uint64_t miss_chance;       /* that those two do not strike */
     uint64_t seed;
 
     /* The aim. Zero is any. */

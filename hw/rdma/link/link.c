@@ -16,7 +16,7 @@
 /* The reader starts on this much while the writer goes on */
 #define BATCH_BYTES (32 * 1024)
 /* Frames from one port, and from all, before others have their turn */
-#define TURN        32
+#define BURST       32
 #define BUDGET      128
 
 typedef struct Waiting {
@@ -63,18 +63,18 @@ int link_find(const Link *link, const uint8_t *mac)
 }
 
 /* A bit that is set already has been announced, by us or a forerunner */
-static void ring(Link *link, unsigned port, bool always)
+static void notify(Link *link, unsigned port, bool always)
 {
     LinkPort *shared = &(link->first ?: link)->memory->ports[port];
     uint32_t bit = 1u << link->index;
 
-    if (atomic_fetch_or(&link->memory->ports[port].bell, bit) & bit &&
+    if (atomic_fetch_or(&link->memory->ports[port].pending, bit) & bit &&
         !always) {
         return;
     }
     switch (atomic_load(&shared->attention)) {
-    case LINK_WATCHING:
-        atomic_store_explicit(&shared->knock, true, memory_order_release);
+    case LINK_POLLING:
+        atomic_store_explicit(&shared->kick, true, memory_order_release);
         break;
     case LINK_AWAKE:
         break;
@@ -87,7 +87,7 @@ static void ring(Link *link, unsigned port, bool always)
 bool link_set_attention(Link *link, LinkAttention attention)
 {
     atomic_store(&link_own_port(link)->attention, attention);
-    while (link && !atomic_load(&link_own_port(link)->bell)) {
+    while (link && !atomic_load(&link_own_port(link)->pending)) {
         link = link->next;
     }
     return link;
@@ -108,7 +108,7 @@ void link_flush(Link *link)
     }
     RXF_FOREACH_BIT(port, link->unpublished) {
         if (link_writer_publish(&link->peers[port].to)) {
-            ring(link, port, false);
+            notify(link, port, false);
         }
     }
     link->unpublished = 0;
@@ -187,7 +187,7 @@ static bool is_up(Link *link, unsigned port)
     return link->up && link->peers[port].epoch & 1;
 }
 
-/* Whoever changes its epoch also rings */
+/* Whoever changes its epoch also notifies */
 static void catch_up(Link *link, unsigned port)
 {
     uint32_t epoch = atomic_load(&link->memory->ports[port].epoch);
@@ -293,20 +293,36 @@ bool link_forward(Link *link, const uint8_t *data, size_t len)
     return true;
 }
 
+bool link_seal(Link *link, const RxfFrame *frame)
+{
+    RoceRoute route;
+    RocePacket pkt;
+
+    if (!frame->payload) {
+        return true;
+    }
+    if (roce_frame_parse(frame, &route, &pkt) != ROCE_PARSE_OK) {
+        link->dropped++;
+        return false;
+    }
+    roce_frame_write(frame, link->buffer);
+    return true;
+}
+
 static void release(Link *link, unsigned port)
 {
     if (link_reader_release(&link->peers[port].from)) {
-        ring(link, port, false);
+        notify(link, port, false);
     }
 }
 
 /* Returns how much of @budget is left: none if no more can be delivered */
-static int take_turn(Link *link, unsigned port, int budget)
+static int receive_burst(Link *link, unsigned port, int budget)
 {
     LinkEnd *end = &link->peers[port].from;
     RxfFrame frame;
 
-    for (int i = 0; i < TURN && budget > 0; i++, budget--) {
+    for (int i = 0; i < BURST && budget > 0; i++, budget--) {
         LinkTaken taken = link_read(end, link->buffer, &frame);
 
         if (taken != LINK_TAKEN) {
@@ -328,7 +344,7 @@ static int take_turn(Link *link, unsigned port, int budget)
 
 bool link_serve(Link *link, bool can_take)
 {
-    uint32_t news = atomic_exchange(&link_own_port(link)->bell, 0);
+    uint32_t news = atomic_exchange(&link_own_port(link)->pending, 0);
 
     if (!link->up) {
         return false;
@@ -339,9 +355,9 @@ bool link_serve(Link *link, bool can_take)
         catch_up(link, port);
     }
     for (int budget = BUDGET; can_take && link->unread && budget > 0;) {
-        link->turn = (link->turn + 1) % link->num_ports;
-        if (link->unread & 1u << link->turn) {
-            budget = take_turn(link, link->turn, budget);
+        link->last_read = (link->last_read + 1) % link->num_ports;
+        if (link->unread & 1u << link->last_read) {
+            budget = receive_burst(link, link->last_read, budget);
         }
     }
     return can_take && link->unread;
@@ -366,7 +382,7 @@ void link_set_up(Link *link, bool up)
     atomic_store(&own->epoch, (atomic_load(&own->epoch) | 1) + 1 + up);
     RXF_FOREACH_BIT(port, other_ports(link)) {
         drop_backlog(link, port);
-        ring(link, port, true);
+        notify(link, port, true);
     }
 }
 

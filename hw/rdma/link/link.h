@@ -55,7 +55,7 @@ typedef struct Link {
     LinkCable outbound;
     uint64_t rate_aim;          /* the one MAC that it holds for, if any */
     uint32_t unpublished, unread; /* a bit for each port */
-    unsigned turn;
+    unsigned last_read;         /* the port, for a round robin */
     uint64_t dropped;           /* as garbage, or for a port that is down */
     LinkPeer peers[LINK_MAX_PORTS];
     uint64_t addresses[LINK_ADDRESSES]; /* a MAC, above its port plus one */
@@ -81,6 +81,8 @@ void link_flush(Link *link);
 
 /* Does a bounded amount of work, and returns whether there is more */
 bool link_serve(Link *link, bool can_take);
+/* For deliver(): puts a whole frame at its data. False: it was garbage. */
+bool link_seal(Link *link, const RxfFrame *frame);
 /* For the first link. Returns whether any has news that will not be told. */
 bool link_set_attention(Link *link, LinkAttention attention);
 

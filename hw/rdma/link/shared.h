@@ -21,10 +21,10 @@
 #define LINK_LINE           64
 #define LINK_OWN_LINE       __attribute__((aligned(LINK_LINE)))
 
-/* What a peer must do besides ringing the bell */
+/* What a peer must do besides setting its bit in pending */
 typedef enum LinkAttention {
     LINK_ASLEEP,                /* wake the port's process */
-    LINK_WATCHING,              /* set knock */
+    LINK_POLLING,              /* set kick */
     LINK_AWAKE,                 /* nothing */
 } LinkAttention;
 
@@ -35,8 +35,8 @@ typedef struct LinkCable {
 } LinkCable;
 
 typedef struct LinkPort {
-    _Atomic uint32_t bell;      /* a bit for each port that has news */
-    _Atomic uint32_t knock;
+    _Atomic uint32_t pending;   /* a bit for each port that has news */
+    _Atomic uint32_t kick;
     _Atomic uint32_t attention;
     /* Odd while the port is up. Frames do not outlast a change. */
     _Atomic uint32_t epoch LINK_OWN_LINE;

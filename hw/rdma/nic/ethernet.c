@@ -54,7 +54,7 @@ static void transmit_one(RxfNic *nic, const struct rxf_net_desc *desc)
         len = 0;
     }
     finish(nic, RXF_RING_NET_TX, len);
-    if (len && nic->transport.port.link.up) {
+    if (len && nic->transport.port.attr.up) {
         roce_port_put(&nic->transport.port, nic->tx_frame, len);
     } else {
         rxf_count(host, RXF_CNT_NET_TX_DROPPED, 1);
@@ -83,7 +83,7 @@ static bool deliver(RxfNic *nic, const uint8_t *frame, size_t len)
     struct rxf_net_desc desc;
     bool stored;
 
-    if (!port->link.up || !roce_port_fits_mtu(port, len) ||
+    if (!port->attr.up || !roce_port_fits_mtu(port, len) ||
         !peek(nic, RXF_RING_NET_RX, &desc) || len > le32toh(desc.length)) {
         return false;
     }
@@ -102,7 +102,7 @@ void rxf_ethernet_receive(RxfNic *nic, const uint8_t *frame, size_t len)
 {
     if (len >= ROCE_ETH_LEN &&
         (nic->rx_mode & RXF_RX_MODE_PROMISC || frame[0] & 1 ||
-         !memcmp(frame, nic->transport.port.link.mac, ROCE_MAC_LEN)) &&
+         !memcmp(frame, nic->transport.port.attr.mac, ROCE_MAC_LEN)) &&
         !deliver(nic, frame, len)) {
         rxf_count(&nic->host, RXF_CNT_NET_RX_DROPPED, 1);
     }

@@ -91,17 +91,17 @@ void rxf_nic_free(RxfNic *nic)
     g_free(nic);
 }
 
-void rxf_nic_set_link(RxfNic *nic, bool up)
+void rxf_nic_set_carrier(RxfNic *nic, bool up)
 {
-    RoceLink link = nic->transport.port.link;
+    RocePortAttr attr = nic->transport.port.attr;
 
     rxf_enter(nic);
     /* A driver that has not started yet reads the state for itself */
-    if (up != link.up && nic->rings[RXF_RING_ASYNC_EQ].log_slots) {
+    if (up != attr.up && nic->rings[RXF_RING_ASYNC_EQ].log_slots) {
         roce_event_raise(&nic->transport.verbs.self, RXF_EVENT_LINK_CHANGE);
     }
-    link.up = up;
-    roce_port_set_link(&nic->transport.port, &link);
+    attr.up = up;
+    roce_port_set_attr(&nic->transport.port, &attr);
     rxf_leave(nic);
 }
 
@@ -116,6 +116,16 @@ void rxf_nic_receive_frame(RxfNic *nic, const RxfFrame *frame)
     if (!roce_port_receive(&nic->transport.port, frame) && !frame->payload) {
         rxf_ethernet_receive(nic, frame->data, frame->len);
     }
+    rxf_leave(nic);
+}
+
+void rxf_nic_begin_batch(RxfNic *nic)
+{
+    rxf_enter(nic);
+}
+
+void rxf_nic_end_batch(RxfNic *nic)
+{
     rxf_leave(nic);
 }
 

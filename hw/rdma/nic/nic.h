@@ -27,10 +27,13 @@ typedef struct RxfConfig {
 RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
                     const RxfHostOps *ops, void *opaque);
 void rxf_nic_free(RxfNic *nic);
-void rxf_nic_set_link(RxfNic *nic, bool up);
+void rxf_nic_set_carrier(RxfNic *nic, bool up);
 
 void rxf_nic_receive(RxfNic *nic, const uint8_t *frame, size_t len);
 void rxf_nic_receive_frame(RxfNic *nic, const RxfFrame *frame);
+/* What the calls between these two cause is seen to once, by the second */
+void rxf_nic_begin_batch(RxfNic *nic);
+void rxf_nic_end_batch(RxfNic *nic);
 void rxf_nic_wire_ready(RxfNic *nic, unsigned lane);
 /* Does a bounded amount of work, and schedules the rest */
 void rxf_nic_run(RxfNic *nic);

@@ -28,13 +28,13 @@ static const struct {
 
 void rxf_nic_reset(RxfNic *nic)
 {
-    RoceLink link = { .mtu = RXF_DEFAULT_MTU,
-                      .up = nic->transport.port.link.up };
+    RocePortAttr attr = { .mtu = RXF_DEFAULT_MTU,
+                          .up = nic->transport.port.attr.up };
 
     rxf_device_reset(nic);
     rxf_ethernet_reset(nic);
-    memcpy(link.mac, nic->own_mac, sizeof(link.mac));
-    roce_port_set_link(&nic->transport.port, &link);
+    memcpy(attr.mac, nic->own_mac, sizeof(attr.mac));
+    roce_port_set_attr(&nic->transport.port, &attr);
     nic->rx_mode = 0;
     memset(nic->ring_regs, 0, sizeof(nic->ring_regs));
     memset(nic->rings, 0, sizeof(nic->rings));
@@ -72,7 +72,7 @@ static RxfRingRegs *ring_at(RxfNic *nic, uint32_t offset)
 
 uint32_t rxf_nic_read_reg(RxfNic *nic, uint32_t offset)
 {
-    const RoceLink *link = &nic->transport.port.link;
+    const RocePortAttr *attr = &nic->transport.port.attr;
     RxfRingRegs *ring = ring_at(nic, offset);
     uint64_t mac = 0;
 
@@ -81,12 +81,12 @@ uint32_t rxf_nic_read_reg(RxfNic *nic, uint32_t offset)
         return offset == RXF_RING_LOG_SLOTS ? ring->log_slots
                                             : ring->base >> (8 * offset);
     }
-    memcpy(&mac, link->mac, ROCE_MAC_LEN);
+    memcpy(&mac, attr->mac, ROCE_MAC_LEN);
     switch (offset) {
     case RXF_REG_VERSION:
         return RXF_ABI_VERSION;
     case RXF_REG_STATUS:
-        return (link->up ? RXF_STATUS_LINK_UP : 0) |
+        return (attr->up ? RXF_STATUS_LINK_UP : 0) |
                (nic->fatal ? RXF_STATUS_FATAL : 0);
     case RXF_REG_RX_MODE:
         return nic->rx_mode;
@@ -95,7 +95,7 @@ uint32_t rxf_nic_read_reg(RxfNic *nic, uint32_t offset)
     case RXF_REG_MAC_HI:
         return le64toh(mac) >> 32;
     case RXF_REG_MTU:
-        return link->mtu;
+        return attr->mtu;
     default:
         rxf_log(&nic->host, "no register to read at 0x%x", offset);
         return 0;
@@ -120,19 +120,19 @@ static void write_ring(RxfNic *nic, RxfRingRegs *ring, uint32_t offset,
 static bool write_link(RocePort *port, uint32_t offset, uint32_t value)
 {
     uint32_t bytes = htole32(value);
-    RoceLink link = port->link;
+    RocePortAttr attr = port->attr;
 
     if (offset == RXF_REG_MAC_LO) {
-        memcpy(link.mac, &bytes, 4);
+        memcpy(attr.mac, &bytes, 4);
     } else if (offset == RXF_REG_MAC_HI) {
-        memcpy(link.mac + 4, &bytes, 2);
+        memcpy(attr.mac + 4, &bytes, 2);
     } else if (offset == RXF_REG_MTU && value >= RXF_MIN_MTU &&
                value <= RXF_MAX_MTU) {
-        link.mtu = value;
+        attr.mtu = value;
     } else {
         return false;
     }
-    roce_port_set_link(port, &link);
+    roce_port_set_attr(port, &attr);
     return true;
 }
 

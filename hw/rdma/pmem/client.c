@@ -55,7 +55,7 @@ static bool track(PmemClient *client, PmemWrite write, bool last)
     }
     g_mutex_unlock(&domain->lock);
     if (kept) {
-        pmem_power_fade(domain);
+        pmem_power_quiesce(domain);
     }
     return !kept;
 }
@@ -200,7 +200,7 @@ void pmem_client_commit(PmemClient *client, uint64_t ticket, int64_t delay_ns)
     fails = pmem_power_pass(domain, PMEM_AT_FLUSH);
     g_mutex_unlock(&domain->lock);
     if (fails) {
-        pmem_power_fade(domain);
+        pmem_power_quiesce(domain);
     }
     pmem_commit_wait(domain, &client->listener, ticket,
                      MAX(delay_ns, pmem_power_linger_ns(domain)));

@@ -135,7 +135,7 @@ static void settle(PmemDomain *domain, PmemCommit *batch, bool durable)
 
 void pmem_commit_void(PmemDomain *domain)
 {
-    domain->voids++;
+    domain->generation++;
     settle(domain, domain->syncing, false);
     settle(domain, domain->gathering, false);
 }

@@ -79,7 +79,7 @@ bool pmem_cpu_store(PmemDomain *domain, PmemCpu cpu, PmemExtent extent,
         return false;
     }
     pmem_track(domain, extent, (PmemWriter) { kind, cpu.index, 0 });
-    if (non_temporal && extent.end > domain->spared) {
+    if (non_temporal && extent.end > domain->untracked) {
         pmem_claims_add(pmem_thread_claims(domain, cpu.thread ?: cpu.index),
                         extent);
     }
@@ -93,7 +93,7 @@ bool pmem_cpu_write_back(PmemDomain *domain, PmemCpu cpu, PmemExtent line)
     if (domain->power->cpus_halted) {
         return false;
     }
-    if (line.end > domain->spared) {
+    if (line.end > domain->untracked) {
         domain->activity++;
         pmem_claim(pmem_thread_claims(domain, cpu.thread ?: cpu.index), line,
                    PMEM_FENCE);
@@ -111,7 +111,7 @@ static bool survives_fence(PmemDomain *domain, GMutexLocker **locker)
         return true;
     }
     g_clear_pointer(locker, g_mutex_locker_free);
-    pmem_power_fade(domain);
+    pmem_power_quiesce(domain);
     return false;
 }
 
@@ -119,7 +119,7 @@ bool pmem_cpu_flush(PmemDomain *domain, PmemExtent line)
 {
     PMEM_LOCK_GUARD(domain);
 
-    if (line.end > domain->spared && !survives_fence(domain, &locker)) {
+    if (line.end > domain->untracked && !survives_fence(domain, &locker)) {
         return false;
     }
     pmem_tracker_write_back(line.region->tracker, line.start, line.end);

@@ -57,7 +57,7 @@ void pmem_give_up(PmemDomain *domain, const char *why)
 void pmem_track(PmemDomain *domain, PmemExtent extent, PmemWriter writer)
 {
     PmemTracker *tracker = extent.region->tracker;
-    uint64_t start = MAX(extent.start, domain->spared);
+    uint64_t start = MAX(extent.start, domain->untracked);
     RxfError err;
 
     if (domain->blind || domain->trouble || start >= extent.end) {
@@ -83,11 +83,11 @@ bool pmem_atomic_result(PmemExtent word, RxfAtomic *atomic, uint64_t *bytes)
     return writes;
 }
 
-void pmem_spare(PmemDomain *domain, uint64_t bytes)
+void pmem_set_untracked(PmemDomain *domain, uint64_t bytes)
 {
     PMEM_LOCK_GUARD(domain);
 
-    domain->spared = bytes;
+    domain->untracked = bytes;
     PMEM_FOREACH_REGION(region, domain) {
         pmem_tracker_write_back(region->tracker, 0, MIN(bytes, region->size));
     }

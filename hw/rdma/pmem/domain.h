@@ -79,7 +79,7 @@ typedef struct PmemDomain {
     GMutex lock;
     bool blind;                 /* the host cannot see what CPUs do */
     bool eadr;                  /* caches are saved when the power fails */
-    uint64_t spared;            /* where tracking begins, in each region */
+    uint64_t untracked;         /* where tracking begins, in each region */
     uint64_t activity;          /* grows with each write and write-back */
     char *trouble;              /* why tracking has stopped, or NULL */
 
@@ -88,7 +88,7 @@ typedef struct PmemDomain {
     /* commit.c */
     PmemCommit *gathering;
     PmemCommit *syncing;
-    uint64_t voids;             /* how often their claims have been lost */
+    uint64_t generation;        /* grows whenever their claims are lost */
     /* power.c */
     PmemPower *power;
 } PmemDomain;
@@ -115,7 +115,7 @@ void pmem_write_back_all(PmemDomain *domain);
 
 /* What @atomic would leave in @word, as it is now. False: it writes nothing. */
 bool pmem_atomic_result(PmemExtent word, RxfAtomic *atomic, uint64_t *bytes);
-void pmem_spare(PmemDomain *domain, uint64_t bytes);
+void pmem_set_untracked(PmemDomain *domain, uint64_t bytes);
 
 /* After a failure, the kernel counts lost pages as clean: a retry would lie */
 void pmem_region_fail(PmemRegion *region);

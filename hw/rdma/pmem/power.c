@@ -10,7 +10,7 @@
 #define LINGER_NS       (2 * RXF_MS)
 /* Enough for an emulated CPU to take page faults and other tasks' turns */
 #define QUIET_NS        (25 * RXF_MS)
-#define MAX_FADING_NS   (200 * RXF_MS)
+#define MAX_QUIESCE_NS  (200 * RXF_MS)
 
 typedef struct Cut {
     PmemReport *report;
@@ -57,7 +57,7 @@ static void begin_to_fail(PmemDomain *domain, PmemCause cause)
     power->failing = true;
     power->cpus_halted = cause == PMEM_AT_FENCE;
     power->cause = cause;
-    power->fading_ns = power->quiet_ns = 0;
+    power->quiescing_ns = power->quiet_ns = 0;
     power->activity = domain->activity;
     memset(power->left, 0, sizeof(power->left));
 }
@@ -103,7 +103,7 @@ static void halt_nics(PmemDomain *domain)
     pmem_commit_void(domain);
 }
 
-void pmem_power_fade(PmemDomain *domain)
+void pmem_power_quiesce(PmemDomain *domain)
 {
     bool cpus = domain->power->cause == PMEM_AT_FENCE;
 
@@ -126,11 +126,11 @@ bool pmem_power_is_at_rest(PmemDomain *domain, int64_t ns)
     PmemPower *power = domain->power;
     PMEM_LOCK_GUARD(domain);
 
-    power->fading_ns += ns;
+    power->quiescing_ns += ns;
     power->quiet_ns = power->activity == domain->activity ? power->quiet_ns + ns
                                                           : 0;
     power->activity = domain->activity;
-    return power->quiet_ns >= QUIET_NS || power->fading_ns >= MAX_FADING_NS;
+    return power->quiet_ns >= QUIET_NS || power->quiescing_ns >= MAX_QUIESCE_NS;
 }
 
 void pmem_power_halt(PmemDomain *domain)

@@ -57,7 +57,7 @@ struct PmemPower {
     GArray *survey[PMEM_NUM_POINTS];    /* volatile lines at each; uint64_t */
     bool failing, nics_halted, cpus_halted;
     PmemCause cause;
-    int64_t fading_ns, quiet_ns;
+    int64_t quiescing_ns, quiet_ns;
     uint64_t activity;                  /* the domain's, when last looked at */
     PmemWrite last_write;               /* it owns the data */
     PmemReport report;
@@ -68,11 +68,11 @@ void pmem_power_cleanup(PmemDomain *domain);
 /* Forgets the points and the report, and disarms. None may be under way. */
 void pmem_power_restart(PmemDomain *domain);
 
-/* Both need the lock. After true, drop it and call pmem_power_fade(). */
+/* Both need the lock. After true, drop it and call pmem_power_quiesce(). */
 bool pmem_power_pass(PmemDomain *domain, PmemCause point);
 /* If this write is the one, it lands when the CPUs can no longer act on it */
 bool pmem_power_keeps_write(PmemDomain *domain, PmemWrite write);
-void pmem_power_fade(PmemDomain *domain);
+void pmem_power_quiesce(PmemDomain *domain);
 /* How long a sync should wait before it starts */
 int64_t pmem_power_linger_ns(const PmemDomain *domain);
 

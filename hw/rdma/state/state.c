@@ -28,12 +28,12 @@ static uint64_t big_endian(RxfStream *stream, size_t size, uint64_t value)
 #define BIG_ENDIAN_FIELD(stream, size, field) \
     ((field) = big_endian(stream, size, field))
 
-static void registers(RxfNic *nic, RxfLinkState *state, RxfStream *stream)
+static void registers(RxfNic *nic, RxfCarrier *state, RxfStream *stream)
 {
-    RoceLink link = nic->transport.port.link;
+    RocePortAttr attr = nic->transport.port.attr;
 
-    rxf_stream_bytes(stream, link.mac, ROCE_MAC_LEN);
-    BIG_ENDIAN_FIELD(stream, 4, link.mtu);
+    rxf_stream_bytes(stream, attr.mac, ROCE_MAC_LEN);
+    BIG_ENDIAN_FIELD(stream, 4, attr.mtu);
     BIG_ENDIAN_FIELD(stream, 4, nic->rx_mode);
     for (int i = 0; i < NUM_RINGS; i++) {
         BIG_ENDIAN_FIELD(stream, 8, nic->ring_regs[i].base);
@@ -43,10 +43,10 @@ static void registers(RxfNic *nic, RxfLinkState *state, RxfStream *stream)
     BIG_ENDIAN_FIELD(stream, 4, nic->irqs);
     RXF_STREAM_BOOL(stream, state->backend);
     RXF_STREAM_BOOL(stream, state->injected);
-    if (rxf_stream_check(stream, link.mtu >= RXF_MIN_MTU &&
-                         link.mtu <= RXF_MAX_MTU, "the MTU is invalid")) {
-        link.up = !state->backend && !state->injected;
-        roce_port_set_link(&nic->transport.port, &link);
+    if (rxf_stream_check(stream, attr.mtu >= RXF_MIN_MTU &&
+                         attr.mtu <= RXF_MAX_MTU, "the MTU is invalid")) {
+        attr.up = !state->backend && !state->injected;
+        roce_port_set_attr(&nic->transport.port, &attr);
     }
 }
 
@@ -147,17 +147,17 @@ static void version(RxfStream *stream, uint32_t oldest, uint32_t newest)
                      "it is in a format that this release does not know");
 }
 
-static void walk(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
+static void walk(RxfNic *nic, RxfCarrier *carrier, RxfStream *stream)
 {
     bool flush = nic->transport.verbs.flush;
 
     if (stream->version == 1) {
-        registers(nic, link, stream);
+        registers(nic, carrier, stream);
         version(stream, 1, 1);
     } else {
         /* No release has written version 2 */
         version(stream, 3, RXF_STATE_VERSION);
-        registers(nic, link, stream);
+        registers(nic, carrier, stream);
     }
     rxf_stream_check(stream, rxf_stream_number(stream, 1, flush, true) == flush,
                      "the flush property differs");
@@ -171,17 +171,17 @@ static void walk(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
     nvdimms(&nic->pmem, stream);
 }
 
-bool rxf_state_migrate(RxfNic *nic, RxfLinkState *link, RxfStream *stream)
+bool rxf_state_migrate(RxfNic *nic, RxfCarrier *carrier, RxfStream *stream)
 {
     if (!stream->loading) {
         rxf_stream_check(stream, !nic->pmem.domain->power->failing,
                          "the power is failing");
-        walk(nic, link, stream);
+        walk(nic, carrier, stream);
         return !stream->error;
     }
     rxf_enter(nic);
     rxf_nic_reset(nic);
-    walk(nic, link, stream);
+    walk(nic, carrier, stream);
     nic->tx_waiting = true;
     nic->marks_due = true;
     if (stream->error) {

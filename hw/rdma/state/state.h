@@ -15,16 +15,16 @@
 #define RXF_STATE_VERSION 4
 
 /* Why the link is down. The host keeps these. */
-typedef struct RxfLinkState {
+typedef struct RxfCarrier {
     bool backend;
     bool injected;
-} RxfLinkState;
+} RxfCarrier;
 
 /*
  * Saves a NIC, or replaces its state, after its domain's. The configuration and
  * the faults stay. A NIC that fails to load is left reset. Version 1 does not
  * begin with its number, so for that the caller sets stream->version.
  */
-bool rxf_state_migrate(RxfNic *nic, RxfLinkState *link, RxfStream *stream);
+bool rxf_state_migrate(RxfNic *nic, RxfCarrier *carrier, RxfStream *stream);
 
 #endif

@@ -666,16 +666,16 @@ struct rxf_map_attr {
 };
 
 /* What needs the page. A QP has at most one fault of each. */
-enum rxf_fault_cause {
-    RXF_FAULT_SEND,             /* a request that it is to send */
-    RXF_FAULT_RESPONSE,         /* the response to one */
-    RXF_FAULT_REQUEST,          /* a request from its peer */
-    RXF_FAULT_REPLY,            /* its response to that */
-    RXF_NUM_FAULT_CAUSES,
+enum rxf_page_fault_cause {
+    RXF_PAGE_FAULT_SEND,             /* a request that it is to send */
+    RXF_PAGE_FAULT_RESPONSE,         /* the response to one */
+    RXF_PAGE_FAULT_REQUEST,          /* a request from its peer */
+    RXF_PAGE_FAULT_REPLY,            /* its response to that */
+    RXF_NUM_PAGE_FAULT_CAUSES,
 };
 
 /* The first page is needed now, and the rest may be soon */
-struct rxf_fault_attr {
+struct rxf_page_fault_attr {
     __le64 first;
     __le64 num_pages;           /* zero: there is no fault to take */
     __le32 key;
@@ -779,7 +779,7 @@ struct rxf_command {
         __le64 asked;
         struct rxf_note note;
         struct rxf_map_attr map;
-        struct rxf_fault_attr fault;
+        struct rxf_page_fault_attr fault;
         __u8 reserved[120];
     };
 };

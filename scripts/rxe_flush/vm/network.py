@@ -21,7 +21,7 @@ PREFIX_LENGTH = 24
 
 _CHANNEL_SIZE = MIB  # at most; only what is used takes memory
 _PORT = struct.Struct("=72xQ176x")  # of a LinkPort, its overflows
-_BELL, _EPOCH = 0, 64  # offsets in it
+_PENDING, _EPOCH = 0, 64  # offsets in it
 _MAX_FRAME, _ETHERNET = 68 * 1024, 1
 _PCAP_HEADER = struct.pack("=IHH8xII", 0xa1b2c3d4, 2, 4, _MAX_FRAME, _ETHERNET)
 _PCAPNG_HEADER = struct.pack("=IIIHHqI", 0x0a0d0d0a, 28, 0x1a2b3c4d, 1, 0, -1,
@@ -89,7 +89,7 @@ class Cable:
                       at)
             # All bits, so that no peer's is lost by this plain write.
             for port in range(len(self.wakes)):
-                os.pwrite(memory, b"\xff" * 4, port * _PORT.size + _BELL)
+                os.pwrite(memory, b"\xff" * 4, port * _PORT.size + _PENDING)
         for wake in self.wakes:
             os.write(wake, struct.pack("=Q", 1))
 

@@ -47,7 +47,7 @@ qtests += {'rxe-flush-test': [
     'test-pmem.c',
     'test-power.c',
     'test-rdma.c',
-    'test-watch.c',
+    'test-monitor.c',
   ),
   rxf_shim_path,
   rxf_streams,

@@ -19,6 +19,6 @@ void rxf_add_pci_tests(void);
 void rxf_add_pmem_tests(void);
 void rxf_add_power_tests(void);
 void rxf_add_rdma_tests(void);
-void rxf_add_watch_tests(void);
+void rxf_add_monitor_tests(void);
 
 #endif

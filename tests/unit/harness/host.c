@@ -208,7 +208,7 @@ static void new_nic(Host *host)
     host->timer = RXF_NEVER;
     host->scheduled = false;
     host->nic = rxf_nic_new(&host->config.nic, &host->domain, &ops, host);
-    rxf_nic_set_link(host->nic, true);
+    rxf_nic_set_carrier(host->nic, true);
     rxf_nic_set_faults(host->nic, &host->faults);
 }
 

@@ -147,7 +147,7 @@ void end_recv(End *end, uint64_t id, uint32_t length)
 
 void end_set_port(End *end, bool link_up, uint32_t mtu)
 {
-    rxf_nic_set_link(end->host->nic, link_up);
+    rxf_nic_set_carrier(end->host->nic, link_up);
     rxf_nic_write_reg(end->host->nic, RXF_REG_MTU, mtu);
 }
 

@@ -46,7 +46,7 @@ bool migrate_domain(void *domain, RxfStream *stream)
 bool migrate_nic(void *opaque, RxfStream *stream)
 {
     RxfNic *nic = opaque;
-    RxfLinkState link = { .backend = !nic->transport.port.link.up };
+    RxfCarrier link = { .backend = !nic->transport.port.attr.up };
 
     migrate_domain(nic->pmem.domain, stream);
     return rxf_state_migrate(nic, &link, stream);

@@ -172,11 +172,11 @@ void events_completed(Flow *flow, const struct rxf_cqe *cqe);
 /* After every CQ has been polled */
 void events_poll(Cluster *cluster, SimTally *tally);
 
-/* watched.c */
-void watched_post(Flow *flow, const Op *op);
-void watched_post_receive(Flow *flow);
-void watched_poll(Node *node, DrvQueue *cq);
-void watched_check(Node *node, SimTally *tally);
+/* sanitized.c */
+void sanitized_post(Flow *flow, const Op *op);
+void sanitized_post_receive(Flow *flow);
+void sanitized_poll(Node *node, DrvQueue *cq);
+void sanitized_check(Node *node, SimTally *tally);
 
 static inline bool ops_overlap(const Op *a, const Op *b)
 {

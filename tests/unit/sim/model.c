@@ -311,7 +311,7 @@ static bool next_completion(Flow *flow, DrvQueue *cq, const char *what,
     if (!drv_poll(cq, cqe)) {
         return false;
     }
-    watched_poll(cq == flow->qp->send_cq ? flow->from : flow->to, cq);
+    sanitized_poll(cq == flow->qp->send_cq ? flow->from : flow->to, cq);
     check_error_fields(cqe);
     sim_note(cqe->wr_id << 8 | cqe->status);
     sim_trace("flow %u completes %s %u with status %u", flow->number, what,

@@ -166,7 +166,7 @@ static void disturb(Network *net)
         net->tally->full_wires++;
     } else if (what == 2) {
         sim_trace("host %u migrates", number + 1);
-        watched_check(node, net->tally);
+        sanitized_check(node, net->tally);
         host_migrate(node->host);
         node->paused_until = node->sync_ends = 0;
         net->tally->migrations++;
@@ -253,7 +253,7 @@ static bool step(Network *net)
 }
 
 /* Returns whether every flow has finished */
-static bool watch_flows(Network *net)
+static bool check_flows(Network *net)
 {
     bool finished = true, stuck = false;
 
@@ -290,7 +290,7 @@ static void run(Network *net)
 
     for (unsigned steps = 0; now(net) < end; steps++) {
         net->next_event = end;
-        if (watch_flows(net) && end == RXF_NEVER) {
+        if (check_flows(net) && end == RXF_NEVER) {
             end = net->next_event = now(net) + SETTLE_TIME;
         }
         sim_check(steps < STEP_LIMIT && now(net) < TIME_LIMIT,
@@ -350,7 +350,7 @@ static void finish_node(Node *node, SimTally *tally)
     Host *host = node->host;
 
     model_check_counter(node);
-    watched_check(node, tally);
+    sanitized_check(node, tally);
     tally->lost_bytes += host_cut_power(host, 0);
     tally->power_cuts++;
     tally->frames += rxf_nic_counter(host->nic, RXF_CNT_TX_PACKETS);
@@ -380,7 +380,7 @@ void sim_network(bool verbose, SimTally *tally)
     net.think_time = sim_one_in(2) ? 10 * US : 2 * MS;
     run(&net);
 
-    watch_flows(&net);
+    check_flows(&net);
     for (unsigned i = 0; i < cluster->num_flows; i++) {
         Flow *flow = cluster->flows[i];
 

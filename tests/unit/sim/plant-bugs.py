@@ -82,7 +82,7 @@ BUGS = [
         "        keep_promised_fields(cqe);", "(void)keep_promised_fields;"),
     Bug("a paused peer is taken to have had its chance",
         "roce/transport/probe.c",
-        "!port->link.up || roce_port_is_silent(port, attr->av.dmac)", "true"),
+        "!port->attr.up || roce_port_is_silent(port, attr->av.dmac)", "true"),
     Bug("a duplicate atomic is executed again", EXECUTE,
         "reply = atomic_reply(pkt, original);",
         "execute_atomic(conn, pkt, &(RxfError) { 0 });"

@@ -247,7 +247,7 @@ void flow_post_receive(Flow *flow)
     wr.num_sge = op->receive.count;
     sim_check(drv_queue_recv(receive_ring(flow), &wr),
               "flow %u: a completed receive still has its slot", flow->number);
-    watched_post_receive(flow);
+    sanitized_post_receive(flow);
 }
 
 bool flow_can_post(const Flow *flow)
@@ -292,7 +292,7 @@ void flow_post(Flow *flow)
     }
     sim_check(drv_queue_send(flow->qp, &wr),
               "flow %u: a completed request still has its slot", flow->number);
-    watched_post(flow, op);
+    sanitized_post(flow, op);
     /* A doorbell that is not needed must do no harm */
     if (!drv_ring_is_busy(&flow->qp->sq) || flow->posted % 4 == 0) {
         drv_ring_qp(flow->qp);

@@ -176,7 +176,7 @@ static RoceWcStatus handle_response(RoceConn *conn, const RocePacket *pkt,
                    ? MIN(send->length - offset, mtu) : 0;
     uint64_t original = htole64(pkt->original);
     const void *data = pkt->payload;
-    RoceNeed need = { .cause = RXF_FAULT_RESPONSE, .write = true };
+    RoceNeed need = { .cause = RXF_PAGE_FAULT_RESPONSE, .write = true };
     RocePresence presence;
 
     if (pkt->op != send->kind->response || pkt->payload_len != len) {
@@ -307,7 +307,8 @@ void roce_completer_expire(RoceConn *conn)
     if (c->rnr_wait) {
         c->rnr_wait = false;
         roce_window_go_back(conn);
-    } else if (!window->due && roce_paging_waits(&conn->qp, RXF_FAULT_SEND)) {
+    } else if (!window->due &&
+               roce_paging_waits(&conn->qp, RXF_PAGE_FAULT_SEND)) {
         /* The packet that will ask for an answer waits for its page */
         heard_from_peer(conn);
     } else if (window->psn == window->oldest_psn ||

@@ -44,7 +44,7 @@ RoceVerdict roce_conn_page_in(RoceConn *conn, const RoceSpan *span,
         [ROCE_ABSENT] = ROCE_PAGE_FAULT,
         [ROCE_UNMAPPED] = ROCE_ACCESS_VIOLATION,
     };
-    RoceNeed need = { RXF_FAULT_REQUEST, write, false, len };
+    RoceNeed need = { RXF_PAGE_FAULT_REQUEST, write, false, len };
 
     return verdicts[roce_span_page_in(&conn->qp, span, need, err)];
 }

@@ -12,7 +12,7 @@
 #include "hw/rdma/roce/verbs/sq.h"
 
 /* Packets that one task sends before the next has its turn */
-#define ROCE_TURN 32
+#define ROCE_BURST 32
 
 typedef struct RoceShuffle RoceShuffle;
 typedef struct RoceShuffled RoceShuffled;
@@ -91,7 +91,7 @@ typedef struct RoceExecute {
 
 /* flush.c's: of one that met a page fault. If this is lost, it starts again. */
 typedef struct RoceFlushed {
-    uint64_t voids;             /* the domain's, when it began */
+    uint64_t generation;        /* the domain's, when it began */
     uint64_t length;
 } RoceFlushed;
 

@@ -56,12 +56,12 @@ static void skip(RoceSpan *span, uint64_t length)
 static RoceVerdict flush_to_fault(RoceConn *conn, RoceSpan *span, bool write,
                                   RxfError *err)
 {
-    uint64_t voids = conn->transport->verbs.pmem->domain->voids;
+    uint64_t generation = conn->transport->verbs.pmem->domain->generation;
     RoceFlushed *flushed = &conn->flushed;
     RoceSpan head;
 
-    if (flushed->voids != voids) {
-        *flushed = (RoceFlushed) { voids, 0 };
+    if (flushed->generation != generation) {
+        *flushed = (RoceFlushed) { generation, 0 };
     }
     skip(span, flushed->length);
     head = *span;

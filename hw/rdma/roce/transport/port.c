@@ -46,7 +46,7 @@ bool roce_port_is_local(const RocePort *port, const uint8_t *mac)
             return true;
         }
     }
-    return !memcmp(mac, port->link.mac, ROCE_MAC_LEN);
+    return !memcmp(mac, port->attr.mac, ROCE_MAC_LEN);
 }
 
 const uint8_t *roce_port_source_mac(const RocePort *port,
@@ -60,23 +60,23 @@ const uint8_t *roce_port_source_mac(const RocePort *port,
             return attr->mac;
         }
     }
-    return port->link.mac;
+    return port->attr.mac;
 }
 
 uint32_t roce_port_active_mtu(const RocePort *port)
 {
     uint32_t mtu = ROCE_MAX_PAYLOAD;
 
-    while (mtu > 256 && mtu + HEADER_ALLOWANCE > port->link.mtu) {
+    while (mtu > 256 && mtu + HEADER_ALLOWANCE > port->attr.mtu) {
         mtu /= 2;
     }
     return mtu;
 }
 
-void roce_port_set_link(RocePort *port, const RoceLink *link)
+void roce_port_set_attr(RocePort *port, const RocePortAttr *attr)
 {
-    rxf_count(port->host, RXF_CNT_LINK_DOWNED, port->link.up && !link->up);
-    port->link = *link;
+    rxf_count(port->host, RXF_CNT_LINK_DOWNED, port->attr.up && !attr->up);
+    port->attr = *attr;
 }
 
 static bool take_probe(RocePort *port, const uint8_t *frame, size_t len)
@@ -114,7 +114,7 @@ static bool take_frame(RocePort *port, const RxfFrame *frame, bool from_wire)
         rxf_count(host, RXF_CNT_ICRC_ERRORS, 1);
     } else if (result != ROCE_PARSE_OK || host->paused ||
                (from_wire &&
-                !(port->link.up && roce_port_fits_mtu(port, len))) ||
+                !(port->attr.up && roce_port_fits_mtu(port, len))) ||
                !port->ops->packet(port, &route, &pkt)) {
         rxf_count(host, RXF_CNT_RX_DROPPED, 1);
     }
@@ -140,7 +140,7 @@ bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
         roce_frame_seal(&port->tx);
     }
     return rxf_injector_aim(&port->injector, qpn, av->dmac, pkt, limit_ns) &&
-           (port->link.up || roce_port_is_local(port, av->dmac));
+           (port->attr.up || roce_port_is_local(port, av->dmac));
 }
 
 static void put_on_lane(RocePort *port, unsigned lane, const RxfFrame *frame)
@@ -179,9 +179,9 @@ static void to_wire(RocePort *port, const RxfFrame *frame)
     if (!roce_port_fits_mtu(port, len) && !port->oversize_logged) {
         port->oversize_logged = true;
         rxf_log(port->host, "dropping a frame of %zu bytes: a QP's path MTU is "
-                "too large for the interface's MTU of %u", len, port->link.mtu);
+                "too large for the interface's MTU of %u", len, port->attr.mtu);
     }
-    if (!port->link.up || !roce_port_fits_mtu(port, len)) {
+    if (!port->attr.up || !roce_port_fits_mtu(port, len)) {
         rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
     } else if (lane) {
         put_on_lane(port, lane, frame);

@@ -10,11 +10,11 @@
 #include "hw/rdma/fault/injector.h"
 #include "hw/rdma/roce/wire/probe-frame.h"
 
-typedef struct RoceLink {
+typedef struct RocePortAttr {
     uint8_t mac[ROCE_MAC_LEN];
     uint32_t mtu;
     bool up;
-} RoceLink;
+} RocePortAttr;
 
 typedef struct RoceGid {
     uint32_t index;
@@ -38,7 +38,7 @@ struct RocePort {
     bool mirror_loopback;       /* frames to itself go on the wire as well */
     int64_t patience_ns;        /* for a peer that may not be running */
 
-    RoceLink link;
+    RocePortAttr attr;
     GArray *gids;               /* of RoceGid: its other addresses */
     uint64_t full;              /* a bit for each lane */
     uint64_t stuck;             /* full for too long: frames are dropped */
@@ -51,7 +51,7 @@ struct RocePort {
 void roce_port_init(RocePort *port, uint32_t seed);
 void roce_port_reset(RocePort *port);
 void roce_port_cleanup(RocePort *port);
-void roce_port_set_link(RocePort *port, const RoceLink *link);
+void roce_port_set_attr(RocePort *port, const RocePortAttr *attr);
 bool roce_port_set_gid(RocePort *port, RoceGid gid, RxfError *err);
 bool roce_port_is_local(const RocePort *port, const uint8_t *mac);
 const uint8_t *roce_port_source_mac(const RocePort *port,
@@ -94,7 +94,7 @@ static inline bool roce_port_has_room(const RocePort *port)
 
 static inline bool roce_port_fits_mtu(const RocePort *port, size_t len)
 {
-    return len <= port->link.mtu + RXF_FRAME_OVERHEAD;
+    return len <= port->attr.mtu + RXF_FRAME_OVERHEAD;
 }
 
 #endif

@@ -21,7 +21,8 @@ static void enqueue(RoceTransport *transport, const RoceProbe *probe)
 static bool owes_answer(const RoceConn *conn)
 {
     return conn->response_task.queue || conn->responder.nak_owed ||
-           (conn->reply.op && roce_paging_waits(&conn->qp, RXF_FAULT_REPLY));
+           (conn->reply.op &&
+            roce_paging_waits(&conn->qp, RXF_PAGE_FAULT_REPLY));
 }
 
 /* An injected delay that is longer than the timeout is no excuse */
@@ -60,7 +61,7 @@ RoceProbeKind roce_probe_peer(RoceConn *conn, uint32_t serial)
     if (roce_port_is_local(port, attr->av.dmac)) {
         return judge(conn->transport, &probe);
     }
-    if (!port->link.up || roce_port_is_silent(port, attr->av.dmac)) {
+    if (!port->attr.up || roce_port_is_silent(port, attr->av.dmac)) {
         return ROCE_PROBE_SILENT;
     }
     if (!rxf_injector_holds_frames(&port->injector,

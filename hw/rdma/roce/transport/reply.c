@@ -142,7 +142,7 @@ static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
 {
     RoceTransport *transport = conn->transport;
     const RoceReply *reply = &conn->reply;
-    RoceNeed need = { RXF_FAULT_REPLY, false, false, pkt->payload_len };
+    RoceNeed need = { RXF_PAGE_FAULT_REPLY, false, false, pkt->payload_len };
     RocePresence presence;
     RoceSpan span;
 
@@ -209,7 +209,7 @@ static RoceStep send_reply(RoceConn *conn)
         *reply = (RoceReply) { 0 };
     }
     build_response(conn, &pkt);
-    return pkt.flags & ROCE_LAST || index % ROCE_TURN == ROCE_TURN - 1
+    return pkt.flags & ROCE_LAST || index % ROCE_BURST == ROCE_BURST - 1
            ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
 }
 

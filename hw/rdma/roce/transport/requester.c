@@ -14,8 +14,8 @@
 #include "hw/rdma/roce/verbs/mr.h"
 #include "hw/rdma/roce/verbs/paging.h"
 
-/* Unacknowledged PSNs. A multiple of ROCE_TURN, so some ask for an ACK. */
-#define WINDOW (8 * ROCE_TURN)
+/* Unacknowledged PSNs. A multiple of ROCE_BURST, so some ask for an ACK. */
+#define WINDOW (8 * ROCE_BURST)
 /* With this many, new requests can wait for an ACK and then go out together */
 #define BUSY_PSNS 16
 /* A request with this bit in its Q_Key uses the QP's own */
@@ -26,7 +26,7 @@ static bool is_oldest(RoceConn *conn, const RoceSend *send)
     return send == roce_sq_oldest(&conn->qp);
 }
 
-static RoceStep fail_in_turn(RoceConn *conn, RoceSend *send,
+static RoceStep fail_in_order(RoceConn *conn, RoceSend *send,
                              RoceWcStatus status, const RxfError *err)
 {
     if (is_oldest(conn, send)) {
@@ -39,13 +39,13 @@ static RoceStep fail_in_turn(RoceConn *conn, RoceSend *send,
 static bool page_in(RoceConn *conn, RoceSend *send, uint64_t *offset,
                     uint64_t len, RxfError *err)
 {
-    RoceNeed need = { RXF_FAULT_SEND, roce_send_needs_response(send), false,
-                      len };
+    RoceNeed need = { RXF_PAGE_FAULT_SEND, roce_send_needs_response(send),
+                      false, len };
     RocePresence presence = roce_sgl_page_in(&conn->qp, &send->sgl, offset,
                                              need, err);
 
     if (presence == ROCE_UNMAPPED && !need.write) {
-        fail_in_turn(conn, send, RXF_WC_LOC_PROT_ERR, err);
+        fail_in_order(conn, send, RXF_WC_LOC_PROT_ERR, err);
         return false;
     }
     return presence != ROCE_ABSENT;
@@ -77,7 +77,7 @@ static RoceStep execute_locally(RoceConn *conn, RoceSend *send, RxfError *err)
     }
     if (!ok) {
         /* The status stands for any memory management error */
-        return fail_in_turn(conn, send, RXF_WC_MW_BIND_ERR, err);
+        return fail_in_order(conn, send, RXF_WC_MW_BIND_ERR, err);
     }
     roce_window_finish(conn, RXF_WC_SUCCESS);
     return ROCE_STEP_YIELD;
@@ -209,12 +209,12 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     bool is_read = send->kind->op == ROCE_OP_READ;
     uint32_t psns = is_read ? send->num_psns - index : 1;
     bool last = index + psns == send->num_psns;
-    bool ends_turn = last || psn % ROCE_TURN == ROCE_TURN - 1;
+    bool ends_burst = last || psn % ROCE_BURST == ROCE_BURST - 1;
     RocePacket pkt = {
         .service = roce_qp_service(qp),
         .op = send->kind->op,
         .flags = !index || is_read ? ROCE_FIRST : 0,
-        .ack_request = ends_turn && roce_qp_is_reliable(qp),
+        .ack_request = ends_burst && roce_qp_is_reliable(qp),
         .dest_qpn = qp->attr.dest_qpn,
         .psn = psn,
         .srq = le32toh(send->wqe.xrc_srq) & ROCE_24_BITS,
@@ -224,7 +224,7 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     if (pkt.service == ROCE_UD) {
         av = address_datagram(qp, send, &pkt, err);
         if (!av) {
-            return fail_in_turn(conn, send, RXF_WC_LOC_QP_OP_ERR, err);
+            return fail_in_order(conn, send, RXF_WC_LOC_QP_OP_ERR, err);
         }
     }
     if (!responds || send->is_inline) {
@@ -235,7 +235,7 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
         }
         pkt.payload = find_payload(conn, send, offset, pkt.payload_len, err);
         if (!pkt.payload) {
-            return fail_in_turn(conn, send, RXF_WC_LOC_PROT_ERR, err);
+            return fail_in_order(conn, send, RXF_WC_LOC_PROT_ERR, err);
         }
     }
     describe_target(send, offset, &pkt);
@@ -246,7 +246,7 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     roce_completer_sent(conn, psns, pkt.ack_request,
                         roce_conn_build(conn, av, &pkt));
     /* In loopback too, what is behind a READ must get to overtake it */
-    return ends_turn && !responds ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
+    return ends_burst && !responds ? ROCE_STEP_YIELD : ROCE_STEP_MORE;
 }
 
 static const uint8_t *peer_of(RoceQp *qp, const RoceSend *send)
@@ -290,7 +290,7 @@ static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
     status = roce_send_decode(&conn->qp, send, err) ?:
              injected_status(conn, send, err);
     if (status != RXF_WC_SUCCESS) {
-        return fail_in_turn(conn, send, status, err);
+        return fail_in_order(conn, send, status, err);
     }
     if (send->kind->op == ROCE_OP_RESERVED) {
         return execute_locally(conn, send, err);
@@ -300,7 +300,7 @@ static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
     }
     status = check_start(conn, send, err);
     if (status != RXF_WC_SUCCESS) {
-        return fail_in_turn(conn, send, status, err);
+        return fail_in_order(conn, send, status, err);
     }
     if (!page_in(conn, send, &send->paged_in, send->length - send->paged_in,
                  err)) {

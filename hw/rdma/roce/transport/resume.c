@@ -16,7 +16,7 @@ RoceStatus roce_conn_end_fault(RoceObject *obj, struct rxf_command *cmd,
     RoceConn *conn = (RoceConn *)obj;
     unsigned cause = cmd->fault.cause;
 
-    if (cause >= RXF_NUM_FAULT_CAUSES) {
+    if (cause >= RXF_NUM_PAGE_FAULT_CAUSES) {
         return rxf_reject(err, RXF_ERR_INVALID, "cause %u is unknown", cause);
     }
     /* A reset or a migration has made the QP forget it */
@@ -24,13 +24,13 @@ RoceStatus roce_conn_end_fault(RoceObject *obj, struct rxf_command *cmd,
         return RXF_OK;
     }
     switch (cause) {
-    case RXF_FAULT_SEND:
+    case RXF_PAGE_FAULT_SEND:
         roce_conn_wake(conn, &conn->request_task);
         break;
-    case RXF_FAULT_RESPONSE:
+    case RXF_PAGE_FAULT_RESPONSE:
         roce_completer_paged_in(conn);
         break;
-    case RXF_FAULT_REQUEST:
+    case RXF_PAGE_FAULT_REQUEST:
         roce_responder_paged_in(conn);
         roce_task_wake(&conn->transport->sched, &conn->backlog_task, false,
                        false);

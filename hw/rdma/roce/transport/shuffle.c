@@ -22,7 +22,7 @@ typedef enum Choice {
     CHOOSE_RESPONSE,
     CHOOSE_PLACEMENT,
     CHOOSE_COMPLETION,
-    CHOOSE_TURN,
+    CHOOSE_YIELD,
 } Choice;
 
 typedef struct Completion {
@@ -101,7 +101,7 @@ static RoceStep take_step(Napper *napper)
     RoceStep result = napper->step(conn);
 
     return result == ROCE_STEP_MORE &&
-           draw(conn, CHOOSE_TURN, conn->shuffled->steps++) % 4 == 0
+           draw(conn, CHOOSE_YIELD, conn->shuffled->steps++) % 4 == 0
            ? ROCE_STEP_YIELD : result;
 }
 

@@ -13,22 +13,22 @@
 #define PAGE_RIGHTS (RXF_PAGE_READ | RXF_PAGE_WRITE)
 
 /* A failure answers only the next question, since the program may map more */
-static RocePresence settle(RoceFault *fault, RocePresence presence)
+static RocePresence settle(RocePageFault *fault, RocePresence presence)
 {
-    if (fault->state == ROCE_FAULT_FAILED) {
-        fault->state = ROCE_FAULT_NONE;
+    if (fault->state == ROCE_PAGE_FAULT_FAILED) {
+        fault->state = ROCE_PAGE_FAULT_NONE;
     }
     return presence;
 }
 
-static bool may_fault(const RoceQp *qp, enum rxf_fault_cause cause,
+static bool may_fault(const RoceQp *qp, enum rxf_page_fault_cause cause,
                       RxfError *err)
 {
     return roce_limit_allows(qp->obj.verbs, RXF_LIMIT_UC_PAGING,
                              qp->type == RXF_QPT_UC, err) &&
            roce_limit_allows(qp->obj.verbs, RXF_LIMIT_UD_RQ_PAGING,
                              qp->type == RXF_QPT_UD && !qp->srq &&
-                             cause == RXF_FAULT_REQUEST, err);
+                             cause == RXF_PAGE_FAULT_REQUEST, err);
 }
 
 /* @span begins in a page that is absent */
@@ -38,9 +38,9 @@ static RocePresence miss(RoceQp *qp, const RoceSpan *span, RoceNeed need,
     const RoceKey *region = (RoceKey *)span->pages->table->region;
     uint64_t ahead = need.last ? 0 : READ_AHEAD;
     uint64_t length = MIN(span->length, MAX(need.length, ahead));
-    RoceFault *fault = &qp->faults[need.cause];
-    RoceFault new = {
-        .state = ROCE_FAULT_RAISED,
+    RocePageFault *fault = &qp->page_faults[need.cause];
+    RocePageFault new = {
+        .state = ROCE_PAGE_FAULT_RAISED,
         .write = need.write,
         .key = roce_key_value(region),
         .first = span->offset / ROCE_PAGE_SIZE,
@@ -50,7 +50,7 @@ static RocePresence miss(RoceQp *qp, const RoceSpan *span, RoceNeed need,
     if (!may_fault(qp, need.cause, err)) {
         return ROCE_UNMAPPED;
     }
-    if (fault->state == ROCE_FAULT_FAILED && fault->key == new.key &&
+    if (fault->state == ROCE_PAGE_FAULT_FAILED && fault->key == new.key &&
         fault->first == new.first && fault->write == new.write) {
         rxf_fail(err, "on-demand key 0x%x has no %s memory at 0x%" PRIx64,
                  new.key, new.write ? "writable" : "readable",
@@ -96,7 +96,7 @@ RocePresence roce_span_page_in(RoceQp *qp, const RoceSpan *span, RoceNeed need,
     RoceSpan rest = *span;
 
     return skip_present(&rest, &need)
-           ? settle(&qp->faults[need.cause], ROCE_PRESENT)
+           ? settle(&qp->page_faults[need.cause], ROCE_PRESENT)
            : miss(qp, &rest, need, err);
 }
 
@@ -123,7 +123,7 @@ RocePresence roce_sgl_page_in(RoceQp *qp, const RoceSgl *sgl, uint64_t *offset,
             return miss(qp, &span, need, err);
         }
     }
-    return settle(&qp->faults[need.cause], ROCE_PRESENT);
+    return settle(&qp->page_faults[need.cause], ROCE_PRESENT);
 }
 
 static bool check_range(const RoceKey *key, uint64_t first, uint64_t count,
@@ -197,21 +197,21 @@ RoceStatus roce_paging_take_fault(RoceObject *obj, struct rxf_command *cmd,
 {
     RoceQp *qp = (RoceQp *)obj;
 
-    cmd->fault = (struct rxf_fault_attr) { 0 };
-    for (int i = 1; i <= RXF_NUM_FAULT_CAUSES; i++) {
+    cmd->fault = (struct rxf_page_fault_attr) { 0 };
+    for (int i = 1; i <= RXF_NUM_PAGE_FAULT_CAUSES; i++) {
         /* In turn, so that no cause can starve another */
-        unsigned cause = (qp->last_fault + i) % RXF_NUM_FAULT_CAUSES;
-        RoceFault *fault = &qp->faults[cause];
+        unsigned cause = (qp->last_page_fault + i) % RXF_NUM_PAGE_FAULT_CAUSES;
+        RocePageFault *fault = &qp->page_faults[cause];
 
-        if (fault->state != ROCE_FAULT_RAISED) {
+        if (fault->state != ROCE_PAGE_FAULT_RAISED) {
             continue;
         }
         if (cmd->fault.num_pages) {
             roce_event_raise(obj, RXF_EVENT_PAGE_FAULT);
             break;
         }
-        fault->state = ROCE_FAULT_TAKEN;
-        cmd->fault = (struct rxf_fault_attr) {
+        fault->state = ROCE_PAGE_FAULT_TAKEN;
+        cmd->fault = (struct rxf_page_fault_attr) {
             .first = htole64(fault->first),
             .num_pages = htole64(fault->last - fault->first + 1),
             .key = htole32(fault->key),
@@ -219,26 +219,28 @@ RoceStatus roce_paging_take_fault(RoceObject *obj, struct rxf_command *cmd,
             .write = fault->write,
         };
     }
-    qp->last_fault = cmd->fault.cause;
+    qp->last_page_fault = cmd->fault.cause;
     return RXF_OK;
 }
 
-bool roce_paging_end_fault(RoceQp *qp, enum rxf_fault_cause cause, bool failed)
+bool roce_paging_end_fault(RoceQp *qp, enum rxf_page_fault_cause cause,
+                           bool failed)
 {
-    if (qp->faults[cause].state != ROCE_FAULT_TAKEN) {
+    if (qp->page_faults[cause].state != ROCE_PAGE_FAULT_TAKEN) {
         return false;
     }
-    qp->faults[cause].state = failed ? ROCE_FAULT_FAILED : ROCE_FAULT_NONE;
+    qp->page_faults[cause].state = failed ? ROCE_PAGE_FAULT_FAILED
+                                          : ROCE_PAGE_FAULT_NONE;
     rxf_count(qp->obj.verbs->host, RXF_CNT_FAILED_PAGE_FAULTS, failed);
     return true;
 }
 
-void roce_paging_drop_fault(RoceQp *qp, enum rxf_fault_cause cause)
+void roce_paging_drop_fault(RoceQp *qp, enum rxf_page_fault_cause cause)
 {
-    qp->faults[cause].state = ROCE_FAULT_NONE;
+    qp->page_faults[cause].state = ROCE_PAGE_FAULT_NONE;
 }
 
 void roce_paging_forget(RoceQp *qp)
 {
-    memset(qp->faults, 0, sizeof(qp->faults));
+    memset(qp->page_faults, 0, sizeof(qp->page_faults));
 }

@@ -18,7 +18,7 @@ typedef enum RocePresence {
 
 /* In this order it is passed in two registers, which every packet gains by */
 typedef struct RoceNeed {
-    enum rxf_fault_cause cause;
+    enum rxf_page_fault_cause cause;
     bool write;
     bool last;                  /* or else what follows may be needed soon */
     uint64_t length;            /* needed now */
@@ -43,16 +43,17 @@ RoceStatus roce_paging_unmap(RoceObject *key, struct rxf_command *cmd,
 RoceStatus roce_paging_take_fault(RoceObject *qp, struct rxf_command *cmd,
                                   RxfError *err);
 /* Returns false if the driver has not taken such a fault */
-bool roce_paging_end_fault(RoceQp *qp, enum rxf_fault_cause cause, bool failed);
+bool roce_paging_end_fault(RoceQp *qp, enum rxf_page_fault_cause cause,
+                           bool failed);
 /* Whoever raised it no longer needs an answer */
-void roce_paging_drop_fault(RoceQp *qp, enum rxf_fault_cause cause);
+void roce_paging_drop_fault(RoceQp *qp, enum rxf_page_fault_cause cause);
 void roce_paging_forget(RoceQp *qp);
 
 static inline bool roce_paging_waits(const RoceQp *qp,
-                                     enum rxf_fault_cause cause)
+                                     enum rxf_page_fault_cause cause)
 {
-    return qp->faults[cause].state == ROCE_FAULT_RAISED ||
-           qp->faults[cause].state == ROCE_FAULT_TAKEN;
+    return qp->page_faults[cause].state == ROCE_PAGE_FAULT_RAISED ||
+           qp->page_faults[cause].state == ROCE_PAGE_FAULT_TAKEN;
 }
 
 #endif

@@ -45,17 +45,17 @@ typedef struct RoceRecvQueue {
 } RoceRecvQueue;
 
 /* paging.c's */
-typedef struct RoceFault {
+typedef struct RocePageFault {
     enum {
-        ROCE_FAULT_NONE,
-        ROCE_FAULT_RAISED,
-        ROCE_FAULT_TAKEN,       /* by the driver */
-        ROCE_FAULT_FAILED,
+        ROCE_PAGE_FAULT_NONE,
+        ROCE_PAGE_FAULT_RAISED,
+        ROCE_PAGE_FAULT_TAKEN,  /* by the driver */
+        ROCE_PAGE_FAULT_FAILED,
     } state;
     bool write;
     uint32_t key;
     uint64_t first, last;       /* pages */
-} RoceFault;
+} RocePageFault;
 
 /* obj.users counts the multicast groups that it has joined */
 typedef struct RoceQp {
@@ -75,8 +75,8 @@ typedef struct RoceQp {
     RoceQpAttr attr;
     RoceSendQueue sq;
     RoceRecvQueue rq;
-    RoceFault faults[RXF_NUM_FAULT_CAUSES];
-    uint8_t last_fault;         /* the cause that the driver took last */
+    RocePageFault page_faults[RXF_NUM_PAGE_FAULT_CAUSES];
+    uint8_t last_page_fault;    /* the cause that the driver took last */
 } RoceQp;
 
 /* The QP is the start of @size bytes, the rest of which are the transport's */

@@ -67,7 +67,7 @@ static RoceSgl current_sgl(const RoceQp *qp)
 RocePresence roce_rq_page_in(RoceQp *qp, uint64_t offset, size_t len, bool last,
                              RxfError *err)
 {
-    RoceNeed need = { RXF_FAULT_REQUEST, true, last, len };
+    RoceNeed need = { RXF_PAGE_FAULT_REQUEST, true, last, len };
     RoceSgl sgl = current_sgl(qp);
 
     return roce_sgl_page_in(qp, &sgl, &offset, need, err);

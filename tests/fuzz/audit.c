@@ -406,7 +406,7 @@ static void command_done(void *host, const struct rxf_command *cmd)
     note_gauges(rig);
 }
 
-void watch_start(Rig *rig)
+void audit_start(Rig *rig)
 {
     rig->host_ops = rig->nic->host.ops;
     rig->ops = *rig->host_ops;
@@ -447,13 +447,13 @@ static void audit_requester(const RoceConn *conn)
     /* Or a lost packet would leave it waiting for ever */
     g_assert_true(!outstanding || !qp->attr.timeout ||
                   conn->request_task.queue ||
-                  roce_paging_waits(qp, RXF_FAULT_RESPONSE) ||
-                  roce_paging_waits(qp, RXF_FAULT_SEND) ||
+                  roce_paging_waits(qp, RXF_PAGE_FAULT_RESPONSE) ||
+                  roce_paging_waits(qp, RXF_PAGE_FAULT_SEND) ||
                   conn->timer.deadline != RXF_NEVER);
 }
 
 /* Between calls */
-void watch_audit(Rig *rig)
+void audit_objects(Rig *rig)
 {
     RxfNic *nic = rig->nic;
     uint32_t fetched = 0;
@@ -483,7 +483,7 @@ void watch_audit(Rig *rig)
 }
 
 /* After a reset */
-void watch_audit_empty(Rig *rig)
+void audit_empty(Rig *rig)
 {
     const RxfNic *nic = rig->nic;
 

@@ -36,24 +36,24 @@ static bool lacks_fence(const Flow *flow, const Op *op)
     return false;
 }
 
-void watched_post(Flow *flow, const Op *op)
+void sanitized_post(Flow *flow, const Op *op)
 {
     flow->from->has_dared |= lacks_fence(flow, op);
     note(flow->from, RXF_ABOUT_SQ, flow->qp->qpn, RXF_NOTE_POSTED);
 }
 
-void watched_post_receive(Flow *flow)
+void sanitized_post_receive(Flow *flow)
 {
     note(flow->to, flow->srq ? RXF_ABOUT_SRQ : RXF_ABOUT_RQ,
          flow->srq ? flow->srq->handle : flow->peer->qpn, RXF_NOTE_POSTED);
 }
 
-void watched_poll(Node *node, DrvQueue *cq)
+void sanitized_poll(Node *node, DrvQueue *cq)
 {
     note(node, RXF_ABOUT_CQ, cq->handle, RXF_NOTE_POLLED);
 }
 
-void watched_check(Node *node, SimTally *tally)
+void sanitized_check(Node *node, SimTally *tally)
 {
     const GPtrArray *all = san_findings(&node->host->nic->transport.verbs);
 

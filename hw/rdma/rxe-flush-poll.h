@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * rxe-flush: which thread answers a link's bell
+ * rxe-flush: which thread serves a link
  */
 
-#ifndef HW_RDMA_RXE_FLUSH_WATCH_H
-#define HW_RDMA_RXE_FLUSH_WATCH_H
+#ifndef HW_RDMA_RXE_FLUSH_POLL_H
+#define HW_RDMA_RXE_FLUSH_POLL_H
 
 #include "qemu/event_notifier.h"
 
 #include "hw/rdma/link/link.h"
 
-typedef struct RxfWatch {
+typedef struct RxfPoller {
     Link *link;
     /* Does a bounded amount of work, and returns whether there is more */
     bool (*serve)(void *opaque);
@@ -19,21 +19,21 @@ typedef struct RxfWatch {
     EventNotifier wake;
     QEMUBH *bh;
     QEMUTimer *tick;
-    bool cpus_can_watch;
+    bool cpus_can_poll;
     bool on_cpus;
-    bool scheduled;             /* on them: a peer can undo our own knock */
+    bool scheduled;             /* on them: a peer can undo our own kick */
     bool spinning;              /* one of them, which has halted */
     uint64_t serves, serves_at_tick; /* since they took over */
     int64_t active_at;
     int64_t debt;               /* time taken from a running guest */
     int64_t rest_ns, rest_until;
-} RxfWatch;
+} RxfPoller;
 
 /* For ever. The first three fields are the caller's to fill in. */
-void rxf_watch_start(RxfWatch *watch, int eventfd);
+void rxf_poller_start(RxfPoller *poller, int eventfd);
 /* Frames have been sent, so answers may come soon */
-void rxf_watch_expect(RxfWatch *watch);
+void rxf_poller_expect(RxfPoller *poller);
 /* Asks for serve(), soon */
-void rxf_watch_schedule(RxfWatch *watch);
+void rxf_poller_schedule(RxfPoller *poller);
 
 #endif

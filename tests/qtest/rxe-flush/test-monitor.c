@@ -204,12 +204,12 @@ static void test_introspection(void)
     rxf_assert_works(nic);
 }
 
-void rxf_add_watch_tests(void)
+void rxf_add_monitor_tests(void)
 {
-    qtest_add_func("rxe-flush/watch/counters", test_counters);
-    qtest_add_func("rxe-flush/watch/qps", test_qps);
-    qtest_add_func("rxe-flush/watch/reasons", test_reasons);
-    qtest_add_func("rxe-flush/watch/mirror-loopback", test_mirror_loopback);
-    qtest_add_func("rxe-flush/watch/slow-filter", test_slow_filter);
-    qtest_add_func("rxe-flush/watch/introspection", test_introspection);
+    qtest_add_func("rxe-flush/monitor/counters", test_counters);
+    qtest_add_func("rxe-flush/monitor/qps", test_qps);
+    qtest_add_func("rxe-flush/monitor/reasons", test_reasons);
+    qtest_add_func("rxe-flush/monitor/mirror-loopback", test_mirror_loopback);
+    qtest_add_func("rxe-flush/monitor/slow-filter", test_slow_filter);
+    qtest_add_func("rxe-flush/monitor/introspection", test_introspection);
 }
