@@ -9,8 +9,10 @@
 #include "qemu/timer.h"
 #include "system/cpus.h"
 #include "system/nvmem.h"
+#include "system/qtest.h"
+#include "system/tcg.h"
 
-#include "hw/rdma/pmem/cpu.h"
+#include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-cpu.h"
 
 static bool rxf_cpus_observe(void *opaque, const NvmemEvent *event)
@@ -43,12 +45,24 @@ static bool rxf_cpus_observe(void *opaque, const NvmemEvent *event)
     g_assert_not_reached();
 }
 
+const char *rxf_cpus_blindness(void)
+{
+    return tcg_enabled() || qtest_enabled() ? NULL :
+           "KVM does not report a CPU's stores, write-backs or fences, so no "
+           "verdict could be right; use TCG";
+}
+
 void rxf_cpus_init(RxfCpus *cpus, PmemDomain *domain)
 {
     cpus->domain = domain;
     cpus->times = g_array_new(false, true, sizeof(int64_t));
-    pmem_cpus_init(domain);
     nvmem_observe(rxf_cpus_observe, cpus);
+}
+
+void rxf_cpus_track(MemoryRegion *mr, PmemRegion *region)
+{
+    nvmem_watch(memory_region_get_ram_addr(mr), memory_region_get_ram_ptr(mr),
+                memory_region_size(mr), region);
 }
 
 void rxf_cpus_pause(void)

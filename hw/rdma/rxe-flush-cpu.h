@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_RXE_FLUSH_CPU_H
 #define HW_RDMA_RXE_FLUSH_CPU_H
 
-#include "hw/rdma/pmem/domain.h"
+#include "hw/rdma/pmem/host.h"
 
 typedef struct RxfCpus {
     PmemDomain *domain;
@@ -15,7 +15,11 @@ typedef struct RxfCpus {
     int64_t looked_at;
 } RxfCpus;
 
+/* Why what CPUs do to pmem cannot be seen, and what would help; or NULL */
+const char *rxf_cpus_blindness(void);
 void rxf_cpus_init(RxfCpus *cpus, PmemDomain *domain);
+/* From now on the domain hears what CPUs and other devices do to @mr */
+void rxf_cpus_track(MemoryRegion *mr, PmemRegion *region);
 void rxf_cpus_pause(void);
 /* Since the last call: how long the slowest busy CPU, or the host, has run */
 int64_t rxf_cpus_progress_ns(RxfCpus *cpus);

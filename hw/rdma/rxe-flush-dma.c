@@ -148,7 +148,7 @@ const void *rxf_dma_lend(void *opaque, uint64_t addr, size_t len)
 /* Keeps a request's write from being tracked again, as any device's */
 static void rxf_set_own_dma(RxfState *s, bool own)
 {
-    rxf_pmem_cpus(s->domain)->own_dma = own;
+    rxf_pmem_cpus(s->pmem)->own_dma = own;
 }
 
 bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
@@ -212,5 +212,5 @@ PmemRegion *rxf_find_pmem(void *opaque, uint64_t addr, uint64_t *len,
     mr = address_space_translate(pci_get_address_space(opaque), addr, offset,
                                  len, to_write, DMA_ATTRS);
     rxf_set_own_dma(s, false);
-    return rxf_pmem_find(s->domain, mr);
+    return rxf_pmem_find(s->pmem, mr);
 }

@@ -10,11 +10,9 @@
 #include "migration/vmstate.h"
 #include "qemu/error-report.h"
 
-#include "hw/rdma/pmem/cpu.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-migrate.h"
 #include "hw/rdma/rxe-flush-net.h"
-#include "hw/rdma/state/pmem.h"
 #include "hw/rdma/state/state.h"
 
 static bool rxf_stream_put(void *f, void *buf, size_t len)
@@ -102,7 +100,7 @@ const VMStateDescription rxf_vmstate = {
 /* With its last NIC unplugged, a VM's destination has no domain to load into */
 static bool rxf_domain_is_active(void *domain)
 {
-    return ((PmemDomain *)domain)->listeners;
+    return pmem_has_nics(domain);
 }
 
 static int rxf_domain_save(QEMUFile *f, PmemDomain *domain, bool last)

@@ -12,7 +12,6 @@
 
 #include "hw/rdma/rxe-flush-monitor.h"
 #include "hw/rdma/rxe-flush-net.h"
-#include "hw/rdma/sanitize/sanitizer.h"
 
 bool rxf_check_realized(Object *obj, Error **errp)
 {
@@ -57,26 +56,20 @@ static void rxf_get_counters(Object *obj, Visitor *v, const char *name,
     rxf_visit_result(v, name, QOBJECT(dict), errp);
 }
 
-static QDict *rxf_describe_qp(const RoceConn *conn)
+static QDict *rxf_describe_qp(const RxfQpInfo *qp)
 {
-    static const char *const types[] = {
-        [RXF_QPT_GSI] = "GSI", [RXF_QPT_RC] = "RC", [RXF_QPT_UC] = "UC",
-        [RXF_QPT_UD] = "UD", [RXF_QPT_XRC_INI] = "XRC_SEND",
-        [RXF_QPT_XRC_TGT] = "XRC_RECV",
-    };
-    const RoceQp *qp = &conn->qp;
     QDict *dict = qdict_new();
 
-    qdict_put_int(dict, "qp", qp->obj.handle);
-    qdict_put_str(dict, "type", types[qp->type]);
-    qdict_put_str(dict, "state", roce_qp_state_name(qp->state));
-    qdict_put_int(dict, "dest-qp", qp->attr.dest_qpn);
-    qdict_put_int(dict, "send-psn", conn->window.end_psn);
-    qdict_put_int(dict, "unacked-psn", conn->window.oldest_psn);
-    qdict_put_int(dict, "expected-psn", conn->responder.psn);
-    qdict_put_int(dict, "in-flight", qp->sq.sends.length);
-    qdict_put_int(dict, "timeout", qp->attr.timeout);
-    qdict_put_bool(dict, "rnr-wait", conn->completer.rnr_wait);
+    qdict_put_int(dict, "qp", qp->qpn);
+    qdict_put_str(dict, "type", qp->type);
+    qdict_put_str(dict, "state", qp->state);
+    qdict_put_int(dict, "dest-qp", qp->dest_qpn);
+    qdict_put_int(dict, "send-psn", qp->send_psn);
+    qdict_put_int(dict, "unacked-psn", qp->unacked_psn);
+    qdict_put_int(dict, "expected-psn", qp->expected_psn);
+    qdict_put_int(dict, "in-flight", qp->in_flight);
+    qdict_put_int(dict, "timeout", qp->timeout);
+    qdict_put_bool(dict, "rnr-wait", qp->rnr_wait);
     if (qp->last_error) {
         qdict_put_str(dict, "last-error", qp->last_error);
     }
@@ -87,12 +80,11 @@ static void rxf_get_qps(Object *obj, Visitor *v, const char *name, void *opaque,
                         Error **errp)
 {
     RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
-    g_autoptr(GList) qps = !nic ? NULL :
-                           roce_objects(&nic->transport.verbs, ROCE_KIND_QP);
+    g_autoptr(GArray) qps = nic ? rxf_nic_query_qps(nic) : NULL;
     QList *list = qlist_new();
 
-    for (GList *link = qps; link; link = link->next) {
-        qlist_append(list, rxf_describe_qp(link->data));
+    for (unsigned i = 0; qps && i < qps->len; i++) {
+        qlist_append(list, rxf_describe_qp(&g_array_index(qps, RxfQpInfo, i)));
     }
     rxf_visit_result(v, name, QOBJECT(list), errp);
 }
@@ -138,7 +130,7 @@ static void rxf_get_findings(Object *obj, Visitor *v, const char *name,
                              void *opaque, Error **errp)
 {
     RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
-    const GPtrArray *all = nic ? san_findings(&nic->transport.verbs) : NULL;
+    const GPtrArray *all = nic ? rxf_nic_findings(nic) : NULL;
     QList *list = qlist_new();
 
     for (unsigned i = 0; all && i < all->len; i++) {

@@ -14,7 +14,7 @@ void rxf_net_update(RxfState *s)
 {
     NetClientState *nc = qemu_get_queue(s->net);
 
-    qemu_format_nic_info_str(nc, s->nic->transport.port.attr.mac);
+    qemu_format_nic_info_str(nc, (uint8_t *)rxf_nic_mac(s->nic));
     rxf_nic_set_carrier(s->nic, !nc->link_down && !s->fault_link_down);
 }
 

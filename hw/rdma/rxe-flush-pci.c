@@ -170,7 +170,8 @@ static bool rxf_parse_strictness(RxfState *s, Error **errp)
 {
     RxfError err;
 
-    if (!roce_limits_parse(&s->config.limits, s->limits ?: "", &err)) {
+    s->config.limits = s->limits;
+    if (!rxf_nic_check_limits(s->limits, &err)) {
         error_setg(errp, "limits: %s", err.text);
         return false;
     }
@@ -202,8 +203,7 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
     if (!rxf_parse_platform(s, errp) || !rxf_parse_strictness(s, errp)) {
         return false;
     }
-    if (s->domain->listeners &&
-        s->domain->eadr != (s->config.platform == PMEM_EADR)) {
+    if (!pmem_admits(rxf_pmem_domain(), s->config.platform)) {
         error_setg(errp, "platform=eadr describes the whole VM, so all its "
                    "devices must have it, or none");
         return false;
@@ -275,7 +275,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
 
-    s->domain = rxf_pmem_domain();
+    s->pmem = rxf_pmem();
     if (!rxf_check_properties(s, errp) || !rxf_init_pci(s, errp)) {
         return;
     }
@@ -284,7 +284,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     rxf_loop_init(s);
     memcpy(s->config.mac, s->conf.macaddr.a, sizeof(s->config.mac));
     s->config.patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS;
-    s->nic = rxf_nic_new(&s->config, s->domain, &rxf_host_ops, s);
+    s->nic = rxf_nic_new(&s->config, rxf_pmem_domain(), &rxf_host_ops, s);
     rxf_nic_set_faults(s->nic, &s->faults);
     rxf_nic_set_paused(s->nic, !runstate_is_running());
     rxf_net_update(s);

@@ -12,15 +12,10 @@
 #include "qemu/main-loop.h"
 #include "qemu/mmap-alloc.h"
 #include "qemu/timer.h"
-#include "system/nvmem.h"
 #include "system/qtest.h"
 #include "system/reset.h"
 #include "system/runstate.h"
-#include "system/tcg.h"
 
-#include "hw/rdma/pmem/commit.h"
-#include "hw/rdma/pmem/cpu.h"
-#include "hw/rdma/pmem/power.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-migrate.h"
 #include "hw/rdma/rxe-flush-pmem.h"
@@ -35,7 +30,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(RxfPmem, RXF_PMEM)
 struct RxfPmem {
     Object parent_obj;
 
-    PmemDomain domain;
+    PmemDomain *domain;
+    GSList *backends;
     MemoryListener listener;
     RxfCpus cpus;
     QEMUTimer *quiesce_timer;
@@ -45,23 +41,28 @@ struct RxfPmem {
     bool may_block;
 };
 
-/* PmemRegion.opaque */
+/* The opaque of a PmemRegion */
 typedef struct RxfBackend {
     MemoryRegion *mr;
+    const char *name;
+    uint8_t *host;
+    PmemRegion *region;
     AddressSpace as;            /* made for the first power failure */
     struct pmem2_map *map;      /* of a DAX device, only to persist through */
 } RxfBackend;
 
-RxfCpus *rxf_pmem_cpus(PmemDomain *domain)
+RxfCpus *rxf_pmem_cpus(RxfPmem *pmem)
 {
-    return &container_of(domain, RxfPmem, domain)->cpus;
+    return &pmem->cpus;
 }
 
-PmemRegion *rxf_pmem_find(PmemDomain *domain, MemoryRegion *mr)
+PmemRegion *rxf_pmem_find(RxfPmem *pmem, MemoryRegion *mr)
 {
-    PMEM_FOREACH_REGION(region, domain) {
-        if (((RxfBackend *)region->opaque)->mr == mr) {
-            return region;
+    for (GSList *it = pmem->backends; it; it = it->next) {
+        RxfBackend *backend = it->data;
+
+        if (backend->mr == mr) {
+            return backend->region;
         }
     }
     return NULL;
@@ -123,34 +124,34 @@ static void rxf_pmem_region_add(MemoryListener *listener,
     RxfPmem *pmem = container_of(listener, RxfPmem, listener);
     MemoryRegion *mr = section->mr;
     RxfBackend *backend;
-    PmemRegion *region;
 
     if (section->nonvolatile && memory_region_is_ram(mr) &&
-        !rxf_pmem_find(&pmem->domain, mr)) {
+        !rxf_pmem_find(pmem, mr)) {
         backend = g_new0(RxfBackend, 1);
         backend->mr = mr;
+        backend->name = memory_region_name(mr);
+        backend->host = memory_region_get_ram_ptr(mr);
         memory_region_ref(mr);
-        region = pmem_add_region(&pmem->domain, memory_region_name(mr),
-                                 memory_region_get_ram_ptr(mr),
-                                 memory_region_size(mr),
-                                 rxf_pmem_examine(backend), backend);
-        nvmem_watch(memory_region_get_ram_addr(mr), (void *)region->memory,
-                    region->size, region);
+        backend->region = pmem_add_region(pmem->domain, backend->name,
+                                          backend->host, memory_region_size(mr),
+                                          rxf_pmem_examine(backend), backend);
+        pmem->backends = g_slist_prepend(pmem->backends, backend);
+        rxf_cpus_track(mr, backend->region);
     }
 }
 
 static int rxf_pmem_persist(void *opaque, const PmemExtent *extent)
 {
-    const PmemRegion *region = extent->region;
-    struct pmem2_map *map = ((RxfBackend *)region->opaque)->map;
+    RxfBackend *backend = pmem_region_opaque(extent->region);
+    struct pmem2_map *map = backend->map;
     size_t len = extent->end - extent->start;
     int ret = 0;
 
-    trace_rxf_persist_range(region->name, extent->start, len);
+    trace_rxf_persist_range(backend->name, extent->start, len);
     if (map) {
         pmem2_get_persist_fn(map)(pmem2_map_get_address(map) + extent->start,
                                   len);
-    } else if (qemu_msync((void *)region->memory + extent->start, len, -1)) {
+    } else if (qemu_msync(backend->host + extent->start, len, -1)) {
         ret = -errno;
         error_report("rxe-flush: cannot sync persistent memory: %s",
                      strerror(-ret));
@@ -173,7 +174,7 @@ static void rxf_pmem_done(void *domain, int ret)
 static void rxf_pmem_sync(void *opaque)
 {
     RxfPmem *pmem = opaque;
-    PmemDomain *domain = &pmem->domain;
+    PmemDomain *domain = pmem->domain;
 
     trace_rxf_persist_start(pmem->may_block);
     if (pmem->may_block) {
@@ -210,15 +211,18 @@ static void rxf_pmem_vm_state_changed(void *opaque, bool running,
 }
 
 /* The armed failure that was under way keeps its cause */
-void rxf_pmem_fail(PmemDomain *domain)
+void rxf_pmem_fail(RxfPmem *pmem)
 {
+    PmemDomain *domain = pmem->domain;
+    const PmemReport *report;
+
     pmem_power_halt(domain);
     vm_stop(RUN_STATE_PAUSED);
     /* Not sooner: a CPU that had reached its fence sets it as it stops */
-    timer_del(container_of(domain, RxfPmem, domain)->quiesce_timer);
+    timer_del(pmem->quiesce_timer);
     pmem_power_cut(domain);
-    trace_rxf_power_fail(domain->power->cause, domain->power->seed,
-                         domain->power->report.bytes);
+    report = pmem_power_report(domain);
+    trace_rxf_power_fail(report->cause, report->seed, report->bytes);
 }
 
 static void rxf_pmem_quiesce(void *opaque)
@@ -226,9 +230,9 @@ static void rxf_pmem_quiesce(void *opaque)
     RxfPmem *pmem = opaque;
 
     if (qtest_enabled() ||
-        pmem_power_is_at_rest(&pmem->domain,
+        pmem_power_is_at_rest(pmem->domain,
                               rxf_cpus_progress_ns(&pmem->cpus))) {
-        rxf_pmem_fail(&pmem->domain);
+        rxf_pmem_fail(pmem);
     } else {
         timer_mod_ns(pmem->quiesce_timer,
                      qemu_clock_get_ns(QEMU_CLOCK_REALTIME) + QUIESCE_STEP_NS);
@@ -251,7 +255,7 @@ static void rxf_pmem_halt(void *opaque, bool cpus)
 static void rxf_pmem_store(void *opaque, PmemRegion *region, uint64_t offset,
                            const void *buf, size_t len)
 {
-    RxfBackend *backend = region->opaque;
+    RxfBackend *backend = pmem_region_opaque(region);
 
     if (!backend->as.root) {
         address_space_init(&backend->as, backend->mr, TYPE_RXF_PMEM);
@@ -264,13 +268,9 @@ static void rxf_pmem_complain(void *opaque, const char *trouble)
     error_report("rxe-flush: %s", trouble);
 }
 
-/* What can be read after a reset is in no cache */
 static void rxf_pmem_reset(void *domain)
 {
-    /* It must not save what a failure that is under way is about to lose */
-    if (!((PmemDomain *)domain)->power->failing) {
-        pmem_cpus_write_back_all(domain);
-    }
+    pmem_reset(domain);
 }
 
 static void rxf_pmem_start(RxfPmem *pmem)
@@ -280,13 +280,8 @@ static void rxf_pmem_start(RxfPmem *pmem)
         rxf_pmem_complain,
     };
 
-    pmem->domain = (PmemDomain) {
-        .ops = &ops,
-        .opaque = pmem,
-        .blind = !tcg_enabled() && !qtest_enabled(),
-    };
-    pmem_power_init(&pmem->domain);
-    rxf_cpus_init(&pmem->cpus, &pmem->domain);
+    pmem->domain = pmem_domain_new(&ops, pmem, rxf_cpus_blindness());
+    rxf_cpus_init(&pmem->cpus, pmem->domain);
     pmem->quiesce_timer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_pmem_quiesce,
                                        pmem);
     pmem->delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_pmem_sync, pmem);
@@ -294,11 +289,11 @@ static void rxf_pmem_start(RxfPmem *pmem)
     pmem->listener.region_add = rxf_pmem_region_add;
     memory_listener_register(&pmem->listener, &address_space_memory);
     qemu_add_vm_change_state_handler(rxf_pmem_vm_state_changed, pmem);
-    qemu_register_reset(rxf_pmem_reset, &pmem->domain);
-    rxf_migrate_domain(TYPE_RXF_PMEM, &pmem->domain);
+    qemu_register_reset(rxf_pmem_reset, pmem->domain);
+    rxf_migrate_domain(TYPE_RXF_PMEM, pmem->domain);
 }
 
-PmemDomain *rxf_pmem_domain(void)
+RxfPmem *rxf_pmem(void)
 {
     Object *machine = qdev_get_machine();
     Object *obj = object_resolve_path_component(machine, TYPE_RXF_PMEM);
@@ -309,7 +304,12 @@ PmemDomain *rxf_pmem_domain(void)
         object_unref(obj);
         rxf_pmem_start(RXF_PMEM(obj));
     }
-    return &RXF_PMEM(obj)->domain;
+    return RXF_PMEM(obj);
+}
+
+PmemDomain *rxf_pmem_domain(void)
+{
+    return rxf_pmem()->domain;
 }
 
 static const TypeInfo rxf_pmem_types[] = {

@@ -8,12 +8,15 @@
 
 #include "hw/rdma/rxe-flush-cpu.h"
 
-/* The first call makes it, as a child of the machine */
+typedef struct RxfPmem RxfPmem;
+
+/* The first call of either makes it, as a child of the machine */
+RxfPmem *rxf_pmem(void);
 PmemDomain *rxf_pmem_domain(void);
-RxfCpus *rxf_pmem_cpus(PmemDomain *domain);
+RxfCpus *rxf_pmem_cpus(RxfPmem *pmem);
 /* Returns NULL if @mr is not behind an NVDIMM */
-PmemRegion *rxf_pmem_find(PmemDomain *domain, MemoryRegion *mr);
+PmemRegion *rxf_pmem_find(RxfPmem *pmem, MemoryRegion *mr);
 /* Stops the VM, and takes back what is not durable */
-void rxf_pmem_fail(PmemDomain *domain);
+void rxf_pmem_fail(RxfPmem *pmem);
 
 #endif

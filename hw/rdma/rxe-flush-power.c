@@ -14,8 +14,6 @@
 #include "qobject/qnum.h"
 #include "system/runstate.h"
 
-#include "hw/rdma/pmem/cpu.h"
-#include "hw/rdma/pmem/power.h"
 #include "hw/rdma/rxe-flush-monitor.h"
 #include "hw/rdma/rxe-flush-pmem.h"
 #include "hw/rdma/rxe-flush-power.h"
@@ -30,7 +28,7 @@ static const char *const causes[] = {
 static bool rxf_power_can_fail(Object *obj, Error **errp)
 {
     PmemDomain *domain = rxf_pmem_domain();
-    PMEM_LOCK_GUARD(domain);
+    g_autofree char *trouble = pmem_trouble(domain);
 
     if (!rxf_check_realized(obj, errp)) {
         return false;
@@ -41,13 +39,8 @@ static bool rxf_power_can_fail(Object *obj, Error **errp)
         error_setg(errp, "the VM is being migrated, or has been");
         return false;
     }
-    if (domain->blind && !domain->eadr) {
-        error_setg(errp, "KVM does not report a CPU's stores, write-backs or "
-                   "fences, so no verdict could be right; use TCG");
-        return false;
-    }
-    if (domain->trouble) {
-        error_setg(errp, "%s", domain->trouble);
+    if (pmem_misses_cpus(domain) || trouble) {
+        error_setg(errp, "%s", trouble ?: rxf_cpus_blindness());
         return false;
     }
     return true;
@@ -56,7 +49,7 @@ static bool rxf_power_can_fail(Object *obj, Error **errp)
 static void rxf_set_power_fail(Object *obj, bool fail, Error **errp)
 {
     if (fail && rxf_power_can_fail(obj, errp)) {
-        rxf_pmem_fail(rxf_pmem_domain());
+        rxf_pmem_fail(rxf_pmem());
     }
 }
 
@@ -67,7 +60,7 @@ static void rxf_set_restart(Object *obj, bool restart, Error **errp)
     if (!restart || !rxf_check_realized(obj, errp)) {
         return;
     }
-    if (runstate_is_running() || domain->power->failing) {
+    if (runstate_is_running() || pmem_power_is_failing(domain)) {
         error_setg(errp, "the VM must be stopped, with no failure under way");
         return;
     }
@@ -75,36 +68,57 @@ static void rxf_set_restart(Object *obj, bool restart, Error **errp)
     pmem_power_restart(domain);
 }
 
-static uint64_t *rxf_number(void *offset)
+/* Zero is always allowed */
+static bool rxf_visit_arming(Object *obj, Visitor *v, const char *name,
+                             uint64_t *value, Error **errp)
 {
-    return G_STRUCT_MEMBER_P(rxf_pmem_domain()->power, (uintptr_t)offset);
+    return rxf_check_realized(obj, errp) &&
+           visit_type_uint64(v, name, value, errp) &&
+           (!*value || rxf_power_can_fail(obj, errp));
 }
 
-static void rxf_get_number(Object *obj, Visitor *v, const char *name,
-                           void *opaque, Error **errp)
+static void rxf_get_seed(Object *obj, Visitor *v, const char *name,
+                         void *opaque, Error **errp)
 {
-    visit_type_uint64(v, name, rxf_number(opaque), errp);
+    uint64_t seed = pmem_power_seed(rxf_pmem_domain());
+
+    visit_type_uint64(v, name, &seed, errp);
 }
 
-/* The seed, or how many points are left. Zero is always allowed. */
-static void rxf_set_number(Object *obj, Visitor *v, const char *name,
-                           void *opaque, Error **errp)
+static void rxf_set_seed(Object *obj, Visitor *v, const char *name,
+                         void *opaque, Error **errp)
 {
-    uint64_t value;
+    uint64_t seed;
 
-    if (rxf_check_realized(obj, errp) &&
-        visit_type_uint64(v, name, &value, errp) &&
-        (!value || rxf_power_can_fail(obj, errp))) {
-        PMEM_LOCK_GUARD(rxf_pmem_domain());
+    if (rxf_visit_arming(obj, v, name, &seed, errp)) {
+        pmem_power_set_seed(rxf_pmem_domain(), seed);
+    }
+}
 
-        *rxf_number(opaque) = value;
+static void rxf_get_left(Object *obj, Visitor *v, const char *name,
+                         void *point, Error **errp)
+{
+    uint64_t left = pmem_power_left(rxf_pmem_domain(), GPOINTER_TO_INT(point));
+
+    visit_type_uint64(v, name, &left, errp);
+}
+
+static void rxf_set_left(Object *obj, Visitor *v, const char *name,
+                         void *point, Error **errp)
+{
+    uint64_t left;
+
+    if (rxf_visit_arming(obj, v, name, &left, errp)) {
+        pmem_power_arm(rxf_pmem_domain(), GPOINTER_TO_INT(point), left);
     }
 }
 
 static void rxf_get_spare(Object *obj, Visitor *v, const char *name,
                           void *opaque, Error **errp)
 {
-    visit_type_size(v, name, &rxf_pmem_domain()->untracked, errp);
+    uint64_t bytes = pmem_untracked(rxf_pmem_domain());
+
+    visit_type_size(v, name, &bytes, errp);
 }
 
 static void rxf_set_spare(Object *obj, Visitor *v, const char *name,
@@ -125,7 +139,7 @@ static void rxf_get_points(Object *obj, Visitor *v, const char *name,
 
     for (int kind = 0; kind < PMEM_NUM_POINTS; kind++) {
         qdict_put_int(dict, causes[kind],
-                      rxf_pmem_domain()->power->passed[kind]);
+                      pmem_power_passed(rxf_pmem_domain(), kind));
     }
     rxf_visit_result(v, name, QOBJECT(dict), errp);
 }
@@ -133,12 +147,10 @@ static void rxf_get_points(Object *obj, Visitor *v, const char *name,
 static void rxf_get_history(Object *obj, Visitor *v, const char *name,
                             void *opaque, Error **errp)
 {
-    PmemDomain *domain = rxf_pmem_domain();
     QDict *dict = qdict_new();
-    PMEM_LOCK_GUARD(domain);
 
     for (int kind = 0; kind < PMEM_NUM_POINTS; kind++) {
-        GArray *survey = domain->power->survey[kind];
+        g_autoptr(GArray) survey = pmem_power_survey(rxf_pmem_domain(), kind);
         QList *list = qlist_new();
 
         for (unsigned i = 0; i < survey->len; i++) {
@@ -159,7 +171,7 @@ static QDict *rxf_describe_range(const PmemLostRange *range)
     PmemWriter writer = range->loss.writer;
     QDict *dict = qdict_new();
 
-    qdict_put_str(dict, "memdev", range->region->name);
+    qdict_put_str(dict, "memdev", range->region);
     qdict_put_int(dict, "offset", range->loss.offset);
     qdict_put_int(dict, "length", range->loss.len);
     qdict_put_str(dict, "lacks", lacks[range->loss.lack]);
@@ -202,18 +214,18 @@ static QDict *rxf_describe_report(const PmemReport *report)
 static void rxf_get_report(Object *obj, Visitor *v, const char *name,
                            void *opaque, Error **errp)
 {
-    const PmemReport *report = &rxf_pmem_domain()->power->report;
+    const PmemReport *report = pmem_power_report(rxf_pmem_domain());
 
-    rxf_visit_result(v, name, report->listed
+    rxf_visit_result(v, name, report
                      ? QOBJECT(rxf_describe_report(report)) : QOBJECT(qnull()),
                      errp);
 }
 
-static void rxf_add_number(ObjectClass *klass, const char *name,
-                           size_t offset, const char *help)
+static void rxf_add_point(ObjectClass *klass, const char *name,
+                          PmemCause point, const char *help)
 {
-    object_class_property_add(klass, name, "uint64", rxf_get_number,
-                              rxf_set_number, NULL, (void *)offset);
+    object_class_property_add(klass, name, "uint64", rxf_get_left,
+                              rxf_set_left, NULL, GINT_TO_POINTER(point));
     object_class_property_set_description(klass, name, help);
 }
 
@@ -227,16 +239,15 @@ void rxf_power_class_init(ObjectClass *klass)
                                    rxf_set_restart);
     object_class_property_set_description(klass, "power-fail-restart",
         "Take all as durable, and count points from zero (QMP only)");
-    rxf_add_number(klass, "power-fail-seed", offsetof(PmemPower, seed),
+    object_class_property_add(klass, "power-fail-seed", "uint64", rxf_get_seed,
+                              rxf_set_seed, NULL, NULL);
+    object_class_property_set_description(klass, "power-fail-seed",
         "If not 0, chooses lines that survive a power failure (QMP only)");
-    rxf_add_number(klass, "power-fail-at-write",
-        offsetof(PmemPower, left[PMEM_AT_WRITE]),
+    rxf_add_point(klass, "power-fail-at-write", PMEM_AT_WRITE,
         "Fail after the Nth write to pmem from now (QMP only)");
-    rxf_add_number(klass, "power-fail-at-flush",
-        offsetof(PmemPower, left[PMEM_AT_FLUSH]),
+    rxf_add_point(klass, "power-fail-at-flush", PMEM_AT_FLUSH,
         "Fail before the Nth persistent flush from now (QMP only)");
-    rxf_add_number(klass, "power-fail-at-fence",
-        offsetof(PmemPower, left[PMEM_AT_FENCE]),
+    rxf_add_point(klass, "power-fail-at-fence", PMEM_AT_FENCE,
         "Fail before the Nth fence from now that would persist (QMP only)");
     object_class_property_add(klass, "power-fail-spare", "size", rxf_get_spare,
                               rxf_set_spare, NULL, NULL);

@@ -33,7 +33,7 @@ struct RxfState {
     bool fault_link_down;
 
     /* rxe-flush-pci.c */
-    PmemDomain *domain;
+    struct RxfPmem *pmem;
     RxfNic *nic;
     MemoryRegion regs;
     MemoryRegion doorbells;

@@ -13,6 +13,13 @@ LAYERS = [DEVICE / name for name in (
     "base", "roce/wire", "link", "fault", "pmem", "roce/verbs",
     "roce/transport", "sanitize", "nic", "state", ".")]
 ABI = "hw/rdma/rxe-flush-abi.h"
+# All that the glue may see. What lies behind these is opaque to it.
+INTERFACES = {DEVICE / name for name in (
+    "nic/nic.h", "pmem/host.h", "state/state.h")}
+# And these, which hold no state of a NIC or a domain.
+PLAIN = {*DEVICE.glob("base/*.h"), *DEVICE.glob("roce/wire/*.h"),
+         *DEVICE.glob("link/*.h"), DEVICE / "fault/settings.h",
+         DEVICE / "sanitize/finding.h"}
 
 
 def includes(path):
@@ -31,15 +38,29 @@ def layer_problems(path):
             yield f"includes {name}, which is above it or is QEMU's"
 
 
+def interface_problems(path):
+    if path.parent != DEVICE and path not in INTERFACES | PLAIN:
+        return
+    for name in includes(path):
+        header = ROOT / name
+        if DEVICE in header.parent.parents and (
+                header not in INTERFACES | PLAIN):
+            yield f"shows {name} to the glue, which must go through nic.h"
+
+
+def module(path):
+    """A .c file and its header are one, but many implement an interface."""
+    return path if path in INTERFACES else path.with_suffix("")
+
+
 def cycle(files):
-    """A .c file and its header are one module."""
     graph = {}
     for path in files:
-        uses = graph.setdefault(path.with_suffix(""), set())
+        uses = graph.setdefault(module(path), set())
         for name in includes(path):
-            uses |= {(base / name).with_suffix("")
+            uses |= {module(base / name)
                      for base in (ROOT, path.parent) if base / name in files}
-        uses.discard(path.with_suffix(""))
+        uses.discard(module(path))
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
@@ -49,7 +70,9 @@ def cycle(files):
 def main():
     device = set(DEVICE.rglob("*.[ch]"))
     problems = [f"{path.relative_to(ROOT)} {problem}"
-                for path in sorted(device) for problem in layer_problems(path)]
+                for path in sorted(device)
+                for check in (layer_problems, interface_problems)
+                for problem in check(path)]
     problems += [*cycle(device),
                  *cycle(set((ROOT / "linux-driver").rglob("*.[ch]")))]
     return "\n".join(problems) or 0

@@ -9,9 +9,8 @@
 static Pair *limited(const char *text)
 {
     HostConfig config = pair_config();
-    RxfError err;
 
-    g_assert_true(roce_limits_parse(&config.nic.limits, text, &err));
+    config.nic.limits = text;
     return pair_hosts(config, pair_config());
 }
 
@@ -31,11 +30,10 @@ static void test_grammar(void)
         { "uc=0 sge=3", "there is no limit named 'sge'" },
         { "max_sge=1", "max_sge is 1, and must be at least 2" },
     };
-    RoceLimits limits;
     RxfError err;
 
     for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++) {
-        g_assert_false(roce_limits_parse(&limits, wrong[i][0], &err));
+        g_assert_false(rxf_nic_check_limits(wrong[i][0], &err));
         g_assert_cmpstr(err.text, ==, wrong[i][1]);
     }
 }

@@ -827,10 +827,9 @@ static void test_nic_without_it(void)
     struct rxf_key_attr attr = { .type = RXF_KEY_REGION, .on_demand = true };
     HostConfig config = pair_config();
     g_autoptr(Pair) p = NULL;
-    RxfError err;
     uint32_t key;
 
-    g_assert_true(roce_limits_parse(&config.nic.limits, "odp=0", &err));
+    config.nic.limits = "odp=0";
     p = pair_hosts(config, config);
     g_assert_false(le32toh(drv_query_device(p->a.drv).caps) & RXF_CAP_PAGING);
     g_assert_cmpint(drv_create_key(p->a.drv, attr, &key), ==,

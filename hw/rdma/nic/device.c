@@ -120,9 +120,3 @@ void rxf_device_reset(RxfNic *nic)
     nic->fatal = false;
     nic->irqs = 0;
 }
-
-uint64_t rxf_nic_counter(const RxfNic *nic, enum rxf_counter counter)
-{
-    return counter == RXF_CNT_UNFLUSHED_BYTES ? pmem_unflushed(nic->pmem.domain)
-                                              : nic->host.counters[counter];
-}

@@ -6,6 +6,7 @@
 #ifndef HW_RDMA_NIC_DEVICE_H
 #define HW_RDMA_NIC_DEVICE_H
 
+#include "hw/rdma/nic/nic.h"
 #include "hw/rdma/roce/transport/conn.h"
 
 typedef struct RxfRingRegs {
@@ -13,7 +14,7 @@ typedef struct RxfRingRegs {
     uint32_t log_slots;
 } RxfRingRegs;
 
-typedef struct RxfNic {
+struct RxfNic {
     RxfHost host;
     PmemClient pmem;
     RoceTransport transport;
@@ -34,7 +35,7 @@ typedef struct RxfNic {
     bool net_armed;
     bool tx_waiting;            /* the transmit ring may not be empty */
     uint8_t tx_frame[RXF_MAX_MTU + RXF_FRAME_OVERHEAD];
-} RxfNic;
+};
 
 /* Every call that can make work or events lies between these two */
 void rxf_enter(RxfNic *nic);
@@ -43,11 +44,5 @@ void rxf_raise(RxfNic *nic, enum rxf_vector vector);
 /* Only a reset recovers. Until then objects can be destroyed, but not made. */
 void rxf_device_fail(RxfNic *nic, const char *cause);
 void rxf_device_reset(RxfNic *nic);
-
-/* A paused NIC starts no work, and drops the RoCE frames that it is given */
-void rxf_nic_set_paused(RxfNic *nic, bool paused);
-/* Returns whether the vector was due, which it then no longer is */
-bool rxf_nic_take_interrupt(RxfNic *nic, enum rxf_vector vector);
-uint64_t rxf_nic_counter(const RxfNic *nic, enum rxf_counter counter);
 
 #endif

@@ -5,12 +5,12 @@
 
 #include "hw/rdma/nic/ethernet.h"
 #include "hw/rdma/nic/failure.h"
-#include "hw/rdma/nic/nic.h"
 #include "hw/rdma/pmem/commit.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/transport.h"
 #include "hw/rdma/roce/verbs/event.h"
+#include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/sanitize/sanitizer.h"
 
 static RxfNic *nic_of(PmemListener *listener)
@@ -41,6 +41,22 @@ static void lost_power(PmemListener *listener)
     rxf_leave(nic);
 }
 
+bool rxf_nic_check_limits(const char *limits, RxfError *err)
+{
+    return roce_limits_parse(&(RoceLimits) { 0 }, limits ?: "", err);
+}
+
+static void apply_limits(RoceVerbs *verbs, const char *text)
+{
+    RoceLimits limits;
+    RxfError err;
+
+    if (!roce_limits_parse(&limits, text ?: "", &err)) {
+        g_assert_not_reached();
+    }
+    roce_limits_apply(verbs, &limits);
+}
+
 RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
                     const RxfHostOps *ops, void *opaque)
 {
@@ -66,7 +82,7 @@ RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
     transport->port.mirror_loopback = config->mirror_loopback;
     transport->port.patience_ns = config->patience_ns;
     roce_transport_init(transport, config->mac);
-    roce_limits_apply(&transport->verbs, &config->limits);
+    apply_limits(&transport->verbs, config->limits);
     if (config->sanitize) {
         san_start(&transport->verbs, &transport->sched);
     }

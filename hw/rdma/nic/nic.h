@@ -2,14 +2,18 @@
 /*
  * The whole PCI function with no QEMU in it, as its host sees it
  *
- * With regs.h, and the last three functions of device.h.
+ * A host supplies the RxfHostOps of base/host.h, and calls only what is here.
  */
 
 #ifndef HW_RDMA_NIC_NIC_H
 #define HW_RDMA_NIC_NIC_H
 
-#include "hw/rdma/nic/regs.h"
-#include "hw/rdma/roce/verbs/limits.h"
+#include "hw/rdma/base/error.h"
+#include "hw/rdma/fault/settings.h"
+#include "hw/rdma/pmem/host.h"
+#include "hw/rdma/sanitize/finding.h"
+
+typedef struct RxfNic RxfNic;
 
 typedef struct RxfConfig {
     uint8_t mac[ROCE_MAC_LEN];
@@ -17,17 +21,43 @@ typedef struct RxfConfig {
     PmemPlatform platform;      /* eADR is for all NICs of a VM, or none */
     bool mirror_loopback;       /* frames to itself go on the wire as well */
     int64_t patience_ns;        /* for a peer that may not be running */
-    RoceLimits limits;
+    const char *limits;         /* optional: "NAME=NUMBER NAME=NUMBER" */
     bool sanitize;
     bool shuffle;
     uint64_t shuffle_seed;
 } RxfConfig;
 
-/* Its link is down at first */
+typedef struct RxfQpInfo {
+    uint32_t qpn, dest_qpn;
+    const char *type, *state;
+    uint32_t send_psn, unacked_psn, expected_psn;
+    uint32_t in_flight;         /* send requests */
+    uint8_t timeout;
+    bool rnr_wait;
+    const char *last_error;     /* or NULL; it lasts until the next call */
+} RxfQpInfo;
+
+bool rxf_nic_check_limits(const char *limits, RxfError *err);
+/* Its limits must have been checked. Its link is down at first. */
 RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
                     const RxfHostOps *ops, void *opaque);
 void rxf_nic_free(RxfNic *nic);
+/* Frames that the host still holds, and what is in pmem, are not the NIC's */
+void rxf_nic_reset(RxfNic *nic);
+/* A paused NIC starts no work, and drops the RoCE frames that it is given */
+void rxf_nic_set_paused(RxfNic *nic, bool paused);
 void rxf_nic_set_carrier(RxfNic *nic, bool up);
+
+uint32_t rxf_nic_read_reg(RxfNic *nic, uint32_t offset);
+void rxf_nic_write_reg(RxfNic *nic, uint32_t offset, uint32_t value);
+/* Does a bounded amount of work, and schedules the rest */
+void rxf_nic_doorbell(RxfNic *nic, uint32_t offset, uint32_t value);
+/* Both take an offset in RXF_BAR_CONTEXTS, which any process may choose */
+void rxf_nic_write_context(RxfNic *nic, uint32_t offset, uint32_t value);
+/* The 64 bits from @offset on, of which the caller may want fewer */
+uint64_t rxf_nic_read_context(RxfNic *nic, uint32_t offset);
+/* Returns whether the vector was due, which it then no longer is */
+bool rxf_nic_take_interrupt(RxfNic *nic, enum rxf_vector vector);
 
 void rxf_nic_receive(RxfNic *nic, const uint8_t *frame, size_t len);
 void rxf_nic_receive_frame(RxfNic *nic, const RxfFrame *frame);
@@ -42,5 +72,13 @@ void rxf_nic_set_faults(RxfNic *nic, const RxfFaults *faults);
 /* Returns false if there is no such QP */
 bool rxf_nic_inject_qp_fatal(RxfNic *nic, uint32_t qpn);
 void rxf_nic_inject_device_fatal(RxfNic *nic);
+
+/* The address that the guest has given it */
+const uint8_t *rxf_nic_mac(const RxfNic *nic);
+uint64_t rxf_nic_counter(const RxfNic *nic, enum rxf_counter counter);
+/* A new array of RxfQpInfo */
+GArray *rxf_nic_query_qps(RxfNic *nic);
+/* Of SanFinding, in the order of their discovery; NULL with no sanitizer */
+const GPtrArray *rxf_nic_findings(const RxfNic *nic);
 
 #endif

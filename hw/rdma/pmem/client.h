@@ -8,14 +8,6 @@
 
 #include "hw/rdma/pmem/unread.h"
 
-/* What makes a write durable, besides FLUSH and a CPU's write-back */
-typedef enum PmemPlatform {
-    PMEM_STRICT,                /* nothing */
-    PMEM_DDIO_OFF,              /* a READ on the same QP */
-    PMEM_EADR,                  /* being visible */
-    PMEM_NUM_PLATFORMS,
-} PmemPlatform;
-
 typedef struct PmemClient {
     PmemListener listener;
     PmemDomain *domain;

@@ -27,8 +27,4 @@ bool pmem_commit_awaits(const PmemDomain *domain, PmemExtent extent);
 GArray *pmem_commit_claims(const PmemDomain *domain);
 void pmem_commit_cleanup(PmemDomain *domain);
 
-/* For the host. The second takes what the first returns. */
-int pmem_commit_work(PmemDomain *domain);
-void pmem_commit_done(PmemDomain *domain, int ret);
-
 #endif

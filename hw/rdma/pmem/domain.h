@@ -10,19 +10,11 @@
 #ifndef HW_RDMA_PMEM_DOMAIN_H
 #define HW_RDMA_PMEM_DOMAIN_H
 
-#include "hw/rdma/base/host.h"
+#include "hw/rdma/pmem/host.h"
 #include "hw/rdma/pmem/tracker.h"
 
 typedef struct PmemCommit PmemCommit;
 typedef struct PmemPower PmemPower;
-
-/* What keeps an NVDIMM's contents when QEMU has gone */
-typedef enum PmemMedium {
-    PMEM_NO_MEDIUM,
-    PMEM_TMPFS,                 /* a sync has nothing to write */
-    PMEM_FILE,                  /* each sync costs, and so do dirty pages */
-    PMEM_DEVICE,                /* it costs by the byte */
-} PmemMedium;
 
 /* One NVDIMM. Those cannot be unplugged. */
 struct PmemRegion {
@@ -37,30 +29,6 @@ struct PmemRegion {
     bool failed;
 };
 
-typedef struct PmemExtent {
-    PmemRegion *region;
-    uint64_t start, end;
-} PmemExtent;
-
-typedef struct PmemHostOps {
-    /* Blocks until it is on the medium, in any thread. Returns -errno. */
-    int (*persist)(void *opaque, const PmemExtent *extent);
-    /*
-     * Asks for pmem_commit_work() after @delay_ns, in a thread if it may block,
-     * and then for pmem_commit_done(). It may call them itself.
-     */
-    void (*submit)(void *opaque, bool may_block, int64_t delay_ns);
-    /*
-     * The NICs have halted, or else the CPUs are to. When the other side has
-     * come to rest too, the host stops the VM and calls pmem_power_cut().
-     */
-    void (*halt)(void *opaque, bool cpus);
-    /* These two are called with the lock held. The first is not tracked. */
-    void (*store)(void *opaque, PmemRegion *region, uint64_t offset,
-                  const void *buf, size_t len);
-    void (*complain)(void *opaque, const char *trouble);
-} PmemHostOps;
-
 /* What the domain tells a NIC */
 typedef struct PmemListener PmemListener;
 
@@ -71,7 +39,7 @@ struct PmemListener {
     void (*lost_power)(PmemListener *listener);
 };
 
-typedef struct PmemDomain {
+struct PmemDomain {
     const PmemHostOps *ops;
     void *opaque;
     PmemRegion *regions;
@@ -91,7 +59,7 @@ typedef struct PmemDomain {
     uint64_t generation;        /* grows whenever their claims are lost */
     /* power.c */
     PmemPower *power;
-} PmemDomain;
+};
 
 #define PMEM_FOREACH_REGION(region, domain) \
     for (PmemRegion *region = (domain)->regions; region; region = region->next)
@@ -100,10 +68,6 @@ typedef struct PmemDomain {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = \
         g_mutex_locker_new(&(domain)->lock)
 
-/* @memory is only read, and it and @name must last */
-PmemRegion *pmem_add_region(PmemDomain *domain, const char *name,
-                            const void *memory, uint64_t size,
-                            PmemMedium medium, void *opaque);
 void pmem_free_regions(PmemDomain *domain);
 void pmem_listen(PmemDomain *domain, PmemListener *listener, bool listens);
 
@@ -115,7 +79,6 @@ void pmem_write_back_all(PmemDomain *domain);
 
 /* What @atomic would leave in @word, as it is now. False: it writes nothing. */
 bool pmem_atomic_result(PmemExtent word, RxfAtomic *atomic, uint64_t *bytes);
-void pmem_set_untracked(PmemDomain *domain, uint64_t bytes);
 
 /* After a failure, the kernel counts lost pages as clean: a retry would lie */
 void pmem_region_fail(PmemRegion *region);

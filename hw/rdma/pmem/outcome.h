@@ -11,19 +11,6 @@
 
 #include "hw/rdma/pmem/tracker.h"
 
-typedef enum PmemLack {
-    PMEM_LACKS_FLUSH,
-    PMEM_LACKS_WRITE_BACK,
-    PMEM_LACKS_FENCE,
-} PmemLack;
-
-typedef struct PmemLoss {
-    uint64_t offset;
-    uint64_t len;
-    PmemWriter writer;
-    PmemLack lack;
-} PmemLoss;
-
 typedef void PmemLose(void *opaque, const PmemLoss *loss);
 
 /*

@@ -163,7 +163,7 @@ static void land_last_write(PmemDomain *domain)
 
 static void end_range(Cut *cut)
 {
-    PmemLostRange range = { cut->region, cut->range };
+    PmemLostRange range = { cut->region->name, cut->range };
 
     if (cut->range.len && cut->report->ranges++ < PMEM_MAX_LISTED) {
         g_array_append_val(cut->report->listed, range);

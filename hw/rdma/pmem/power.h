@@ -18,28 +18,6 @@
 #define PMEM_MAX_LISTED     4096
 #define PMEM_MAX_SURVEYED   65536
 
-typedef enum PmemCause {
-    PMEM_AT_WRITE,
-    PMEM_AT_FLUSH,
-    PMEM_AT_FENCE,
-    PMEM_NUM_POINTS,
-    PMEM_ON_REQUEST = PMEM_NUM_POINTS,
-} PmemCause;
-
-typedef struct PmemLostRange {
-    const PmemRegion *region;
-    PmemLoss loss;
-} PmemLostRange;
-
-typedef struct PmemReport {
-    PmemCause cause;
-    uint64_t seed;
-    uint64_t bytes;
-    uint64_t ranges;
-    GArray *listed;             /* of PmemLostRange; NULL before any failure */
-    char *trouble;              /* why nothing could be taken back, or NULL */
-} PmemReport;
-
 typedef struct PmemWrite {
     PmemExtent extent;
     PmemWriter writer;
@@ -65,8 +43,6 @@ struct PmemPower {
 
 void pmem_power_init(PmemDomain *domain);
 void pmem_power_cleanup(PmemDomain *domain);
-/* Forgets the points and the report, and disarms. None may be under way. */
-void pmem_power_restart(PmemDomain *domain);
 
 /* Both need the lock. After true, drop it and call pmem_power_quiesce(). */
 bool pmem_power_pass(PmemDomain *domain, PmemCause point);
@@ -75,11 +51,5 @@ bool pmem_power_keeps_write(PmemDomain *domain, PmemWrite write);
 void pmem_power_quiesce(PmemDomain *domain);
 /* How long a sync should wait before it starts */
 int64_t pmem_power_linger_ns(const PmemDomain *domain);
-
-/* For the host: the side that has not halted has run for @ns more */
-bool pmem_power_is_at_rest(PmemDomain *domain, int64_t ns);
-/* The first is the instant. The second follows when the VM has stopped. */
-void pmem_power_halt(PmemDomain *domain);
-void pmem_power_cut(PmemDomain *domain);
 
 #endif

@@ -3,11 +3,11 @@
  * Saving and loading a NIC as a whole
  */
 
+#include "hw/rdma/nic/regs.h"
 #include "hw/rdma/pmem/commit.h"
 #include "hw/rdma/pmem/power.h"
 #include "hw/rdma/state/objects.h"
 #include "hw/rdma/state/pmem.h"
-#include "hw/rdma/state/state.h"
 #include "hw/rdma/state/undo-log.h"
 
 #define V1_NUM_COUNTERS 26

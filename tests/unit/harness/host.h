@@ -9,6 +9,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "hw/rdma/nic/regs.h"
 #include "hw/rdma/pmem/power.h"
 #include "hw/rdma/state/state.h"
 #include "tests/lib/driver.h"
