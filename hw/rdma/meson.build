@@ -12,6 +12,7 @@ rxf_core_sources = files(
   'link/channel.c',
   'link/link.c',
   'link/pace.c',
+  'link/poll.c',
   'fault/injector.c',
   'fault/settings.c',
   'pmem/claims.c',
@@ -88,6 +89,18 @@ rxf_core_sources = files(
 
 if (meson.project_name() == 'qemu' and
     config_all_devices.has_key('CONFIG_RXE_FLUSH_PCI'))
+  # What QEMU can do only with a patch, and a source file that the patch adds
+  abilities = {
+    'NVMEM': 'system/nvmem.c',
+    'CPU_POLL': 'system/cpu-poll.c',
+  }
+  rxf_config = configuration_data()
+  foreach name, file : abilities
+    rxf_config.set('RXF_HAVE_' + name,
+                   fs.exists(meson.project_source_root() / file))
+  endforeach
+  configure_file(output: 'rxe-flush-config.h', configuration: rxf_config)
+
   system_ss.add(when: 'CONFIG_RXE_FLUSH_PCI', if_true: [
     files(
       'rxe-flush-cpu.c',

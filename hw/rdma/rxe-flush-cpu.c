@@ -8,12 +8,15 @@
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/cpus.h"
-#include "system/nvmem.h"
 #include "system/qtest.h"
 #include "system/tcg.h"
 
 #include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-config.h"
 #include "hw/rdma/rxe-flush-cpu.h"
+
+#ifdef RXF_HAVE_NVMEM
+#include "system/nvmem.h"
 
 static bool rxf_cpus_observe(void *opaque, const NvmemEvent *event)
 {
@@ -52,17 +55,31 @@ const char *rxf_cpus_blindness(void)
            "verdict could be right; use TCG";
 }
 
-void rxf_cpus_init(RxfCpus *cpus, PmemDomain *domain)
+void rxf_cpus_track(MemoryRegion *mr, PmemRegion *region)
 {
-    cpus->domain = domain;
-    cpus->times = g_array_new(false, true, sizeof(int64_t));
-    nvmem_observe(rxf_cpus_observe, cpus);
+    nvmem_track(memory_region_get_ram_addr(mr), memory_region_get_ram_ptr(mr),
+                memory_region_size(mr), region);
+}
+#else
+const char *rxf_cpus_blindness(void)
+{
+    return "this QEMU does not report stores to an NVDIMM, so no verdict could "
+           "be right; build it with the patch \"system: report what is done to "
+           "non-volatile memory\"";
 }
 
 void rxf_cpus_track(MemoryRegion *mr, PmemRegion *region)
 {
-    nvmem_watch(memory_region_get_ram_addr(mr), memory_region_get_ram_ptr(mr),
-                memory_region_size(mr), region);
+}
+#endif
+
+void rxf_cpus_init(RxfCpus *cpus, PmemDomain *domain)
+{
+    cpus->domain = domain;
+    cpus->times = g_array_new(false, true, sizeof(int64_t));
+#ifdef RXF_HAVE_NVMEM
+    nvmem_observe(rxf_cpus_observe, cpus);
+#endif
 }
 
 void rxf_cpus_pause(void)

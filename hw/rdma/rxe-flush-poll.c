@@ -2,11 +2,7 @@
 /*
  * rxe-flush: which thread serves a link
  *
- * Waking the main loop takes a system call, an IPI, and a core that a polling
- * guest would rather keep. So while frames flow, emulated CPUs look for them
- * themselves, between blocks of code and for a moment after they halt. The main
- * loop takes over when they are idle, when the host does not run them, and when
- * the guest would be left too little of their time.
+ * That is the main loop or, while link/poll.c says so, the emulated CPUs.
  */
 
 #include "qemu/osdep.h"
@@ -14,31 +10,11 @@
 #include "qemu/main-loop.h"
 #include "qemu/processor.h"
 #include "qemu/timer.h"
-#include "system/cpu-watch.h"
 #include "system/cpus.h"
 
+#include "hw/rdma/rxe-flush-config.h"
 #include "hw/rdma/rxe-flush-poll.h"
 #include "trace.h"
-
-#define TICK_NS         (2 * SCALE_MS)
-/* A tick takes a core from a CPU, so it is rarer while they serve this often */
-#define BUSY_SERVES     64
-#define BUSY_TICK_NS    (16 * SCALE_MS)
-#define SPIN_NS         (100 * SCALE_US)
-/* The guest keeps one part in this many, plus one */
-#define SERVING_SHARE   3
-/* One that has halted needs none, but the main loop must get at the BQL */
-#define HALTED_SHARE    16
-#define MAX_DEBT_NS     (500 * SCALE_US)
-/* A CPU that returns after so long, to so much work, was kept from running */
-#define AWAY_NS         (500 * SCALE_US)
-#define BACKLOG_NS      (20 * SCALE_US)
-/* How long the main loop keeps the job, which doubles while the CPUs fail */
-#define MIN_REST_NS     (250 * SCALE_US)
-#define MAX_REST_NS     (128 * SCALE_MS)
-/* After a spin in vain, as with slow traffic or a peer on the same core */
-#define MAX_PAUSE_NS    (8 * SCALE_MS)
-#define USEFUL_SERVES   3
 
 static _Atomic uint32_t *rxf_kick(RxfPoller *poller)
 {
@@ -67,12 +43,12 @@ static void rxf_set_on_cpus(RxfPoller *poller, bool on_cpus)
     }
 }
 
-static void rxf_rest(RxfPoller *poller, int64_t most_ns, const char *cause)
+static void rxf_obey(RxfPoller *poller, LinkPollVerdict verdict)
 {
-    poller->rest_ns = CLAMP(2 * poller->rest_ns, MIN_REST_NS, most_ns);
-    poller->rest_until = get_clock() + poller->rest_ns;
-    trace_rxf_poller_rest(cause, poller->rest_ns);
-    rxf_set_on_cpus(poller, false);
+    if (verdict != LINK_POLL_GO_ON) {
+        trace_rxf_poll_end(verdict, poller->policy.backoff_ns);
+        rxf_set_on_cpus(poller, false);
+    }
 }
 
 static bool rxf_any_cpu_runs(void)
@@ -93,18 +69,13 @@ static void rxf_nothing(CPUState *cpu, run_on_cpu_data data)
 
 static bool rxf_hand_to_cpus(RxfPoller *poller)
 {
-    int64_t now = get_clock();
-
-    if (!qatomic_read(&poller->cpus_can_poll) || now < poller->rest_until ||
-        first_cpu->stop || first_cpu->stopped) {
+    if (!qatomic_read(&poller->cpus_can_poll) || first_cpu->stop ||
+        first_cpu->stopped || !link_poll_begin(&poller->policy, get_clock())) {
         return false;
     }
-    poller->active_at = now;
-    poller->debt = poller->serves = 0;
-    poller->serves_at_tick = UINT64_MAX;
     rxf_set_on_cpus(poller, true);
     if (!timer_pending(poller->tick)) {
-        timer_mod_ns(poller->tick, now + TICK_NS);
+        timer_mod_ns(poller->tick, poller->policy.next_tick);
     }
     if (!rxf_any_cpu_runs()) {
         async_run_on_cpu(first_cpu, rxf_nothing, RUN_ON_CPU_NULL);
@@ -116,7 +87,7 @@ void rxf_poller_expect(RxfPoller *poller)
 {
     /* The main loop decides for itself, when it has finished */
     if (poller->on_cpus) {
-        poller->active_at = get_clock();
+        link_poll_expect(&poller->policy, get_clock());
     } else if (current_cpu) {
         rxf_hand_to_cpus(poller);
     }
@@ -147,31 +118,22 @@ static void rxf_woken(EventNotifier *wake)
 static void rxf_tick(void *opaque)
 {
     RxfPoller *poller = opaque;
-    bool busy = poller->serves - poller->serves_at_tick >= BUSY_SERVES;
 
-    if (!poller->on_cpus) {
-        return;
+    if (poller->on_cpus) {
+        rxf_obey(poller, link_poll_tick(&poller->policy, get_clock(),
+                                        atomic_load(rxf_kick(poller))));
     }
-    if (poller->serves != poller->serves_at_tick) {
-        poller->serves_at_tick = poller->serves;
-        if (busy && get_clock() - poller->rest_until > BUSY_TICK_NS) {
-            poller->rest_ns = 0;
-        } else if (poller->serves >= USEFUL_SERVES) {
-            poller->rest_ns -= poller->rest_ns / 4;
-        }
-        timer_mod_ns(poller->tick, get_clock() +
-                                  (busy ? BUSY_TICK_NS : TICK_NS));
-    } else if (atomic_load(rxf_kick(poller))) {
-        rxf_rest(poller, MAX_REST_NS, "the CPUs are not being run");
-    } else {
-        rxf_set_on_cpus(poller, false);
+    if (poller->on_cpus) {
+        timer_mod_ns(poller->tick, poller->policy.next_tick);
     }
 }
 
+#ifdef RXF_HAVE_CPU_POLL
+#include "system/cpu-poll.h"
+
 static void rxf_serve_on_cpu(RxfPoller *poller, bool halted)
 {
-    int64_t share = halted ? HALTED_SHARE : SERVING_SHARE;
-    int64_t start, idle;
+    int64_t start;
 
     BQL_LOCK_GUARD();
     if (!atomic_exchange(rxf_kick(poller), false) || !poller->on_cpus) {
@@ -179,19 +141,12 @@ static void rxf_serve_on_cpu(RxfPoller *poller, bool halted)
     }
     poller->scheduled = false;
     start = get_clock();
-    idle = start - poller->active_at;
     if (poller->serve(poller->opaque)) {
         rxf_poller_schedule(poller);
     }
-    poller->serves++;
-    poller->active_at = get_clock();
-    poller->debt = MAX(poller->debt - share * idle, 0) +
-                   poller->active_at - start;
-    if (poller->debt > MAX_DEBT_NS && poller->on_cpus) {
-        rxf_rest(poller, MAX_REST_NS, "the CPUs do little else");
-    } else if (idle > AWAY_NS && poller->active_at - start > BACKLOG_NS &&
-               poller->on_cpus) {
-        rxf_rest(poller, MAX_REST_NS, "the CPUs share their cores");
+    if (poller->on_cpus) {
+        rxf_obey(poller, link_poll_served(&poller->policy, start, get_clock(),
+                                          halted));
     }
 }
 
@@ -206,7 +161,7 @@ static bool rxf_spin(RxfPoller *poller, CPUState *cpu)
     while (qatomic_read(&poller->on_cpus) && cpu_thread_is_idle(cpu)) {
         if (atomic_load(rxf_kick(poller))) {
             rxf_serve_on_cpu(poller, true);
-        } else if (get_clock() - qatomic_read(&poller->active_at) > SPIN_NS) {
+        } else if (!link_poll_may_spin(&poller->policy, get_clock())) {
             return false;
         }
         cpu_relax();
@@ -231,16 +186,25 @@ static void rxf_cpu_left_guest(void *opaque, CPUState *cpu)
         busy = rxf_spin(poller, cpu);
         bql_lock();
         poller->spinning = false;
-        if (busy || !poller->on_cpus || rxf_any_cpu_runs()) {
-            return;
-        }
-        if (poller->serves < USEFUL_SERVES) {
-            rxf_rest(poller, MAX_PAUSE_NS, "nothing came");
-        } else {
-            rxf_set_on_cpus(poller, false);
+        if (!busy && poller->on_cpus && !rxf_any_cpu_runs()) {
+            rxf_obey(poller, link_poll_end_spin(&poller->policy, get_clock()));
         }
     }
 }
+
+static void rxf_offer_to_cpus(RxfPoller *poller)
+{
+    /* On a single core, polling would only keep the peer from sending */
+    if (!cpu_poll.word && g_get_num_processors() > 1) {
+        cpu_poll = (CpuPoll) { (void *)rxf_kick(poller), rxf_cpu_kicked,
+                               rxf_cpu_left_guest, poller };
+    }
+}
+#else
+static void rxf_offer_to_cpus(RxfPoller *poller)
+{
+}
+#endif
 
 void rxf_poller_start(RxfPoller *poller, int eventfd)
 {
@@ -249,9 +213,5 @@ void rxf_poller_start(RxfPoller *poller, int eventfd)
     poller->bh = qemu_bh_new(rxf_serve_on_main_loop, poller);
     poller->tick = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_tick, poller);
     rxf_set_on_cpus(poller, false);
-    /* On a single core, polling would only keep the peer from sending */
-    if (!cpu_watch.word && g_get_num_processors() > 1) {
-        cpu_watch = (CpuWatch) { (void *)rxf_kick(poller), rxf_cpu_kicked,
-                                 rxf_cpu_left_guest, poller };
-    }
+    rxf_offer_to_cpus(poller);
 }

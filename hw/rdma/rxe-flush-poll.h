@@ -9,6 +9,7 @@
 #include "qemu/event_notifier.h"
 
 #include "hw/rdma/link/link.h"
+#include "hw/rdma/link/poll.h"
 
 typedef struct RxfPoller {
     Link *link;
@@ -23,10 +24,7 @@ typedef struct RxfPoller {
     bool on_cpus;
     bool scheduled;             /* on them: a peer can undo our own kick */
     bool spinning;              /* one of them, which has halted */
-    uint64_t serves, serves_at_tick; /* since they took over */
-    int64_t active_at;
-    int64_t debt;               /* time taken from a running guest */
-    int64_t rest_ns, rest_until;
+    LinkPoll policy;
 } RxfPoller;
 
 /* For ever. The first three fields are the caller's to fill in. */

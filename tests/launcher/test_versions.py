@@ -25,12 +25,12 @@ class Versions(LauncherTest):
         self.assertFalse((self.folder / "cache/store").exists())
         return result.stderr
 
-    def test_a_series_gets_the_common_patches_and_its_own(self):
+    def test_a_series_gets_its_own_patches(self):
         for version, series in (("10.0.13", "10.0"), ("11.1.0", "11.1")):
             files = qemu.Variant(self.tree(version)).our_files()
             self.assertEqual(
                 {name.rpartition("/")[0] for name in files
-                 if name.endswith(".patch")}, {"patches", f"patches/{series}"})
+                 if name.endswith(".patch")}, {f"patches/{series}"})
 
     def test_other_releases_and_snapshots(self):
         for version in ("9.2.4", "10.1.0", "10.0.50", "11.10.0", "", "../.."):

@@ -87,7 +87,7 @@ class Machine:
         self._log = self.folder / "log"
         with theirs, self._log.open("wb") as log:
             self._qemu = process.spawn(
-                [qemu.emulator(variant.user_source, variant.sanitize),
+                [qemu.emulator_of(variant),
                  "-nodefaults", "-display", "none", "-accel", "tcg",
                  "-machine", arch.BOARD, "-cpu", arch.CPU, "-bios", rom,
                  "-action", "reboot=shutdown,shutdown=pause",

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The netdevs on stream sockets. A hub joins the one under test to another."""
 
+import fcntl
 import random
 import socket
 import struct
+import termios
 
 from .machine import PATIENCE, MachineTest, until
 
@@ -97,3 +99,20 @@ class Socket(Listener, MachineTest):
 class Stream(Listener, MachineTest):
     netdev = ("stream,id=tested,server=on,addr.type=inet,addr.host={},"
               "addr.port={}")
+
+
+class Deleted(MachineTest):
+    def test_frame_outlasts_its_stream(self):
+        """With no driver the NIC takes nothing, until "stop" purges it."""
+        machine = self.machine
+        ours, theirs = map(self.enterContext, socket.socketpair())
+        machine.launch("-netdev", "stream,id=tested,server=off,addr.type=fd,"
+                       f"addr.str={theirs.fileno()}",
+                       "-device", "e1000,netdev=tested,romfile=",
+                       fds=[theirs.fileno()])
+        ours.sendall(_framed(_LAST))
+        until(lambda: not any(fcntl.ioctl(theirs, termios.FIONREAD, bytes(4))),
+              "QEMU to read the frame")
+        machine.qmp("netdev_del", id="tested")
+        machine.qmp("stop")
+        self.assertEqual(machine.status(), "paused")

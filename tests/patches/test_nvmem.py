@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The instructions that the model of persistence watches."""
+"""The instructions that the model of persistence observes."""
 
 from .machine import FREE, NVDIMM, UNMAPPED, MachineTest, until
 
@@ -27,7 +27,7 @@ class Instructions(MachineTest):
                     property="power-fail", value=True)
         self.assertEqual(machine.pmem.read_bytes()[:192:64], b"\0\2\0")
 
-    def test_stores_and_flags_are_as_without_a_watcher(self):
+    def test_stores_and_flags_are_as_with_no_observer(self):
         """The carry flag, set at the start, is added at the end."""
         for base in FREE, NVDIMM:
             for line, store in enumerate(_STORES):

@@ -14,7 +14,7 @@ foreach name : [
   'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
   'order', 'silence', 'port', 'link', 'sanitize', 'shuffle', 'other-nics',
   'paging', 'contexts', 'completions', 'reregister', 'xrc', 'failure',
-  'sanitize-rings',
+  'sanitize-rings', 'poll',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

@@ -50,10 +50,11 @@ class Variant:
 
     user_source: Path | None = None
     sanitize: bool = False
+    only: frozenset[Path] | None = None  # of its series' patches
 
     def name(self, kind: str) -> str:
         return ("asan-" * self.sanitize + "user-" * bool(self.user_source)
-                + kind)
+                + "partial-" * (self.only is not None) + kind)
 
     @property
     def pristine(self) -> Path:
@@ -68,11 +69,14 @@ class Variant:
     def options(self) -> list[str]:
         return _CONFIGURE + _SANITIZE * self.sanitize
 
+    @property
+    def patches(self) -> list[Path]:
+        return sorted(_PATCHES.glob(f"{self.series}/*.patch")
+                      if self.only is None else self.only)
+
     def our_files(self) -> Snapshot:
-        """Return the overlay, and the patches for this series."""
         return snapshot([*files_under(*(ROOT / name for name in _OVERLAY)),
-                         *sorted(_PATCHES.glob("*.patch")),
-                         *sorted(_PATCHES.glob(f"{self.series}/*.patch"))])
+                         *self.patches])
 
     def environment(self) -> dict[str, str]:
         environment = upstream.fetch().environment
@@ -142,8 +146,12 @@ def series_of(source: Path) -> str:
     return release[1]
 
 
-def emulator(user_source: Path | None = None, sanitize: bool = False) -> Path:
-    return product(Variant(user_source, sanitize), "qemu", "building QEMU",
+def emulator(user_source: Path | None = None) -> Path:
+    return emulator_of(Variant(user_source))
+
+
+def emulator_of(variant: Variant) -> Path:
+    return product(variant, "qemu", "building QEMU",
                    lambda qemu: qemu.target(EMULATOR)) / EMULATOR
 
 
@@ -204,8 +212,7 @@ def graft(qemu: Tree, pristine: Path) -> None:
     changes = qemu.folder / "changes"
     shutil.rmtree(changes, ignore_errors=True)
     write_snapshot(qemu.ours, changes)
-    for patch in sorted(changes.glob("patches/**/*.patch"),
-                        key=lambda path: path.name):
+    for patch in sorted(changes.glob("patches/**/*.patch")):
         names = re.findall(r"^--- a/(\S+)", patch.read_text(), re.M)
         write_snapshot({name: (pristine / name).read_bytes() for name in names
                         if (pristine / name).exists()

@@ -47,8 +47,8 @@ def _run_meson_test(report: Report, name: str, test: dict[str, Any]) -> None:
 
 def sanitized_emulator() -> Path:
     variant = subject.current().variant
-    return (qemu.emulator(variant.user_source, sanitize=True)
-            if variant.sanitize else sanitized.emulator(variant))
+    return (qemu.emulator_of(variant) if variant.sanitize
+            else sanitized.emulator(variant))
 
 
 def qtest(report: Report) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The word of a link that CPUs watch. Here the link's memory is also RAM."""
+"""The word of a link that CPUs poll. Here the link's memory is also RAM."""
 
 import os
 
@@ -12,7 +12,7 @@ _ROUNDS = 10000
 class Word(MachineTest):
     def launch(self, *arguments):
         if len(os.sched_getaffinity(0)) == 1:
-            self.skipTest("with one core, CPUs watch no link")
+            self.skipTest("with one core, CPUs poll no link")
         machine, wake = self.machine, os.eventfd(0)
         self.addCleanup(os.close, wake)
         machine.launch("-device", f"rxe-flush-link,id=link,wake-fds={wake},"
