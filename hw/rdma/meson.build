@@ -51,6 +51,7 @@ rxf_core_sources = files(
   'roce/transport/datagram.c',
   'roce/transport/execute.c',
   'roce/transport/flush.c',
+  'roce/transport/odp.c',
   'roce/transport/peer.c',
   'roce/transport/port.c',
   'roce/transport/probe.c',

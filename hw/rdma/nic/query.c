@@ -36,7 +36,7 @@ static RxfQpInfo query_qp(const RoceConn *conn)
         .expected_psn = conn->responder.psn,
         .in_flight = qp->sq.sends.length,
         .timeout = qp->attr.timeout,
-        .rnr_wait = conn->completer.rnr_wait,
+        .rnr_wait = roce_requester_waits(conn),
         .last_error = qp->last_error,
     };
 }

@@ -4,10 +4,10 @@
  */
 
 #include "hw/rdma/roce/transport/completer.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/peer.h"
 #include "hw/rdma/roce/transport/probe.h"
 #include "hw/rdma/roce/transport/window.h"
-#include "hw/rdma/roce/verbs/paging.h"
 
 #define RNR_RETRY_FOREVER 7
 
@@ -39,7 +39,7 @@ static void advance(RoceConn *conn, uint32_t psns)
     RoceCompleter *c = &conn->completer;
 
     c->retries = c->rnr_retries = 0;
-    c->recovering = c->rnr_wait = false;
+    c->state = ROCE_REQ_RUNNING;
     roce_window_advance(conn, psns);
     heard_from_peer(conn);
 }
@@ -80,11 +80,11 @@ static void recover(RoceConn *conn)
 {
     RoceCompleter *c = &conn->completer;
 
-    if (!roce_qp_can_send(&conn->qp) || c->rnr_wait) {
+    if (!roce_qp_can_send(&conn->qp) || roce_requester_waits(conn)) {
         return;
     }
-    if (!c->recovering && c->retries < conn->qp.attr.retry_cnt) {
-        c->recovering = true;
+    if (c->state == ROCE_REQ_RUNNING && c->retries < conn->qp.attr.retry_cnt) {
+        c->state = ROCE_REQ_RECOVERING;
         c->retries++;
         roce_window_go_back(conn);
     }
@@ -107,7 +107,7 @@ static RoceWcStatus handle_rnr(RoceConn *conn, unsigned code, RxfError *err)
     uint8_t limit = conn->qp.attr.rnr_retry;
 
     ROCE_OBSERVE(conn->qp.obj.verbs, refuse, &conn->qp);
-    if (c->rnr_wait) {
+    if (roce_requester_waits(conn)) {
         return RXF_WC_SUCCESS;
     }
     if (limit != RNR_RETRY_FOREVER && c->rnr_retries++ >= limit) {
@@ -116,8 +116,7 @@ static RoceWcStatus handle_rnr(RoceConn *conn, unsigned code, RxfError *err)
                           limit);
     }
     c->retries = 0;
-    c->recovering = false;
-    c->rnr_wait = true;
+    c->state = ROCE_REQ_RNR_WAIT;
     roce_conn_set_timer(conn, now(conn) + rnr_delay(code));
     return RXF_WC_SUCCESS;
 }
@@ -144,7 +143,7 @@ static RoceWcStatus handle_nak(RoceConn *conn, uint8_t syndrome, RxfError *err)
 /* The response is dropped, as are those behind it. That costs no retry. */
 static RoceWcStatus await_page(RoceConn *conn)
 {
-    conn->completer.rnr_wait = true;
+    conn->completer.state = ROCE_REQ_PAGE_WAIT;
     roce_conn_set_timer(conn, RXF_NEVER);
     return RXF_WC_SUCCESS;
 }
@@ -154,8 +153,7 @@ void roce_completer_paged_in(RoceConn *conn)
     RoceCompleter *c = &conn->completer;
 
     if (roce_qp_can_send(&conn->qp) && roce_window_outstanding(conn)) {
-        c->rnr_wait = false;
-        c->recovering = true;
+        c->state = ROCE_REQ_RECOVERING;
         roce_window_go_back(conn);
         heard_from_peer(conn);
     }
@@ -176,8 +174,7 @@ static RoceWcStatus handle_response(RoceConn *conn, const RocePacket *pkt,
                    ? MIN(send->length - offset, mtu) : 0;
     uint64_t original = htole64(pkt->original);
     const void *data = pkt->payload;
-    RoceNeed need = { .cause = RXF_PAGE_FAULT_RESPONSE, .write = true };
-    RocePresence presence;
+    RoceVerdict verdict;
 
     if (pkt->op != send->kind->response || pkt->payload_len != len) {
         return rxf_reject(err, RXF_WC_BAD_RESP_ERR, "the answer is a %s of %u "
@@ -190,13 +187,11 @@ static RoceWcStatus handle_response(RoceConn *conn, const RocePacket *pkt,
         data = &original;
         len = sizeof(original);
     }
-    need.length = len;
-    presence = roce_sgl_page_in(qp, &send->sgl, &(uint64_t) { offset }, need,
-                                err);
-    if (presence == ROCE_ABSENT) {
+    verdict = roce_odp_response(conn, send, offset, len, err);
+    if (verdict == ROCE_PAGE_FAULT) {
         return await_page(conn);
     }
-    if (presence == ROCE_UNMAPPED ||
+    if (verdict != ROCE_DONE ||
         !roce_sgl_write(qp, &send->sgl, offset, data, len,
                         roce_window_psns_left(conn) == 1, err)) {
         return RXF_WC_LOC_PROT_ERR;
@@ -252,7 +247,7 @@ static void time_out(RoceConn *conn)
         return;
     }
     c->retries++;
-    c->recovering = false;
+    c->state = ROCE_REQ_RUNNING;
     roce_window_go_back(conn);
     restart_timer(conn);
 }
@@ -263,7 +258,8 @@ void roce_completer_probed(RoceConn *conn, uint32_t serial,
     RoceCompleter *c = &conn->completer;
 
     if (serial != c->serial || !roce_qp_can_send(&conn->qp) ||
-        !conn->window.due || !conn->qp.attr.timeout || c->rnr_wait) {
+        !conn->window.due || !conn->qp.attr.timeout ||
+        roce_requester_waits(conn)) {
         return;
     }
     if (answer == ROCE_PROBE_SILENT) {
@@ -304,11 +300,10 @@ void roce_completer_expire(RoceConn *conn)
     RoceCompleter *c = &conn->completer;
     int64_t end = end_of_patience(conn);
 
-    if (c->rnr_wait) {
-        c->rnr_wait = false;
+    if (c->state == ROCE_REQ_RNR_WAIT) {
+        c->state = ROCE_REQ_RUNNING;
         roce_window_go_back(conn);
-    } else if (!window->due &&
-               roce_paging_waits(&conn->qp, RXF_PAGE_FAULT_SEND)) {
+    } else if (!window->due && roce_odp_send_waits(conn)) {
         /* The packet that will ask for an answer waits for its page */
         heard_from_peer(conn);
     } else if (window->psn == window->oldest_psn ||

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A QP's way to the scheduler, the port and its pages
+ * A QP's way to the scheduler and the port
  */
 
 #include "hw/rdma/roce/transport/conn.h"
-#include "hw/rdma/roce/verbs/paging.h"
 
 void roce_conn_wake(RoceConn *conn, RoceTask *task)
 {
@@ -34,17 +33,4 @@ bool roce_conn_fault_strikes(RoceConn *conn, RxfOccasion kind)
     return rxf_injector_strikes(&conn->transport->port.injector,
                                 conn->qp.obj.handle, conn->qp.attr.av.dmac,
                                 kind);
-}
-
-RoceVerdict roce_conn_page_in(RoceConn *conn, const RoceSpan *span,
-                              uint64_t len, bool write, RxfError *err)
-{
-    static const RoceVerdict verdicts[] = {
-        [ROCE_PRESENT] = ROCE_DONE,
-        [ROCE_ABSENT] = ROCE_PAGE_FAULT,
-        [ROCE_UNMAPPED] = ROCE_ACCESS_VIOLATION,
-    };
-    RoceNeed need = { RXF_PAGE_FAULT_REQUEST, write, false, len };
-
-    return verdicts[roce_span_page_in(&conn->qp, span, need, err)];
 }

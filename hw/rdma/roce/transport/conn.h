@@ -42,11 +42,19 @@ typedef struct RoceWindow {
     uint32_t lost;              /* and up to the last that the device lost */
 } RoceWindow;
 
+/* Progress, which is an answer to the oldest PSN, always leads to RUNNING */
+typedef enum RoceRequesterState {
+    ROCE_REQ_RUNNING,
+    ROCE_REQ_RECOVERING,        /* it has gone back, and ignores further NAKs */
+    /* In these two it sends nothing, and goes back when the wait is over */
+    ROCE_REQ_RNR_WAIT,          /* for the timer that an RNR NAK has set */
+    ROCE_REQ_PAGE_WAIT,         /* for a page to put a response in; no timer */
+} RoceRequesterState;
+
 typedef struct RoceCompleter {
+    RoceRequesterState state;
     uint8_t retries;            /* used since the last progress */
     uint8_t rnr_retries;
-    bool rnr_wait;              /* or, with no timer, it waits for a page */
-    bool recovering;            /* went back, and there is no progress yet */
     int64_t heard_at;           /* silence is measured from here */
     int64_t timed_from;         /* and this try from here */
     uint32_t serial;            /* of the try */
@@ -95,12 +103,19 @@ typedef struct RoceFlushed {
     uint64_t length;
 } RoceFlushed;
 
+/* Executing the expected PSN always leads to IN_SEQUENCE */
+typedef enum RoceResponderState {
+    ROCE_RESP_IN_SEQUENCE,
+    /* In these two, packets past the expected PSN go unanswered */
+    ROCE_RESP_NAK_SENT,         /* it waits for the requester to go back */
+    ROCE_RESP_PAGE_WAIT,        /* its RNR NAK waits for the page to come */
+} RoceResponderState;
+
 typedef struct RoceResponder {
+    RoceResponderState state;
     uint32_t psn;               /* expected */
     uint32_t msn;
     bool established;
-    bool nak_sent;              /* for this PSN, so later ones go unanswered */
-    bool nak_owed;              /* for this PSN, once its page has come */
     GQueue held;                /* requests that wait behind the reply */
 } RoceResponder;
 
@@ -124,7 +139,7 @@ typedef struct RoceConn {
     RoceShuffled *shuffled;     /* if the transport shuffles */
 } RoceConn;
 
-/* How the responder's attempt at one request ended */
+/* How an attempt at one request ended */
 typedef enum RoceVerdict {
     ROCE_DONE,
     ROCE_PAGE_FAULT,
@@ -170,13 +185,15 @@ static inline void roce_conn_set_timer(RoceConn *conn, int64_t deadline)
     roce_timer_set(&conn->transport->sched, &conn->timer, deadline);
 }
 
+static inline bool roce_requester_waits(const RoceConn *conn)
+{
+    return conn->completer.state >= ROCE_REQ_RNR_WAIT;
+}
+
 void roce_conn_wake(RoceConn *conn, RoceTask *task);
 /* Returns false if the frame is known not to arrive in time */
 bool roce_conn_build(RoceConn *conn, const struct rxf_av *av,
                      const RocePacket *pkt);
 bool roce_conn_fault_strikes(RoceConn *conn, RxfOccasion kind);
-/* For the first @len bytes of a span that a request's rkey has given */
-RoceVerdict roce_conn_page_in(RoceConn *conn, const RoceSpan *span,
-                              uint64_t len, bool write, RxfError *err);
 
 #endif

@@ -7,6 +7,7 @@
 #include "hw/rdma/roce/transport/completer.h"
 #include "hw/rdma/roce/transport/control.h"
 #include "hw/rdma/roce/transport/execute.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/purge.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/requester.h"
@@ -66,7 +67,7 @@ static void stop(RoceConn *conn)
     roce_task_cancel(&conn->response_task);
     roce_task_cancel(&conn->purge_task);
     roce_task_cancel(&conn->backlog_task);
-    roce_paging_forget(&conn->qp);
+    roce_odp_stop(conn);
 }
 
 void roce_conn_destroy(RoceObject *obj)

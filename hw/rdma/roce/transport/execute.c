@@ -5,6 +5,7 @@
 
 #include "hw/rdma/roce/transport/execute.h"
 #include "hw/rdma/roce/transport/flush.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/verbs/limits.h"
@@ -61,7 +62,6 @@ RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
                                  bool last, RxfError *err)
 {
     RoceVerdict verdict = take_receive(conn, err);
-    RocePresence presence;
 
     if (verdict != ROCE_DONE) {
         return verdict;
@@ -69,9 +69,7 @@ RoceVerdict roce_execute_prepare(RoceConn *conn, uint32_t offset, size_t len,
     if (!roce_rq_holds(&conn->qp, (uint64_t)offset + len, err)) {
         return ROCE_RECEIVE_TOO_SHORT;
     }
-    presence = roce_rq_page_in(&conn->qp, offset, len, last, err);
-    return presence == ROCE_ABSENT ? ROCE_PAGE_FAULT :
-           presence == ROCE_UNMAPPED ? ROCE_RECEIVE_BAD_KEY : ROCE_DONE;
+    return roce_odp_receive(conn, offset, len, last, err);
 }
 
 RoceVerdict roce_execute_place(RoceConn *conn, uint32_t offset, const void *buf,
@@ -154,7 +152,7 @@ static RoceVerdict execute_write(RoceConn *conn, const RocePacket *pkt,
     verdict = roce_access_remote(qp, qp->pd, message->rkey,
                                  message->addr + message->received, left,
                                  RXF_ACCESS_REMOTE_WRITE, &span, err)
-              ? roce_conn_page_in(conn, &span, pkt->payload_len, true, err)
+              ? roce_odp_request(conn, &span, pkt->payload_len, true, err)
               : ROCE_ACCESS_VIOLATION;
     if (pkt->flags & ROCE_IMM && verdict == ROCE_DONE) {
         verdict = take_receive(conn, err);
@@ -212,7 +210,7 @@ static RoceVerdict execute_read(RoceConn *conn, const RocePacket *pkt,
                             RXF_ACCESS_REMOTE_READ, &span, err)) {
         return ROCE_ACCESS_VIOLATION;
     }
-    verdict = roce_conn_page_in(conn, &span, 1, false, err);
+    verdict = roce_odp_request(conn, &span, 1, false, err);
     if (verdict != ROCE_DONE) {
         return verdict;
     }
@@ -245,7 +243,7 @@ static RoceVerdict apply_atomic(RoceConn *conn, const RocePacket *pkt,
                                 right, &span, err)) {
             return ROCE_ACCESS_VIOLATION;
         }
-        verdict = roce_conn_page_in(conn, &span, span.length, true, err);
+        verdict = roce_odp_request(conn, &span, span.length, true, err);
         if (verdict != ROCE_DONE) {
             return verdict;
         }

@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/roce/transport/flush.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/verbs/paging.h"
 
@@ -74,7 +75,7 @@ static RoceVerdict flush_to_fault(RoceConn *conn, RoceSpan *span, bool write,
     } else {
         return ROCE_OPERATION_FAILED;
     }
-    return roce_conn_page_in(conn, span, 1, write, err);
+    return roce_odp_request(conn, span, 1, write, err);
 }
 
 RoceVerdict roce_execute_flush(RoceConn *conn, const RocePacket *pkt,

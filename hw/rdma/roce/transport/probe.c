@@ -3,9 +3,9 @@
  * Finding out why a peer is silent
  */
 
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/probe.h"
 #include "hw/rdma/roce/transport/shuffle.h"
-#include "hw/rdma/roce/verbs/paging.h"
 
 /* A question and an answer for each QP. Past this, a peer stays patient. */
 #define MAX_WAITING (4 * ROCE_MAX_QP)
@@ -20,9 +20,7 @@ static void enqueue(RoceTransport *transport, const RoceProbe *probe)
 
 static bool owes_answer(const RoceConn *conn)
 {
-    return conn->response_task.queue || conn->responder.nak_owed ||
-           (conn->reply.op &&
-            roce_paging_waits(&conn->qp, RXF_PAGE_FAULT_REPLY));
+    return conn->response_task.queue || roce_odp_responder_waits(conn);
 }
 
 /* An injected delay that is longer than the timeout is no excuse */
@@ -35,7 +33,7 @@ static RoceProbeKind judge(RoceTransport *transport, const RoceProbe *probe)
     if (rxf_injector_holds_frames(injector, limit)) {
         return ROCE_PROBE_UNSURE;
     }
-    if (conn && conn->shuffled && roce_shuffle_is_napping(conn)) {
+    if (conn && conn->shuffled && roce_shuffle_is_delaying(conn)) {
         return ROCE_PROBE_BUSY;
     }
     if (conn && conn->reply.ticket) {

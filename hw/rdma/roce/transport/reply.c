@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/pmem/commit.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/verbs/event.h"
 #include "hw/rdma/roce/verbs/rq.h"
@@ -142,8 +143,7 @@ static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
 {
     RoceTransport *transport = conn->transport;
     const RoceReply *reply = &conn->reply;
-    RoceNeed need = { RXF_PAGE_FAULT_REPLY, false, false, pkt->payload_len };
-    RocePresence presence;
+    RoceVerdict verdict;
     RoceSpan span;
 
     if (!roce_access_remote(&conn->qp, reply->pd, reply->rkey,
@@ -152,10 +152,9 @@ static RoceVerdict find_payload(RoceConn *conn, RocePacket *pkt, RxfError *err)
                             &span, err)) {
         return ROCE_ACCESS_VIOLATION;
     }
-    presence = roce_span_page_in(&conn->qp, &span, need, err);
-    if (presence != ROCE_PRESENT) {
-        return presence == ROCE_ABSENT ? ROCE_PAGE_FAULT
-                                       : ROCE_ACCESS_VIOLATION;
+    verdict = roce_odp_reply(conn, &span, pkt->payload_len, err);
+    if (verdict != ROCE_DONE) {
+        return verdict;
     }
     span.length = pkt->payload_len;
     pkt->payload = roce_span_view(&transport->verbs, &span,

@@ -7,12 +7,13 @@
  */
 
 #include "hw/rdma/roce/transport/completer.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/peer.h"
 #include "hw/rdma/roce/transport/requester.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/transport/window.h"
 #include "hw/rdma/roce/verbs/ah.h"
 #include "hw/rdma/roce/verbs/mr.h"
-#include "hw/rdma/roce/verbs/paging.h"
 
 /* Unacknowledged PSNs. A multiple of ROCE_BURST, so some ask for an ACK. */
 #define WINDOW (8 * ROCE_BURST)
@@ -27,7 +28,7 @@ static bool is_oldest(RoceConn *conn, const RoceSend *send)
 }
 
 static RoceStep fail_in_order(RoceConn *conn, RoceSend *send,
-                             RoceWcStatus status, const RxfError *err)
+                              RoceWcStatus status, const RxfError *err)
 {
     if (is_oldest(conn, send)) {
         roce_window_fail(conn, status, err->text);
@@ -35,20 +36,13 @@ static RoceStep fail_in_order(RoceConn *conn, RoceSend *send,
     return ROCE_STEP_IDLE;
 }
 
-/* Returns whether it can go on with @len bytes of its memory, from *@offset */
-static bool page_in(RoceConn *conn, RoceSend *send, uint64_t *offset,
-                    uint64_t len, RxfError *err)
+/* A page fault, or memory that the program does not have */
+static RoceStep stall(RoceConn *conn, RoceSend *send, RoceVerdict verdict,
+                      const RxfError *err)
 {
-    RoceNeed need = { RXF_PAGE_FAULT_SEND, roce_send_needs_response(send),
-                      false, len };
-    RocePresence presence = roce_sgl_page_in(&conn->qp, &send->sgl, offset,
-                                             need, err);
-
-    if (presence == ROCE_UNMAPPED && !need.write) {
-        fail_in_order(conn, send, RXF_WC_LOC_PROT_ERR, err);
-        return false;
-    }
-    return presence != ROCE_ABSENT;
+    return verdict == ROCE_PAGE_FAULT
+           ? ROCE_STEP_IDLE
+           : fail_in_order(conn, send, RXF_WC_LOC_PROT_ERR, err);
 }
 
 /*
@@ -220,6 +214,7 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
         .srq = le32toh(send->wqe.xrc_srq) & ROCE_24_BITS,
         .soft_icrc = wants_soft_icrc(conn, send),
     };
+    RoceVerdict verdict;
 
     if (pkt.service == ROCE_UD) {
         av = address_datagram(qp, send, &pkt, err);
@@ -229,9 +224,9 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     }
     if (!responds || send->is_inline) {
         pkt.payload_len = MIN(send->length - offset, mtu);
-        if (!page_in(conn, send, &(uint64_t) { offset }, pkt.payload_len,
-                     err)) {
-            return ROCE_STEP_IDLE;
+        verdict = roce_odp_payload(conn, send, offset, pkt.payload_len, err);
+        if (verdict != ROCE_DONE) {
+            return stall(conn, send, verdict, err);
         }
         pkt.payload = find_payload(conn, send, offset, pkt.payload_len, err);
         if (!pkt.payload) {
@@ -283,6 +278,7 @@ static RoceWcStatus injected_status(RoceConn *conn, RoceSend *send,
 static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
 {
     RoceWcStatus status;
+    RoceVerdict verdict;
 
     if (conn->qp.state == RXF_QPS_SQD) {
         return ROCE_STEP_IDLE;
@@ -302,9 +298,9 @@ static RoceStep begin(RoceConn *conn, RoceSend *send, RxfError *err)
     if (status != RXF_WC_SUCCESS) {
         return fail_in_order(conn, send, status, err);
     }
-    if (!page_in(conn, send, &send->paged_in, send->length - send->paged_in,
-                 err)) {
-        return ROCE_STEP_IDLE;
+    verdict = roce_odp_message(conn, send, err);
+    if (verdict != ROCE_DONE) {
+        return stall(conn, send, verdict, err);
     }
     roce_window_start(conn, send, conn->window.psn);
     return send_packet(conn, send, err);
@@ -315,7 +311,7 @@ static RoceStep send_next(RoceConn *conn)
     RoceSend *send;
     RxfError err;
 
-    if (!roce_qp_can_send(&conn->qp) || conn->completer.rnr_wait ||
+    if (!roce_qp_can_send(&conn->qp) || roce_requester_waits(conn) ||
         roce_psn_sub(conn->window.psn, conn->window.oldest_psn) >= WINDOW) {
         return ROCE_STEP_IDLE;
     }
@@ -338,9 +334,8 @@ static bool answer_is_due(const RoceConn *conn)
  * Every ACK brings us back to the ring, so a busy QP needs no doorbell. That
  * lets the guest post without the host's lock, while we hold it to send.
  */
-RoceStep roce_requester_step(void *opaque)
+static RoceStep step(RoceConn *conn)
 {
-    RoceConn *conn = opaque;
     RoceStep result = send_next(conn);
 
     if (answer_is_due(conn)) {
@@ -350,4 +345,16 @@ RoceStep roce_requester_step(void *opaque)
         return ROCE_STEP_MORE;
     }
     return result;
+}
+
+RoceStep roce_requester_step(void *opaque)
+{
+    RoceConn *conn = opaque;
+    RoceStep result;
+
+    if (conn->shuffled && roce_shuffle_delays_requester(conn)) {
+        return ROCE_STEP_IDLE;
+    }
+    result = step(conn);
+    return conn->shuffled ? roce_shuffle_after_request(conn, result) : result;
 }

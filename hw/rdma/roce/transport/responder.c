@@ -11,6 +11,7 @@
 #include "hw/rdma/roce/transport/execute.h"
 #include "hw/rdma/roce/transport/reply.h"
 #include "hw/rdma/roce/transport/responder.h"
+#include "hw/rdma/roce/transport/shuffle.h"
 #include "hw/rdma/roce/verbs/event.h"
 
 /* Requests past these limits are dropped, and their sender retries */
@@ -44,8 +45,8 @@ static void accept_request(RoceConn *conn, const RocePacket *pkt)
     resp->psn = roce_psn_add(pkt->psn, pkt->op == ROCE_OP_READ
                              ? roce_conn_packets(conn, pkt->length) : 1);
     resp->msn = roce_psn_add(resp->msn, !!(pkt->flags & ROCE_LAST));
-    if (resp->nak_sent) {
-        resp->nak_sent = resp->nak_owed = false;
+    if (resp->state != ROCE_RESP_IN_SEQUENCE) {
+        resp->state = ROCE_RESP_IN_SEQUENCE;
         roce_reply_withdraw_ack(conn);
     }
     if (pkt->ack_request && pkt->op <= ROCE_OP_WRITE) {
@@ -61,9 +62,10 @@ static void not_ready(RoceConn *conn, RoceVerdict verdict)
 {
     RoceResponder *resp = &conn->responder;
 
-    resp->nak_sent = true;
-    resp->nak_owed = verdict == ROCE_PAGE_FAULT && !resp->nak_owed;
-    if (!resp->nak_owed) {
+    if (verdict == ROCE_PAGE_FAULT && resp->state != ROCE_RESP_PAGE_WAIT) {
+        resp->state = ROCE_RESP_PAGE_WAIT;
+    } else {
+        resp->state = ROCE_RESP_NAK_SENT;
         roce_reply_ack(conn, resp->psn,
                        ROCE_AETH_RNR | conn->qp.attr.min_rnr_timer);
     }
@@ -73,8 +75,8 @@ void roce_responder_paged_in(RoceConn *conn)
 {
     RoceResponder *resp = &conn->responder;
 
-    if (resp->nak_owed) {
-        resp->nak_owed = false;
+    if (resp->state == ROCE_RESP_PAGE_WAIT) {
+        resp->state = ROCE_RESP_NAK_SENT;
         roce_reply_ack(conn, resp->psn, ROCE_AETH_RNR | RNR_AT_ONCE);
     }
 }
@@ -96,8 +98,8 @@ static RoceVerdict process_reliable(RoceConn *conn, const RocePacket *pkt,
     }
     if (pkt->psn != resp->psn) {
         roce_conn_count(conn, RXF_CNT_OUT_OF_SEQUENCE);
-        if (!resp->nak_sent) {
-            resp->nak_sent = true;
+        if (resp->state == ROCE_RESP_IN_SEQUENCE) {
+            resp->state = ROCE_RESP_NAK_SENT;
             roce_reply_ack(conn, resp->psn, ROCE_NAK_SEQUENCE);
         }
         return ROCE_DONE;
@@ -267,9 +269,8 @@ void roce_responder_receive(RoceConn *conn, const RoceRoute *route,
     }
 }
 
-RoceStep roce_responder_step(void *opaque)
+static RoceStep step(RoceConn *conn)
 {
-    RoceConn *conn = opaque;
     RoceResponder *resp = &conn->responder;
     Held *held = g_queue_peek_head(&resp->held);
     RoceVerdict verdict;
@@ -293,9 +294,23 @@ RoceStep roce_responder_step(void *opaque)
     return ROCE_STEP_MORE;
 }
 
+RoceStep roce_responder_step(void *opaque)
+{
+    RoceConn *conn = opaque;
+    RoceStep result;
+
+    if (conn->shuffled && roce_shuffle_delays_responder(conn)) {
+        return ROCE_STEP_IDLE;
+    }
+    result = step(conn);
+    return conn->shuffled ? roce_shuffle_after_response(conn, result) : result;
+}
+
 void roce_responder_stop(RoceConn *conn)
 {
-    conn->responder.nak_owed = false;
+    if (conn->responder.state == ROCE_RESP_PAGE_WAIT) {
+        conn->responder.state = ROCE_RESP_NAK_SENT;
+    }
     roce_backlog_drop(conn);
     roce_reply_cancel(conn, false);
     rxf_count(roce_conn_host(conn), RXF_CNT_RX_DROPPED,

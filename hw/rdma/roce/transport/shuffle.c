@@ -11,8 +11,8 @@
 #include "hw/rdma/roce/verbs/paging.h"
 
 /* From about one post of an emulated CPU's, doubling up to 2 ms */
-#define SHORTEST_NAP    (32 * RXF_US)
-#define NAP_LENGTHS     7
+#define SHORTEST_DELAY  (32 * RXF_US)
+#define DELAY_LENGTHS   7
 #define MAX_BURST       64
 #define CACHE_LINE      64
 
@@ -39,16 +39,8 @@ struct RoceShuffle {
     GQueue keepers;             /* QPs that have data to place */
 };
 
-/* Stands between a task and the scheduler */
-typedef struct Napper {
-    RoceConn *conn;
-    RoceTask *task;
-    RoceStep (*step)(void *opaque);
-    RoceTimer timer;
-} Napper;
-
 struct RoceShuffled {
-    Napper requester, responder;
+    RoceTimer requester, responder; /* each is set while its task is delayed */
     uint32_t requests, writes, completions, steps;
     bool retries;               /* when it has sent all that it can */
     bool responding;
@@ -67,10 +59,10 @@ static uint64_t draw(const RoceConn *conn, Choice choice, uint32_t number)
 }
 
 /* Zero, but one time in @odds. A peer is likely to have the same timeout. */
-static int64_t nap_length(const RoceConn *conn, uint64_t dice, unsigned odds)
+static int64_t draw_delay(const RoceConn *conn, uint64_t dice, unsigned odds)
 {
     uint8_t timeout = conn->qp.attr.timeout;
-    int64_t length = SHORTEST_NAP << (dice >> 32) % NAP_LENGTHS;
+    int64_t length = SHORTEST_DELAY << (dice >> 32) % DELAY_LENGTHS;
 
     return dice % odds ? 0 :
            timeout ? MIN(length, roce_timeout_ns(timeout) / 4) : length;
@@ -82,30 +74,30 @@ static void set_timer(RoceConn *conn, RoceTimer *timer, int64_t length)
                    length ? roce_conn_host(conn)->now + length : RXF_NEVER);
 }
 
-static bool naps(const Napper *napper)
+static bool is_set(const RoceTimer *timer)
 {
-    return napper->timer.deadline != RXF_NEVER;
+    return timer->deadline != RXF_NEVER;
 }
 
-static void wake(void *opaque)
+static void wake_requester(void *conn)
 {
-    Napper *napper = opaque;
+    roce_conn_wake(conn, &((RoceConn *)conn)->request_task);
+}
 
-    roce_conn_wake(napper->conn, napper->task);
+static void wake_responder(void *conn)
+{
+    roce_conn_wake(conn, &((RoceConn *)conn)->response_task);
 }
 
 /* Other QPs get in between any two packets */
-static RoceStep take_step(Napper *napper)
+static RoceStep maybe_yield(RoceConn *conn, RoceStep result)
 {
-    RoceConn *conn = napper->conn;
-    RoceStep result = napper->step(conn);
-
     return result == ROCE_STEP_MORE &&
            draw(conn, CHOOSE_YIELD, conn->shuffled->steps++) % 4 == 0
            ? ROCE_STEP_YIELD : result;
 }
 
-/* A nap behind other requests would mostly keep it from overtaking them */
+/* A delay behind other requests would mostly keep it from overtaking them */
 static void plan_request(RoceConn *conn)
 {
     RoceShuffled *shuffled = conn->shuffled;
@@ -118,8 +110,8 @@ static void plan_request(RoceConn *conn)
     send->planned = true;
     number = shuffled->requests++;
     shuffled->retries |= draw(conn, CHOOSE_RETRY, number) % 16 == 0;
-    set_timer(conn, &shuffled->requester.timer,
-              nap_length(conn, draw(conn, CHOOSE_START, number),
+    set_timer(conn, &shuffled->requester,
+              draw_delay(conn, draw(conn, CHOOSE_START, number),
                          send == roce_sq_oldest(&conn->qp) ? 2 : 16));
 }
 
@@ -128,65 +120,58 @@ static bool may_retry(const RoceConn *conn)
 {
     return roce_qp_can_send(&conn->qp) && roce_window_outstanding(conn) &&
            conn->qp.attr.timeout && conn->qp.attr.retry_cnt &&
-           !conn->completer.rnr_wait && conn->peer_is_standard;
+           !roce_requester_waits(conn) && conn->peer_is_standard;
 }
 
-static RoceStep step_requester(void *opaque)
+bool roce_shuffle_delays_requester(RoceConn *conn)
 {
-    RoceConn *conn = opaque;
-    RoceShuffled *shuffled = conn->shuffled;
-    RoceStep result;
-
-    if (!naps(&shuffled->requester) && roce_qp_can_send(&conn->qp)) {
+    if (!is_set(&conn->shuffled->requester) && roce_qp_can_send(&conn->qp)) {
         plan_request(conn);
     }
-    if (naps(&shuffled->requester)) {
-        return ROCE_STEP_IDLE;
-    }
-    result = take_step(&shuffled->requester);
+    return is_set(&conn->shuffled->requester);
+}
+
+RoceStep roce_shuffle_after_request(RoceConn *conn, RoceStep result)
+{
+    RoceShuffled *shuffled = conn->shuffled;
+
     if (result == ROCE_STEP_IDLE && shuffled->retries && may_retry(conn)) {
         shuffled->retries = false;
         roce_window_go_back(conn);
         return ROCE_STEP_YIELD;
     }
-    return result;
+    return maybe_yield(conn, result);
 }
 
-/* While it naps, WRITEs and SENDs overtake, and one ACK comes to cover many */
-static RoceStep step_responder(void *opaque)
+/* Meanwhile WRITEs and SENDs overtake, and one ACK comes to cover many */
+bool roce_shuffle_delays_responder(RoceConn *conn)
 {
-    RoceConn *conn = opaque;
     RoceShuffled *shuffled = conn->shuffled;
-    RoceStep result;
 
     if (!shuffled->responding) {
         shuffled->responding = true;
-        set_timer(conn, &shuffled->responder.timer,
-                  nap_length(conn, draw(conn, CHOOSE_RESPONSE,
+        set_timer(conn, &shuffled->responder,
+                  draw_delay(conn, draw(conn, CHOOSE_RESPONSE,
                                         conn->responder.msn), 2));
     }
-    if (naps(&shuffled->responder)) {
-        return ROCE_STEP_IDLE;
+    if (is_set(&shuffled->responder)) {
+        return true;
     }
     if (!conn->execute.op || shuffled->passed) {
         roce_shuffle_place_data(conn);
     }
-    result = take_step(&shuffled->responder);
-    shuffled->responding = result != ROCE_STEP_IDLE;
-    return result;
+    return false;
 }
 
-bool roce_shuffle_is_napping(const RoceConn *conn)
+RoceStep roce_shuffle_after_response(RoceConn *conn, RoceStep result)
 {
-    return naps(&conn->shuffled->responder);
+    conn->shuffled->responding = result != ROCE_STEP_IDLE;
+    return maybe_yield(conn, result);
 }
 
-static void interpose(Napper *napper, RoceConn *conn, RoceTask *task,
-                      RoceStep (*step)(void *))
+bool roce_shuffle_is_delaying(const RoceConn *conn)
 {
-    *napper = (Napper) { .conn = conn, .task = task, .step = task->step };
-    roce_timer_init(&napper->timer, wake, napper);
-    task->step = step;
+    return is_set(&conn->shuffled->responder);
 }
 
 void roce_shuffle_attach(RoceConn *conn)
@@ -194,14 +179,14 @@ void roce_shuffle_attach(RoceConn *conn)
     RoceShuffled *shuffled = conn->shuffled = g_new0(RoceShuffled, 1);
 
     shuffled->link.data = conn;
-    interpose(&shuffled->requester, conn, &conn->request_task, step_requester);
-    interpose(&shuffled->responder, conn, &conn->response_task, step_responder);
+    roce_timer_init(&shuffled->requester, wake_requester, conn);
+    roce_timer_init(&shuffled->responder, wake_responder, conn);
 }
 
 void roce_shuffle_detach(RoceConn *conn)
 {
-    set_timer(conn, &conn->shuffled->requester.timer, 0);
-    set_timer(conn, &conn->shuffled->responder.timer, 0);
+    set_timer(conn, &conn->shuffled->requester, 0);
+    set_timer(conn, &conn->shuffled->responder, 0);
     g_clear_pointer(&conn->shuffled, g_free);
 }
 
@@ -327,7 +312,7 @@ static bool keep_completion(RoceQp *qp, RoceCq *cq, const struct rxf_cqe *cqe,
 {
     RoceConn *conn = (RoceConn *)qp;
     RoceShuffle *shuffle = conn->transport->shuffle;
-    int64_t length = nap_length(conn, draw(conn, CHOOSE_COMPLETION,
+    int64_t length = draw_delay(conn, draw(conn, CHOOSE_COMPLETION,
                                            conn->shuffled->completions++), 2);
     Completion completion = { qp, cq, *cqe, solicited };
 

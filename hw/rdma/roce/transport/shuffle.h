@@ -19,8 +19,14 @@ void roce_shuffle_stop(RoceTransport *transport);
 /* The rest are only for a transport that shuffles */
 void roce_shuffle_attach(RoceConn *conn);
 void roce_shuffle_detach(RoceConn *conn);
+/* Before each step: whether the task is to stay idle, until a timer wakes it */
+bool roce_shuffle_delays_requester(RoceConn *conn);
+bool roce_shuffle_delays_responder(RoceConn *conn);
+/* After each step: what the scheduler is told in place of @result */
+RoceStep roce_shuffle_after_request(RoceConn *conn, RoceStep result);
+RoceStep roce_shuffle_after_response(RoceConn *conn, RoceStep result);
 /* Whether its responder has work, and is putting that off */
-bool roce_shuffle_is_napping(const RoceConn *conn);
+bool roce_shuffle_is_delaying(const RoceConn *conn);
 
 /* Places a WRITE's packet, but may keep its message's start until later */
 bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,

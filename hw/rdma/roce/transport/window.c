@@ -4,8 +4,8 @@
  */
 
 #include "hw/rdma/base/status.h"
+#include "hw/rdma/roce/transport/odp.h"
 #include "hw/rdma/roce/transport/window.h"
-#include "hw/rdma/roce/verbs/paging.h"
 
 void roce_window_open(RoceConn *conn, uint32_t psn)
 {
@@ -77,7 +77,7 @@ void roce_window_advance(RoceConn *conn, uint32_t psns)
     }
     if (overtakes) {
         /* A page that it was waiting for may since have been unmapped */
-        roce_paging_drop_fault(&conn->qp, RXF_PAGE_FAULT_SEND);
+        roce_odp_cancel_send(conn);
         roce_window_go_back(conn);
     }
     roce_conn_wake(conn, &conn->request_task);
