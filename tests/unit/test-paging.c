@@ -416,6 +416,38 @@ static void test_fault_costs_an_rnr_retry(void)
 }
 
 /* As Soft-RoCE does, since it sends no probes */
+/* A repeated response finds the page, so the fault's end comes late */
+static void test_end_of_a_fault_does_not_end_an_rnr_wait(void)
+{
+    g_autoptr(Scene) s = scene_idle(RXF_QPT_RC);
+    Pair *p = s->p;
+    DrvWr read = peer_wr(p, 1, RXF_WR_READ, 8);
+    RocePacket response = { .op = ROCE_OP_READ_RESPONSE, .flags = ROCE_ONLY,
+                            .syndrome = ROCE_ACK_NO_CREDITS, .payload_len = 8 };
+    DrvFault fault;
+
+    peer_start(p);
+    read.sge = drv_sge(s->b.mr, 0, 8);
+    map(&s->b, 0, RW);
+    drv_post_send(p->b.qp, read);
+    drv_post_send(p->b.qp, peer_wr(p, 2, RXF_WR_SEND, 8));
+    peer_expect(p, ROCE_OP_READ, 0);
+    peer_expect(p, ROCE_OP_SEND, 1);
+    unmap(&s->b, 0, 1);
+    peer_send(p, response);
+    fault = expect_fault(&s->b, RXF_PAGE_FAULT_RESPONSE, 0, 1);
+    map(&s->b, 0, RW);
+    peer_send(p, response);
+    expect(&p->b, 1, RXF_WC_SUCCESS);
+
+    peer_ack(p, 1, ROCE_AETH_RNR);
+    resolve(&s->b, &fault);
+    world_run(p->world, 655 * MS);
+    g_assert_cmpuint(peer_discard(p), ==, 0);
+    world_run(p->world, MS);
+    peer_expect(p, ROCE_OP_SEND, 1);
+}
+
 static void test_peer_that_asks_again_is_answered(void)
 {
     g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
@@ -871,6 +903,7 @@ int main(int argc, char **argv)
     ADD_WITH(slow_fault, PAGE_FAULT_REPLY);
     ADD(atomic_is_not_repeated_for_its_result);
     ADD(fault_costs_an_rnr_retry);
+    ADD(end_of_a_fault_does_not_end_an_rnr_wait);
     ADD(peer_that_asks_again_is_answered);
     ADD(repeated_read_of_a_hole_is_refused);
     ADD(needless_fault_fails_no_later_request);

@@ -152,7 +152,9 @@ void roce_completer_paged_in(RoceConn *conn)
 {
     RoceCompleter *c = &conn->completer;
 
-    if (roce_qp_can_send(&conn->qp) && roce_window_outstanding(conn)) {
+    /* A repeated response may have found the page, and an RNR NAK followed */
+    if (roce_qp_can_send(&conn->qp) && roce_window_outstanding(conn) &&
+        c->state != ROCE_REQ_RNR_WAIT) {
         c->state = ROCE_REQ_RECOVERING;
         roce_window_go_back(conn);
         heard_from_peer(conn);
