@@ -108,6 +108,14 @@ class StockIsolation(verbs.Suite, source="isolation.c",
     user = "user"
 
 
+class Shuffled(verbs.VerbsTest):
+    config = guests(RXE_FLUSH, device_options=(DeviceOption("shuffle", "1"),))
+
+    def test_data_lands_out_of_order_and_the_query_admits_it(self):
+        self.nodes[0].run(self.cases("shuffled_write_is_seen_out_of_order",
+                                     "data_is_promised_in_no_order"))
+
+
 def heap_size(node):
     """QEMU's resident memory, apart from guest RAM and translated code."""
     smaps = Path(f"/proc/{node.qemu.pid}/smaps").read_text()

@@ -349,6 +349,47 @@ CASE(inline_data_is_copied_when_posted)
     }
 }
 
+/* A yes would let a program poll a message's data, and not its completion */
+CASE(data_is_promised_in_no_order)
+{
+    static const enum ibv_wr_opcode opcodes[] = {
+        IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_SEND,
+    };
+    struct ibv_qp *qp = PAIR()->qp;
+
+    for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+        EQUAL(ibv_query_qp_data_in_order(qp, opcodes[i], 0), 0);
+        EQUAL(ibv_query_qp_data_in_order(
+            qp, opcodes[i], IBV_QUERY_QP_DATA_IN_ORDER_RETURN_CAPS), 0);
+    }
+}
+
+/* Whether the receiver saw a WRITE's last byte while its first was missing */
+static bool lands_backwards(End *a)
+{
+    volatile uint8_t *target = a->peer->buf;
+    double start = now();
+    bool backwards;
+
+    memset(a->buf, 1, PAGE);
+    memset(a->peer->buf, 0, PAGE);
+    POST(a, RDMA_WRITE, .length = PAGE);
+    while (!target[PAGE - 1]) {
+        CHECK(now() - start < PATIENCE);
+    }
+    backwards = !target[0];
+    EXPECT(a, 0, SUCCESS);
+    SAME(a->peer->buf, a->buf, PAGE);
+    return backwards;
+}
+
+PART(shuffled_write_is_seen_out_of_order)
+{
+    End *a = PAIR();
+
+    UNTIL(lands_backwards(a));
+}
+
 CASE(provider_inline_data_without_the_flag)
 {
     End *a = PAIR(.inline_size = 64);
