@@ -20,6 +20,7 @@ roce = declare_dependency(
   include_directories: roce_includes,
   dependencies: roce_needs)
 
+subdir('tools/trace')
 subdir('tests/lib')
 fuzzing = meson.get_external_property('fuzzing', false)
 if not fuzzing

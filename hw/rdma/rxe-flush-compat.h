@@ -30,6 +30,7 @@ typedef void RxfClassData;
 
 #elif QEMU_VERSION_MAJOR >= 11
 
+#include "accel/tcg/cpu-loop.h"
 #include "hw/core/qdev-properties.h"
 #include "system/address-spaces.h"
 #include "system/memory.h"

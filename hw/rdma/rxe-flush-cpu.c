@@ -18,6 +18,8 @@
 #ifdef RXF_HAVE_NVMEM
 #include "system/nvmem.h"
 
+#include "hw/rdma/rxe-flush-stores.h"
+
 static bool rxf_cpus_observe(void *opaque, const NvmemEvent *event)
 {
     RxfCpus *cpus = opaque;
@@ -34,8 +36,12 @@ static bool rxf_cpus_observe(void *opaque, const NvmemEvent *event)
         return true;
     case NVMEM_STORE:
     case NVMEM_STREAM:
-        return pmem_cpu_store(domain, cpu, extent,
-                              event->action == NVMEM_STREAM);
+        if (!pmem_cpu_store(domain, cpu, extent,
+                            event->action == NVMEM_STREAM)) {
+            return false;
+        }
+        rxf_stores_note(current_cpu, event->offset, event->len);
+        return true;
     case NVMEM_WRITE_BACK:
         return pmem_cpu_write_back(domain, cpu, extent);
     case NVMEM_FLUSH:

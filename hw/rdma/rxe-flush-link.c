@@ -116,6 +116,12 @@ bool rxf_link_is_silent(RxfLink *s, const uint8_t *mac)
            (s->silent & 1u << port || link_is_down(&s->link, port));
 }
 
+const char *rxf_link_why_lost(RxfLink *s, unsigned lane)
+{
+    return s->link.blocked & 1u << (lane - 1) ? "a partition is in the way" :
+           link_is_down(&s->link, lane - 1) ? "the peer is down" : NULL;
+}
+
 void rxf_link_set_rate(RxfLink *s, uint64_t rate, uint64_t mac)
 {
     link_set_rate(&s->link, rate, mac);

@@ -28,6 +28,7 @@ unsigned rxf_link_find_lane(RxfLink *s, const uint8_t *mac);
 bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame);
 /* Whether the port that has @mac is known to be unable to answer */
 bool rxf_link_is_silent(RxfLink *s, const uint8_t *mac);
+const char *rxf_link_why_lost(RxfLink *s, unsigned lane);
 void rxf_link_set_rate(RxfLink *s, uint64_t rate, uint64_t mac);
 /* Asks for begin() and end(), unless the main loop would be no slower */
 bool rxf_link_call_back(RxfLink *s);

@@ -67,6 +67,11 @@ bool rxf_net_is_silent(void *opaque, const uint8_t *mac)
     return s->link && rxf_link_is_silent(s->link, mac);
 }
 
+const char *rxf_net_why_lost(void *opaque, unsigned lane)
+{
+    return lane ? rxf_link_why_lost(((RxfState *)opaque)->link, lane) : NULL;
+}
+
 bool rxf_net_set_rate(RxfState *s, const RxfFaults *faults, Error **errp)
 {
     if (s->link) {

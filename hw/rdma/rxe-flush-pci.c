@@ -22,6 +22,7 @@
 #include "hw/rdma/rxe-flush-net.h"
 #include "hw/rdma/rxe-flush-pmem.h"
 #include "hw/rdma/rxe-flush-power.h"
+#include "hw/rdma/rxe-flush-stores.h"
 #include "trace.h"
 
 #define MAX_MIN_TIMEOUT_MS (60 * 60 * 1000)
@@ -48,6 +49,7 @@ static const RxfHostOps rxf_host_ops = {
     .send = rxf_net_send,
     .find_lane = rxf_net_find_lane,
     .is_silent = rxf_net_is_silent,
+    .why_lost = rxf_net_why_lost,
     .now_ns = rxf_now_ns,
     .set_timer = rxf_set_timer,
     .schedule = rxf_schedule,
@@ -284,6 +286,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     rxf_loop_init(s);
     memcpy(s->config.mac, s->conf.macaddr.a, sizeof(s->config.mac));
     s->config.patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS;
+    s->config.log = s->trace ? rxf_trace_log(s->trace) : NULL;
     s->nic = rxf_nic_new(&s->config, rxf_pmem_domain(), &rxf_host_ops, s);
     rxf_nic_set_faults(s->nic, &s->faults);
     rxf_nic_set_paused(s->nic, !runstate_is_running());
@@ -310,6 +313,8 @@ static const Property rxf_properties[] = {
     DEFINE_PROP_BOOL("sanitize", RxfState, config.sanitize, false),
     DEFINE_PROP_STRING("limits", RxfState, limits),
     DEFINE_PROP_STRING("shuffle", RxfState, shuffle),
+    DEFINE_PROP_LINK("trace", RxfState, trace, TYPE_RXF_TRACE, RxfTrace *),
+    DEFINE_PROP_UINT8("trace-rail", RxfState, config.rail, 0),
 };
 
 static void rxf_describe_properties(ObjectClass *klass)
@@ -328,6 +333,10 @@ static void rxf_describe_properties(ObjectClass *klass)
         "Lower limits, such as 'max_sge=6 max_srq=0'");
     object_class_property_set_description(klass, "shuffle",
         "A seed: do what hardware may do and seldom does");
+    object_class_property_set_description(klass, "trace",
+        "The rxe-flush-trace that records what it does");
+    object_class_property_set_description(klass, "trace-rail",
+        "Its number among the NICs of that record");
 }
 
 static void rxf_class_init(ObjectClass *klass, RxfClassData *data)
@@ -351,6 +360,7 @@ static void rxf_class_init(ObjectClass *klass, RxfClassData *data)
     rxf_describe_properties(klass);
     rxf_monitor_class_init(klass);
     rxf_power_class_init(klass);
+    rxf_stores_class_init(klass);
 }
 
 static const TypeInfo rxf_types[] = {

@@ -15,6 +15,7 @@
 
 #include "hw/rdma/nic/nic.h"
 #include "hw/rdma/rxe-flush-link.h"
+#include "hw/rdma/rxe-flush-trace.h"
 
 #define TYPE_RXE_FLUSH_PCI "rxe-flush-pci"
 OBJECT_DECLARE_SIMPLE_TYPE(RxfState, RXE_FLUSH_PCI)
@@ -29,6 +30,7 @@ struct RxfState {
     char *platform_name;
     char *limits;
     char *shuffle;
+    RxfTrace *trace;
     RxfFaults faults;
     bool fault_link_down;
 

@@ -17,6 +17,7 @@ rdma_provider(rxe_flush
   qp_table.c
   rxe_flush.c
   srq.c
+  trace.c
   watch.c
   yield.c
 )

@@ -39,6 +39,8 @@ static bool rxf_next_cqe(struct rxf_cq *cq, bool release)
 	if (rxf_ring_load(&ring->header->producer) == (ring->index & ring->mask))
 		return false;
 
+	if (unlikely(ring->sites))
+		rxf_trace_poll(cq);
 	memcpy(&cq->cqe, rxf_ring_slot(ring, ring->index++), sizeof(cq->cqe));
 	/* First, or another thread's post could find the CQ still full */
 	if (release)

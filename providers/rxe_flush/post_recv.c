@@ -21,7 +21,9 @@ static int rxf_build_recv(struct rxf_wq *wq, uint32_t pending,
 	return 0;
 }
 
+/* @doorbell and @handle name the queue, for a trace */
 static int rxf_post_recvs(struct ibv_context *context, struct rxf_wq *wq,
+			  uint32_t doorbell, uint32_t handle,
 			  struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	uint32_t count = 0;
@@ -36,6 +38,8 @@ static int rxf_post_recvs(struct ibv_context *context, struct rxf_wq *wq,
 			break;
 		}
 	}
+	if (unlikely(wq->ring.sites) && count)
+		rxf_trace_receives(context, wq, doorbell, handle, count);
 	rxf_wq_push(wq, count);
 	rxf_unlock(&wq->lock);
 	return err;
@@ -52,7 +56,8 @@ static int rxf_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 		return EINVAL;
 	}
 
-	err = rxf_post_recvs(qp->context, rq, wr, bad_wr);
+	err = rxf_post_recvs(qp->context, rq, RXF_DB_TRACE_RQ, qp->qp_num, wr,
+			     bad_wr);
 
 	/* Only a QP in the Error state has work to do before a message comes */
 	if (rxf_ring_load(&rq->ring.header->flushing))
@@ -63,7 +68,9 @@ static int rxf_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 static int rxf_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr)
 {
-	return rxf_post_recvs(srq->context, &to_rxf_srq(srq)->wq, wr, bad_wr);
+	return rxf_post_recvs(srq->context, &to_rxf_srq(srq)->wq,
+			      RXF_DB_TRACE_SRQ, to_rxf_srq(srq)->vsrq.srq_num,
+			      wr, bad_wr);
 }
 
 const struct verbs_context_ops rxf_post_recv_ops = {

@@ -66,6 +66,8 @@ static int rxf_submit(struct rxf_qp *qp, uint32_t count)
 	struct ibv_qp *ibqp = &qp->vqp.qp;
 	int err = qp->post.err;
 
+	if (unlikely(qp->sq.ring.sites) && count)
+		rxf_trace_sends(qp, count);
 	if (count)
 		rxf_wq_push(&qp->sq, count);
 	rxf_unlock(&qp->sq.lock);
@@ -122,6 +124,8 @@ static struct rxf_send_wqe *rxf_begin(struct ibv_qp_ex *ibqp, uint32_t opcode)
 	wqe->ud.ah = 0;
 	wqe->length = 0;
 	wqe->num_sge = 0;
+	if (unlikely(qp->sq.ring.sites))
+		wqe->site = rxf_trace_send_site(qp);
 	qp->post.wqe = wqe;
 	qp->post.count++;
 	return wqe;

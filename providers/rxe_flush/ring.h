@@ -43,6 +43,7 @@ struct rxf_ring {
 	uint32_t mask;
 	uint32_t log_slot_size;
 	uint32_t index;			/* ours; the device has the other */
+	struct rxf_sites *sites;	/* NULL unless the device records a trace */
 };
 
 static inline void *rxf_ring_slot(const struct rxf_ring *ring, uint32_t index)

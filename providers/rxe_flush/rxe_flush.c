@@ -23,16 +23,20 @@ int rxf_ring_map(struct rxf_ring *ring, struct ibv_context *context,
 		 const struct rxf_mmap_info *info)
 {
 	struct rxf_ring_header *header = rxf_map(context, info);
+	struct rxf_sites *sites = NULL;
 
 	if (!header)
 		return errno;
 
+	if (rxf_has_cap(to_rxf_context(context), RXF_CAP_TRACE))
+		sites = rxf_trace_new_sites(to_rxf_context(context));
 	rxf_ring_unmap(ring);
 	*ring = (struct rxf_ring) {
 		.header = header,
 		.size = info->size,
 		.mask = le32toh(header->index_mask),
 		.log_slot_size = le32toh(header->log_slot_size),
+		.sites = sites,
 	};
 	return 0;
 }
@@ -41,6 +45,7 @@ void rxf_ring_unmap(struct rxf_ring *ring)
 {
 	if (ring->header)
 		munmap(ring->header, ring->size);
+	free(ring->sites);
 }
 
 static int rxf_query_device_ex(struct ibv_context *context,

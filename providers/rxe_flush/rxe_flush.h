@@ -242,6 +242,15 @@ void rxf_ring_unmap(struct rxf_ring *ring);
 /* srq.c */
 extern const struct verbs_context_ops rxf_srq_ops;
 
+/* trace.c */
+struct rxf_sites *rxf_trace_new_sites(struct rxf_context *ctx);
+/* For a ring that has sites: under its lock, and before its index moves */
+__le32 rxf_trace_send_site(struct rxf_qp *qp);
+void rxf_trace_sends(struct rxf_qp *qp, uint32_t count);
+void rxf_trace_receives(struct ibv_context *context, struct rxf_wq *wq,
+			uint32_t doorbell, uint32_t handle, uint32_t count);
+void rxf_trace_poll(struct rxf_cq *cq);
+
 /* watch.c */
 void rxf_watch_context(struct rxf_context *ctx);
 void rxf_unwatch_context(struct rxf_context *ctx);

@@ -32,19 +32,47 @@ static uint32_t pick_handle(Rig *rig, RoceKind kind, unsigned n)
         g_list_nth_data(list, n % g_list_length(list)));
 }
 
+static RoceKind kind_of(uint32_t doorbell)
+{
+    return doorbell == RXF_DB_TRACE_SRQ ? ROCE_KIND_SRQ :
+           doorbell == RXF_DB_QP || doorbell == RXF_DB_TRACE_SQ ||
+           doorbell == RXF_DB_TRACE_RQ ? ROCE_KIND_QP : ROCE_KIND_CQ;
+}
+
+/* offset and delta are its index and its count, and length that of its text */
+static void leave_note(Rig *rig, const Step *step, uint32_t doorbell,
+                       uint32_t handle)
+{
+    void *obj = roce_object_find(rig->verbs, kind_of(doorbell), handle);
+    struct rxf_trace_note note = { .index = htole32(step->offset),
+                                   .count = htole32(step->delta) };
+    DrvRing ring;
+
+    memset(note.text, step->lkey, MIN(step->length, sizeof(note.text)));
+    if (obj && rig_ring(rig, doorbell == RXF_DB_TRACE_SQ
+                        ? &((RoceQp *)obj)->sq.ring :
+                        doorbell == RXF_DB_TRACE_RQ
+                        ? &((RoceQp *)obj)->rq.ring :
+                        doorbell == RXF_DB_TRACE_SRQ
+                        ? &((RoceSrq *)obj)->ring : &((RoceCq *)obj)->ring,
+                        &ring)) {
+        rig_poke(rig, ring.base + offsetof(struct rxf_ring_header, note), &note,
+                 sizeof(note));
+    }
+}
+
 /*
- * extra is the page, opcode the doorbell, and object the QP or CQ. The patches
- * go over the offset in the BAR and the value.
+ * extra is the page, opcode the doorbell, and object the QP, CQ or SRQ. The
+ * patches go over the offset in the BAR and the value.
  */
 void step_context(Rig *rig, const Step *step)
 {
-    uint32_t doorbell = step->opcode % 8 * sizeof(uint32_t);
+    uint32_t doorbell = step->opcode % 12 * sizeof(uint32_t);
     struct {
         uint32_t offset, value;
     } write = {
         step->extra * RXF_CONTEXT_SIZE + doorbell,
-        pick_handle(rig, doorbell == RXF_DB_QP ? ROCE_KIND_QP : ROCE_KIND_CQ,
-                    step->object),
+        pick_handle(rig, kind_of(doorbell), step->object),
     };
     g_autoptr(GByteArray) before = NULL;
     g_autoptr(GByteArray) after = NULL;
@@ -52,6 +80,9 @@ void step_context(Rig *rig, const Step *step)
     uint32_t page;
     unsigned calls;
 
+    if (doorbell >= RXF_DB_TRACE_SQ) {
+        leave_note(rig, step, doorbell, write.value);
+    }
     step_patch(step, &write, sizeof(write));
     write.offset %= RXF_NUM_CONTEXTS * RXF_CONTEXT_SIZE;
     page = write.offset / RXF_CONTEXT_SIZE;

@@ -56,6 +56,7 @@ enum {
     SETUP_MIRRORS = 1 << 4,
     SETUP_SANITIZES = 1 << 5,
     SETUP_SHUFFLES = 1 << 6,
+    SETUP_RECORDS = 1 << 7,
 };
 
 typedef struct Patch {

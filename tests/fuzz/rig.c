@@ -27,6 +27,7 @@ Rig *rig_new(const Step *setup)
         .nic.shuffle = setup->flags & SETUP_SHUFFLES,
         .ram_size = RAM_SIZE,
         .pmem_size = RIG_PMEM_SIZE,
+        .record_slots = setup->flags & SETUP_RECORDS ? 64 : 0,
     });
     /* Or a finding could depend on what malloc() returned */
     memset(host->ram, 0, RAM_SIZE);

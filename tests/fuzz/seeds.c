@@ -218,6 +218,15 @@ static void trespasses(SeedFunc *emit)
                  STEP(DO_CONTEXT, object, .extra = page, .opcode = 3));
         }
     }
+    for (uint8_t db = RXF_DB_TRACE_SQ / 4; db <= RXF_DB_TRACE_CQ / 4; db++) {
+#define TRACE(...) \
+    STEP(DO_CONTEXT, QP_RC, .extra = CONTEXT_PROGRAM, .opcode = db, \
+         .lkey = 'x', __VA_ARGS__)
+        SEED_WITH(SETUP_RECORDS, TRACE(.length = 200), TRACE(.length = 5),
+                  TRACE(.delta = -1, .length = 200), RECV(QP_RC),
+                  SEND(QP_RC, SEND), FRAME(QP_RC, ACK), TRACE(.delta = 1));
+#undef TRACE
+    }
     SEED(FRAME(QP_RC, READ, .rkey = KEY_SCATTERED, .offset = 993, .length = 8),
          SEND(QP_UC, SEND, .lkey = KEY_SCATTERED, .length = 1001));
     SEED(COMMAND(0, CREATE_QP, .extra = RXF_QPT_RC, .flags = STEP_ODD,
@@ -250,6 +259,7 @@ void seeds_of_steps(SeedFunc *emit)
             requests_in_flight(emit, qp);
             watched(emit, SETUP_SANITIZES, qp);
             watched(emit, SETUP_SANITIZES | SETUP_SHUFFLES, qp);
+            watched(emit, SETUP_RECORDS | SETUP_SHUFFLES, qp);
         }
         if ((qp >= QP_RC && qp <= QP_UC) || qp == QP_XRC_TGT) {
             requests_from_peer(emit, qp);

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DEVICE = ROOT / "hw/rdma"
 LAYERS = [DEVICE / name for name in (
     "base", "roce/wire", "link", "fault", "pmem", "roce/verbs",
-    "roce/transport", "sanitize", "nic", "state", ".")]
+    "roce/transport", "sanitize", "timeline", "nic", "state", ".")]
 ABI = "hw/rdma/rxe-flush-abi.h"
 # All that the glue may see. What lies behind these is opaque to it.
 INTERFACES = {DEVICE / name for name in (
@@ -19,7 +19,8 @@ INTERFACES = {DEVICE / name for name in (
 # And these, which hold no state of a NIC or a domain.
 PLAIN = {*DEVICE.glob("base/*.h"), *DEVICE.glob("roce/wire/*.h"),
          *DEVICE.glob("link/*.h"), DEVICE / "fault/settings.h",
-         DEVICE / "sanitize/finding.h"}
+         DEVICE / "sanitize/finding.h", DEVICE / "timeline/log.h",
+         DEVICE / "timeline/format.h"}
 
 
 def includes(path):

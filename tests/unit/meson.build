@@ -22,11 +22,16 @@ foreach name : [
        protocol: 'tap', timeout: 300)
 endforeach
 
+test('timeline', executable('test-timeline', 'test-timeline.c',
+                            dependencies: harness,
+                            override_options: ['optimization=0']),
+     env: {'TRACER': tracer.full_path()}, depends: tracer, protocol: 'tap')
+
 simulator = declare_dependency(
   link_with: static_library('simulator', 'sim/events.c', 'sim/model.c',
                             'sim/network.c', 'sim/pager.c', 'sim/power.c',
                             'sim/run.c', 'sim/setup.c', 'sim/sanitized.c',
-                            'sim/workload.c',
+                            'sim/traced.c', 'sim/workload.c',
                             dependencies: harness),
   dependencies: harness)
 executable('simulate', 'sim/main.c', dependencies: simulator)

@@ -13,5 +13,6 @@ void rxf_log(RxfHost *host, const char *fmt, ...)
     va_start(ap, fmt);
     line = g_strdup_vprintf(fmt, ap);
     va_end(ap);
+    RXF_RECORD(host, log, line);
     host->ops->log(host->opaque, line);
 }

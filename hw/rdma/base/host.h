@@ -17,6 +17,7 @@
 #include <string.h>
 
 #include "hw/rdma/base/frame.h"
+#include "hw/rdma/base/recorder.h"
 #include "hw/rdma/rxe-flush-abi.h"
 
 #define RXF_US      INT64_C(1000)
@@ -78,6 +79,8 @@ typedef struct RxfHostOps {
     unsigned (*find_lane)(void *opaque, const uint8_t *mac);
     /* Optional: whether it is known that @mac cannot answer */
     bool (*is_silent)(void *opaque, const uint8_t *mac);
+    /* Optional, for a trace: why frames on @lane are being lost, or NULL */
+    const char *(*why_lost)(void *opaque, unsigned lane);
 
     int64_t (*now_ns)(void *opaque);
     /* Both ask for rxf_nic_run(): at @deadline, replacing the last; and soon */
@@ -99,6 +102,7 @@ typedef struct RxfHost {
     int64_t now;                /* read once, at the outermost call */
     bool paused;
     uint64_t counters[RXF_NUM_COUNTERS];
+    RxfRecorder *recorder;      /* or NULL; timeline/ sets it */
 } RxfHost;
 
 void rxf_log(RxfHost *host, const char *fmt, ...) G_GNUC_PRINTF(2, 3);

@@ -76,13 +76,38 @@ static bool would_strike(uint64_t seed, int draw, uint64_t chance)
     return rxf_random(seed, draw) % RXF_CERTAIN < chance;
 }
 
-static bool strikes(RxfInjector *injector, uint64_t seed, int draw,
-                    uint64_t chance)
+static bool strikes_frame(RxfInjector *injector, uint64_t seed, int draw,
+                          uint64_t chance)
 {
-    bool hit = would_strike(seed, draw, chance);
+    static const char *const names[] = {
+        [DROP] = "drop", [DUPLICATE] = "duplicate", [REORDER] = "reorder",
+        [CORRUPT] = "corrupt",
+    };
 
-    rxf_count(injector->host, RXF_CNT_INJECTED_FAULTS, hit);
-    return hit;
+    if (!would_strike(seed, draw, chance)) {
+        return false;
+    }
+    rxf_count(injector->host, RXF_CNT_INJECTED_FAULTS, 1);
+    RXF_RECORD(injector->host, mistreat, names[draw]);
+    return true;
+}
+
+static bool strikes(RxfInjector *injector, RxfOccasion kind, uint32_t qpn,
+                    const uint8_t *peer, uint64_t chance)
+{
+    static const char *const names[RXF_NUM_OCCASIONS] = {
+        [RXF_OCCASION_RECEIVE] = "rnr", [RXF_OCCASION_PERSIST] = "persist-fail",
+        [RXF_OCCASION_VERB] = "fail", [RXF_OCCASION_REQUEST] = "status",
+    };
+    uint64_t seed;
+
+    if (!is_aimed_at(injector, kind, qpn, peer, &seed) ||
+        !would_strike(seed, ONLY_DRAW, chance)) {
+        return false;
+    }
+    rxf_count(injector->host, RXF_CNT_INJECTED_FAULTS, 1);
+    RXF_RECORD(injector->host, inject, qpn, names[kind]);
+    return true;
 }
 
 bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn,
@@ -90,19 +115,14 @@ bool rxf_injector_strikes(RxfInjector *injector, uint32_t qpn,
 {
     uint64_t chance = kind == RXF_OCCASION_RECEIVE
                       ? injector->faults.rnr : injector->faults.persist_fail;
-    uint64_t seed;
 
-    return chance && is_aimed_at(injector, kind, qpn, peer, &seed) &&
-           strikes(injector, seed, ONLY_DRAW, chance);
+    return chance && strikes(injector, kind, qpn, peer, chance);
 }
 
 static bool strikes_program(RxfInjector *injector, RxfOccasion kind,
                             uint32_t qpn, const uint8_t *peer)
 {
-    uint64_t seed;
-
-    return is_aimed_at(injector, kind, qpn, peer, &seed) &&
-           strikes(injector, seed, ONLY_DRAW,
+    return strikes(injector, kind, qpn, peer,
                    RXF_CERTAIN - injector->faults.miss_chance);
 }
 
@@ -139,7 +159,10 @@ static void postpone(RxfInjector *injector, RxfLateFrame *late)
     GList *link = injector->delayed.tail;
 
     if (injector->delayed_bytes + late->len > MAX_DELAYED_BYTES) {
+        RxfFrame frame = { .data = late->data, .len = late->len };
+
         rxf_count(injector->host, RXF_CNT_TX_DROPPED, 1);
+        RXF_RECORD(injector->host, drop, &frame, false, "too many are delayed");
         g_free(late);
         return;
     }
@@ -241,18 +264,21 @@ static bool mistreat(RxfInjector *injector, RoceFrame *frame, uint64_t seed)
     const RxfFaults *faults = &injector->faults;
     int64_t delay = delay_of(injector, seed);
 
-    if (strikes(injector, seed, DROP, faults->drop)) {
+    if (strikes_frame(injector, seed, DROP, faults->drop)) {
         return false;
     }
+    if (delay) {
+        RXF_RECORD(injector->host, mistreat, "delay");
+    }
     roce_frame_seal(frame);
-    if (strikes(injector, seed, DUPLICATE, faults->duplicate)) {
+    if (strikes_frame(injector, seed, DUPLICATE, faults->duplicate)) {
         send_frame(injector, frame, delay);
     }
-    if (strikes(injector, seed, CORRUPT, faults->corrupt)) {
+    if (strikes_frame(injector, seed, CORRUPT, faults->corrupt)) {
         flip_bit(frame, rxf_random(seed, BIT));
     }
     if (!injector->overtaken &&
-        strikes(injector, seed, REORDER, faults->reorder)) {
+        strikes_frame(injector, seed, REORDER, faults->reorder)) {
         injector->overtaken = copy_frame(frame,
                                          injector->host->now + OVERTAKE_TIME);
         injector->overtakers = 1 + rxf_random(seed, OVERTAKERS) %

@@ -57,7 +57,8 @@ static uint32_t capabilities(const RoceVerbs *verbs)
         [RXF_LIMIT_WC_LIDS].without = RXF_CAP_NO_WC_LIDS,
     };
     uint32_t caps = RXF_CAP_CONTEXTS | RXF_CAP_RELAXED_ORDERING |
-                    (verbs->observer ? RXF_CAP_NOTES : 0);
+                    (verbs->observer ? RXF_CAP_NOTES : 0) |
+                    (verbs->host->recorder ? RXF_CAP_TRACE : 0);
 
     for (int i = 0; i < RXF_NUM_LIMITS; i++) {
         caps |= verbs->limits[i] ? bits[i].with : bits[i].without;
@@ -252,6 +253,7 @@ static RoceStatus execute(RxfNic *nic, struct rxf_command *cmd)
     if (status != RXF_OK) {
         rxf_log(&nic->host, "%s failed: %s", command->name, err.text);
     } else {
+        RXF_RECORD(&nic->host, command, cmd);
         rxf_failure_mark_new(&nic->transport, cmd);
     }
     if (takes_pages(command, cmd)) {

@@ -12,6 +12,7 @@
 #include "hw/rdma/roce/verbs/event.h"
 #include "hw/rdma/roce/verbs/limits.h"
 #include "hw/rdma/sanitize/sanitizer.h"
+#include "hw/rdma/timeline/recorder.h"
 
 static RxfNic *nic_of(PmemListener *listener)
 {
@@ -86,6 +87,9 @@ RxfNic *rxf_nic_new(const RxfConfig *config, PmemDomain *domain,
     if (config->sanitize) {
         san_start(&transport->verbs, &transport->sched);
     }
+    if (config->log) {
+        timeline_start(transport, config->log, config->rail);
+    }
     if (config->shuffle) {
         roce_shuffle_start(transport, config->shuffle_seed);
     }
@@ -101,6 +105,7 @@ void rxf_nic_free(RxfNic *nic)
     if (nic->transport.verbs.observer) {
         san_stop(&nic->transport.verbs);
     }
+    timeline_stop(&nic->transport);
     roce_shuffle_stop(&nic->transport);
     roce_transport_cleanup(&nic->transport);
     pmem_unread_cleanup(&nic->pmem.unread);
@@ -185,6 +190,7 @@ bool rxf_nic_inject_qp_fatal(RxfNic *nic, uint32_t qpn)
     if (conn) {
         rxf_enter(nic);
         rxf_count(&nic->host, RXF_CNT_INJECTED_FAULTS, 1);
+        RXF_RECORD(&nic->host, inject, qpn, "fatal-qp");
         roce_qp_fatal(&conn->qp, "injected");
         rxf_leave(nic);
     }
@@ -195,6 +201,7 @@ void rxf_nic_inject_device_fatal(RxfNic *nic)
 {
     rxf_enter(nic);
     rxf_count(&nic->host, RXF_CNT_INJECTED_FAULTS, 1);
+    RXF_RECORD(&nic->host, inject, 0, "fatal-device");
     rxf_device_fail(nic, "injected");
     rxf_leave(nic);
 }

@@ -12,6 +12,7 @@
 #include "hw/rdma/fault/settings.h"
 #include "hw/rdma/pmem/host.h"
 #include "hw/rdma/sanitize/finding.h"
+#include "hw/rdma/timeline/log.h"
 
 typedef struct RxfNic RxfNic;
 
@@ -25,6 +26,8 @@ typedef struct RxfConfig {
     bool sanitize;
     bool shuffle;
     uint64_t shuffle_seed;
+    TimelineLog *log;           /* optional: where to record a trace */
+    uint8_t rail;               /* which of its node's NICs it is there */
 } RxfConfig;
 
 typedef struct RxfQpInfo {

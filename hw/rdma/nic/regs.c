@@ -225,6 +225,9 @@ void rxf_nic_write_context(RxfNic *nic, uint32_t offset, uint32_t value)
 
     if (queue && queue->context == context) {
         ring_queue(nic, doorbell, queue);
+    } else if (context && doorbell >= RXF_DB_TRACE_SQ &&
+               doorbell <= RXF_DB_TRACE_CQ) {
+        RXF_RECORD(&nic->host, note, context, doorbell, value);
     }
 }
 

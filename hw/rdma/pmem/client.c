@@ -42,6 +42,8 @@ static bool track(PmemClient *client, PmemWrite write, bool last)
     PmemDomain *domain = client->domain;
     bool kept;
 
+    RXF_RECORD(client->host, write_pmem, write.writer.id, write.extent.start,
+               write.extent.end - write.extent.start);
     g_mutex_lock(&domain->lock);
     kept = last && pmem_power_keeps_write(domain, write);
     if (!kept) {

@@ -96,6 +96,35 @@ enum rxf_port_ring {
  * and refuse the request unless it is zero: that is an injected fault.
  */
 #define RXF_CONTEXT_FAIL_POST   0x808
+/* With RXF_CAP_TRACE: read the note in this handle's ring. None is posted. */
+#define RXF_DB_TRACE_SQ         0x20
+#define RXF_DB_TRACE_RQ         0x24
+#define RXF_DB_TRACE_SRQ        0x28
+#define RXF_DB_TRACE_CQ         0x2c
+
+#define RXF_NOTE_NAME_LEN       16
+#define RXF_NOTE_MAX_STACK      2048
+#define RXF_TRACE_SITES         256
+
+/*
+ * A thread is about to post count requests from slot index on, or to poll the
+ * completion there. With a count of zero, text is instead the next part of the
+ * stack of that ring's site index, and the last part has a NUL.
+ */
+struct rxf_trace_note {
+    __le32 index;
+    __le32 count;
+    union {
+        struct {
+            __le32 pid;
+            __le32 tid;
+            char names[2][RXF_NOTE_NAME_LEN];   /* of process and thread */
+            __le64 wr_id;                       /* of a completion */
+            __le32 qpn;
+        };
+        char text[112];
+    };
+};
 
 /*
  * Every ring is this header and then its slots. Indices are stored masked and
@@ -107,7 +136,8 @@ struct rxf_ring_header {
     __le32 index_mask;
     __u8 reserved0[120];
     __le32 producer;
-    __u8 reserved1[124];
+    __u8 reserved1[4];
+    struct rxf_trace_note note;
     __le32 consumer;
     __le32 busy;                /* a send ring needs no doorbell for now */
     __le32 flushing;            /* a receive ring's QP is in ERR */
@@ -258,7 +288,8 @@ struct rxf_send_wqe {
     __le32 length;              /* of inline data, or of a FLUSH */
     __le32 reserved2[2];
     __le32 num_sge;
-    __le32 reserved3[2];
+    __le32 site;                /* of its post, if that had a note */
+    __le32 reserved3;
 };
 
 /* SGEs follow in the slot */
@@ -266,7 +297,8 @@ struct rxf_recv_wqe {
     __le64 wr_id;
     __le32 reserved0[5];
     __le32 num_sge;
-    __le32 reserved1[2];
+    __le32 site;
+    __le32 reserved1;
 };
 
 /* Completions */
@@ -422,6 +454,7 @@ enum rxf_command_status {
 #define RXF_CAP_NO_DMABUF       (1 << 13)
 #define RXF_CAP_NO_WC_LIDS      (1 << 14)
 #define RXF_CAP_RELAXED_ORDERING (1 << 15)
+#define RXF_CAP_TRACE           (1 << 16)
 
 struct rxf_device_attr {
     __le64 max_mr_size;
@@ -740,9 +773,6 @@ enum rxf_note_about {
     RXF_ABOUT_REGION,
     RXF_ABOUT_PROCESS,          /* it has no handle */
 };
-
-#define RXF_NOTE_NAME_LEN       16
-#define RXF_NOTE_MAX_STACK      2048
 
 /* A stack is text, with a line "FILE+0xADDRESS" for each call */
 struct rxf_note {

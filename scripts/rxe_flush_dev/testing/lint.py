@@ -21,7 +21,8 @@ from .report import Report
 
 _PACKAGES = ["flake8", "mypy", "perl", "python3-pytest", "shellcheck"]
 _SOURCE_FOLDERS = [".ci", "examples", "guest", "hw", "include",
-                   "linux-driver", "patches", "providers", "scripts", "tests"]
+                   "linux-driver", "patches", "providers", "scripts", "tests",
+                   "tools"]
 _SPDX = b"SPDX-License-Identifier: GPL-2.0-or-later"
 _KERNEL_SPDX = b"SPDX-License-Identifier: GPL-2.0-only"
 _NOT_SOURCE = (".md", ".txt", ".json", ".bin")
@@ -54,7 +55,8 @@ def _c_files(*folders: str | Path) -> list[Path]:
 def qemu_checkpatch() -> None:
     script = upstream.fetch().qemu_source / "scripts/checkpatch.pl"
     capture(["perl", script, "--no-tree", "--terse", "--strict", "--file",
-             *_c_files("hw", "include", "tests", "examples", GUEST_FILES)])
+             *_c_files("hw", "include", "tests", "tools", "examples",
+                       GUEST_FILES)])
 
 
 def _linux_checkpatch(folder: str, *options: str) -> None:

@@ -4,6 +4,8 @@
  */
 
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "host.h"
 
@@ -212,6 +214,42 @@ static void new_nic(Host *host)
     rxf_nic_set_faults(host->nic, &host->faults);
 }
 
+/* A test has one world at a time */
+static const World *recorded_world;
+
+/* Frames take no time here, and yet each must arrive after it has left */
+static int64_t record_now(void)
+{
+    static int64_t readings;
+
+    return recorded_world->now + 10 * readings++;
+}
+
+static size_t record_size(const Host *host)
+{
+    return TIMELINE_RING_OFFSET +
+           host->config.record_slots * sizeof(TimelineRecord);
+}
+
+static void open_record(Host *host)
+{
+    recorded_world = host->world;
+    host->record_fd = memfd_create("record", 0);
+    g_assert_no_errno(ftruncate(host->record_fd, record_size(host)));
+    host->record = mmap(NULL, record_size(host), PROT_READ | PROT_WRITE,
+                        MAP_SHARED, host->record_fd, 0);
+    g_assert_true(host->record != MAP_FAILED);
+    host->config.nic.log = timeline_log_new(host->record, record_size(host),
+                                            record_now);
+}
+
+static void close_record(Host *host)
+{
+    timeline_log_free(host->config.nic.log);
+    munmap(host->record, record_size(host));
+    close(host->record_fd);
+}
+
 Host *host_new(World *world, HostConfig config)
 {
     Host *host = g_new0(Host, 1);
@@ -221,6 +259,9 @@ Host *host_new(World *world, HostConfig config)
     host->config = config;
     host->ram = g_malloc(config.ram_size);
     host_pmem_init(host);
+    if (config.record_slots) {
+        open_record(host);
+    }
 
     world_address(&host->drv, world->hosts->len);
     memcpy(host->config.nic.mac, host->drv.mac, ROCE_MAC_LEN);
@@ -239,6 +280,9 @@ void host_free(Host *host)
         g_assert_cmpuint(rxf_nic_counter(host->nic, i), ==, 0);
     }
     rxf_nic_free(host->nic);
+    if (host->record) {
+        close_record(host);
+    }
     drv_cleanup(&host->drv);
     host_pmem_free(host);
     g_queue_clear_full(&host->inbox, g_free);

@@ -49,6 +49,7 @@ typedef struct HostConfig {
     size_t ram_size;
     size_t pmem_size;
     bool pmem_in_file;          /* or else a sync has exact extents */
+    size_t record_slots;        /* zero: it records no trace */
 } HostConfig;
 
 struct Host {
@@ -70,6 +71,9 @@ struct Host {
     bool starts_sync;
     bool hold_syncs;            /* world_step() leaves them to the test */
     bool pmem_is_gone;
+
+    TimelineMemory *record;
+    int record_fd;
 
     GQueue inbox;
     bool wire_full;             /* every lane */

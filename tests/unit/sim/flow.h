@@ -15,6 +15,7 @@
 #define MAX_OPS         160     /* in one flow */
 #define MAX_FLOWS       6
 #define MAX_PIECES      3
+#define RECORD_SLOTS    (1 << 16)
 #define NODE_RAM        (512 * DRV_PAGE_SIZE)   /* one fast region's worth */
 /* What one flow's buffers may take of it, besides one last message */
 #define FLOW_BUDGET     (48 << 10)
@@ -46,6 +47,7 @@ typedef struct Node {
     DrvMr counter;
     unsigned additions;
     bool has_dared;             /* to post a request that lacks its fence */
+    bool has_migrated;
     bool seen[MAX_FLOWS * MAX_OPS];
 } Node;
 
@@ -177,6 +179,9 @@ void sanitized_post(Flow *flow, const Op *op);
 void sanitized_post_receive(Flow *flow);
 void sanitized_poll(Node *node, DrvQueue *cq);
 void sanitized_check(Node *node, SimTally *tally);
+
+/* traced.c */
+void traced_check(const Node *node, SimTally *tally);
 
 static inline bool ops_overlap(const Op *a, const Op *b)
 {

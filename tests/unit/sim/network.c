@@ -168,6 +168,7 @@ static void disturb(Network *net)
         sim_trace("host %u migrates", number + 1);
         sanitized_check(node, net->tally);
         host_migrate(node->host);
+        node->has_migrated = true;
         node->paused_until = node->sync_ends = 0;
         net->tally->migrations++;
         apply_faults(net, node);
@@ -351,6 +352,7 @@ static void finish_node(Node *node, SimTally *tally)
 
     model_check_counter(node);
     sanitized_check(node, tally);
+    traced_check(node, tally);
     tally->lost_bytes += host_cut_power(host, 0);
     tally->power_cuts++;
     tally->frames += rxf_nic_counter(host->nic, RXF_CNT_TX_PACKETS);

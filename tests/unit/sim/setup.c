@@ -21,6 +21,7 @@ static void node_init(Node *node, World *world, size_t pmem_size)
         .ram_size = NODE_RAM,
         .pmem_size = pmem_size + -pmem_size % PMEM_LINE,
         .pmem_in_file = sim_one_in(3),
+        .record_slots = sim_seed() % 5 == 4 ? RECORD_SLOTS : 0,
     });
     uint64_t pages[NODE_RAM / DRV_PAGE_SIZE];
 

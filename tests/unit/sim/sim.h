@@ -18,7 +18,7 @@
     X(resizes) X(power_cuts) X(lost_bytes) X(states_between) X(torn_lines) \
     X(overtaken_flushes) X(overtaken_reads) X(late_completions) \
     X(missing_fences) X(page_faults) X(invalidated_pages) \
-    X(xrc_requests) X(moderated_events) X(reregistrations)
+    X(xrc_requests) X(moderated_events) X(reregistrations) X(traced_links)
 
 #define SIM_ENOUGH_SEEDS 3000
 

@@ -161,6 +161,7 @@ static inline RxfHost *roce_conn_host(const RoceConn *conn)
 static inline void roce_conn_count(RoceConn *conn, enum rxf_counter counter)
 {
     rxf_count(roce_conn_host(conn), counter, 1);
+    RXF_RECORD(roce_conn_host(conn), count, &conn->qp, counter);
 }
 
 static inline RoceConn *roce_conn_find(RoceTransport *transport, uint32_t qpn)

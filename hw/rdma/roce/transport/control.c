@@ -84,6 +84,7 @@ static void reset(RoceConn *conn)
 {
     roce_sq_set_busy(&conn->qp, false);
     stop(conn);
+    RXF_RECORD(roce_conn_host(conn), change_state, &conn->qp, RXF_QPS_RESET);
     roce_ring_discard(&conn->qp.sq.ring);
     roce_rq_clear(&conn->qp);
     roce_window_open(conn, 0);

@@ -38,6 +38,7 @@ static RoceVerdict place(RoceConn *conn, const RoceRoute *route,
     uint8_t grh[ROCE_GRH_LEN] = { 0 };
     RoceVerdict verdict;
 
+    RXF_RECORD(roce_conn_host(conn), execute, &conn->qp, route, pkt);
     memcpy(grh + sizeof(grh) - route->ip_header_len, route->ip,
            route->ip_header_len);
     verdict = roce_execute_prepare(conn, 0, sizeof(grh) + pkt->payload_len,
@@ -84,6 +85,7 @@ static bool deliver(RoceConn *conn, const RoceRoute *route,
 
     if (verdict == ROCE_DONE) {
         memcpy(cqe.smac, route->smac, ROCE_MAC_LEN);
+        RXF_RECORD(roce_conn_host(conn), executed, qp, pkt);
         roce_rq_complete(qp, pkt, &cqe);
     } else if (verdict != ROCE_PAGE_FAULT) {
         roce_reply_drop(conn, pkt, verdict, err.text);

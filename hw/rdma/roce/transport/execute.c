@@ -99,6 +99,9 @@ static RoceVerdict continue_message(RoceConn *conn, const RocePacket *pkt)
 
     message->received += pkt->payload_len;
     message->op = last ? ROCE_OP_RESERVED : pkt->op;
+    if (last) {
+        RXF_RECORD(roce_conn_host(conn), executed, &conn->qp, pkt);
+    }
     if (last && (pkt->op == ROCE_OP_SEND || pkt->flags & ROCE_IMM)) {
         struct rxf_cqe cqe = {
             .byte_len = htole32(message->received),
@@ -360,6 +363,7 @@ RoceVerdict roce_execute(RoceConn *conn, const RocePacket *pkt, RxfError *err)
         !roce_shuffle_make_way(conn, pkt)) {
         return ROCE_DONE;
     }
+    RXF_RECORD(roce_conn_host(conn), execute, &conn->qp, NULL, pkt);
     if (!check_framing(conn, pkt, err) ||
         !roce_limit_allows_op(conn->qp.obj.verbs, pkt->op, err) ||
         (conn->qp.xrcd && !select_srq(conn, pkt, err))) {

@@ -10,6 +10,10 @@
 /* A healthy wire can be full for this long */
 #define MIN_STALL           (500 * RXF_MS)
 
+#define STOPPED             "the NIC is stopped"
+#define LINK_DOWN           "the link is down"
+#define TOO_LONG            "it is longer than the MTU"
+
 static bool is_multicast(const uint8_t *mac)
 {
     return mac[0] & 1;
@@ -92,10 +96,28 @@ static bool take_probe(RocePort *port, const uint8_t *frame, size_t len)
     return true;
 }
 
+/* Returns why it is dropped instead, if it is */
+static const char *take_packet(RocePort *port, const RoceRoute *route,
+                               const RocePacket *pkt, size_t len_on_wire)
+{
+    if (port->host->paused) {
+        return STOPPED;
+    }
+    if (len_on_wire && !port->attr.up) {
+        return LINK_DOWN;
+    }
+    if (!roce_port_fits_mtu(port, len_on_wire)) {
+        return TOO_LONG;
+    }
+    RXF_RECORD(port->host, receive, route, pkt);
+    return port->ops->packet(port, route, pkt) ? NULL : "no QP accepts it";
+}
+
 static bool take_frame(RocePort *port, const RxfFrame *frame, bool from_wire)
 {
     RxfHost *host = port->host;
     size_t len = rxf_frame_len(frame);
+    const char *why;
     RoceRoute route;
     RocePacket pkt;
     RoceParseResult result = roce_frame_parse(frame, &route, &pkt);
@@ -110,13 +132,13 @@ static bool take_frame(RocePort *port, const RxfFrame *frame, bool from_wire)
     rxf_count(host, RXF_CNT_RX_PACKETS, 1);
     rxf_count(host, RXF_CNT_RX_BYTES, len);
     rxf_count(host, RXF_CNT_RX_MULTICAST, is_multicast(frame->data));
-    if (result == ROCE_PARSE_BAD_ICRC) {
-        rxf_count(host, RXF_CNT_ICRC_ERRORS, 1);
-    } else if (result != ROCE_PARSE_OK || host->paused ||
-               (from_wire &&
-                !(port->attr.up && roce_port_fits_mtu(port, len))) ||
-               !port->ops->packet(port, &route, &pkt)) {
-        rxf_count(host, RXF_CNT_RX_DROPPED, 1);
+    why = result == ROCE_PARSE_BAD_ICRC ? "its ICRC is wrong" :
+          result != ROCE_PARSE_OK ? "it is malformed" :
+          take_packet(port, &route, &pkt, from_wire ? len : 0);
+    if (why) {
+        rxf_count(host, result == ROCE_PARSE_BAD_ICRC ? RXF_CNT_ICRC_ERRORS
+                                                      : RXF_CNT_RX_DROPPED, 1);
+        RXF_RECORD(host, drop, frame, true, why);
     }
     return true;
 }
@@ -134,6 +156,7 @@ bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
                      const RocePacket *pkt, uint64_t limit_ns)
 {
     g_assert(!port->tx.len);
+    RXF_RECORD(port->host, transmit, qpn, av, pkt);
     roce_packet_build(&port->tx, roce_port_source_mac(port, av), av, pkt);
     /* Or one member's receive could overwrite what the next is to get */
     if (is_multicast(av->dmac)) {
@@ -143,15 +166,23 @@ bool roce_port_build(RocePort *port, uint32_t qpn, const struct rxf_av *av,
            (port->attr.up || roce_port_is_local(port, av->dmac));
 }
 
+static void drop(RocePort *port, const RxfFrame *frame, const char *why)
+{
+    rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+    RXF_RECORD(port->host, drop, frame, false, why);
+}
+
 static void put_on_lane(RocePort *port, unsigned lane, const RxfFrame *frame)
 {
     uint64_t bit = UINT64_C(1) << lane;
     RxfHost *host = port->host;
 
     if (port->stuck & bit) {
-        rxf_count(host, RXF_CNT_TX_DROPPED, 1);
-    } else if (!host->ops->send(host->opaque, lane, frame) &&
-               !(port->full & bit)) {
+        drop(port, frame, "the wire has been full for too long");
+        return;
+    }
+    RXF_RECORD(host, send, lane, frame);
+    if (!host->ops->send(host->opaque, lane, frame) && !(port->full & bit)) {
         port->full |= bit;
         port->stuck_at[lane] = host->now + MAX(port->patience_ns, MIN_STALL);
     }
@@ -182,7 +213,7 @@ static void to_wire(RocePort *port, const RxfFrame *frame)
                 "too large for the interface's MTU of %u", len, port->attr.mtu);
     }
     if (!port->attr.up || !roce_port_fits_mtu(port, len)) {
-        rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+        drop(port, frame, port->attr.up ? TOO_LONG : LINK_DOWN);
     } else if (lane) {
         put_on_lane(port, lane, frame);
     } else {
@@ -196,7 +227,7 @@ static bool route_frame(RxfInjector *injector, const RxfFrame *frame)
     bool local = roce_port_is_local(port, frame->data);
 
     if (port->host->paused) {
-        rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+        drop(port, frame, STOPPED);
         return true;
     }
     if (local && port->mirror_loopback) {
@@ -214,7 +245,9 @@ static bool route_frame(RxfInjector *injector, const RxfFrame *frame)
 void roce_port_transmit(RocePort *port)
 {
     if (port->tx.len && port->host->paused) {
-        rxf_count(port->host, RXF_CNT_TX_DROPPED, 1);
+        RxfFrame frame = roce_frame_view(&port->tx);
+
+        drop(port, &frame, STOPPED);
     } else if (port->tx.len) {
         rxf_count(port->host, RXF_CNT_TX_PACKETS, 1);
         rxf_count(port->host, RXF_CNT_TX_BYTES, port->tx.len);

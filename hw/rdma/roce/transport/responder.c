@@ -49,7 +49,9 @@ static void accept_request(RoceConn *conn, const RocePacket *pkt)
         resp->state = ROCE_RESP_IN_SEQUENCE;
         roce_reply_withdraw_ack(conn);
     }
-    if (pkt->ack_request && pkt->op <= ROCE_OP_WRITE) {
+    if (pkt->op > ROCE_OP_WRITE) {
+        RXF_RECORD(roce_conn_host(conn), executed, &conn->qp, pkt);
+    } else if (pkt->ack_request) {
         roce_reply_ack(conn, pkt->psn, ROCE_ACK_NO_CREDITS);
     }
 }

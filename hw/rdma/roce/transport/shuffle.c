@@ -221,6 +221,7 @@ static uint32_t keep_data(RoceConn *conn, const RocePacket *pkt)
     if (dice % 2 || !len || shuffled->data) {
         return 0;
     }
+    RXF_RECORD(roce_conn_host(conn), keep_data, &conn->qp);
     shuffled->passed = false;
     shuffled->data = g_bytes_new(pkt->payload, len);
     shuffled->addr = pkt->addr;
@@ -253,6 +254,7 @@ bool roce_shuffle_place_data(RoceConn *conn)
     RoceSpan span;
     RxfError err;
 
+    RXF_RECORD(roce_conn_host(conn), place_data, qp);
     if (!data || pmem_client_has_halted(qp->obj.verbs->pmem) ||
         (roce_access_remote(qp, qp->pd, shuffled->rkey, shuffled->addr,
                             g_bytes_get_size(data), RXF_ACCESS_REMOTE_WRITE,

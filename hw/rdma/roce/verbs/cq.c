@@ -125,6 +125,7 @@ void roce_cq_destroy(RoceObject *obj)
 
 void roce_cq_arm(RoceCq *cq, RoceArm arm)
 {
+    RXF_RECORD(cq->obj.verbs->host, arm, cq, arm == ROCE_ARM_SOLICITED);
     cq->arm = MAX(cq->arm, arm);
 }
 

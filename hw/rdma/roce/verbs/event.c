@@ -38,6 +38,7 @@ void roce_event_raise(RoceObject *obj, enum rxf_event_type type)
     if (obj->held_events & (1u << type)) {
         return;
     }
+    RXF_RECORD(obj->verbs->host, raise, obj, type);
     obj->held_events |= 1u << type;
     event = g_new(RoceEvent, 1);
     *event = (RoceEvent) { obj, type };

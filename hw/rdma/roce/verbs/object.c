@@ -135,6 +135,7 @@ void roce_object_free(RoceObject *obj)
 
     g_assert(!obj->users && !obj->held_events);
     ROCE_OBSERVE(verbs, free, obj);
+    RXF_RECORD(verbs->host, free, obj);
     g_hash_table_remove(table->objects, GUINT_TO_POINTER(obj->handle));
     table->recent[obj->handle & 1] = NULL;
     if (verbs->reuses_handles && !obj->privileged &&

@@ -56,6 +56,7 @@ typedef struct RoceObject {
     uint32_t users;             /* objects that point here */
     uint32_t held_events;       /* event.c: a bit for each type that waits */
     void *observed;             /* the observer's */
+    void *recorded;             /* and the recorder's */
 } RoceObject;
 
 typedef struct RoceTable {

@@ -160,8 +160,11 @@ void roce_qp_set_state(RoceQp *qp, enum rxf_qp_state state)
         ROCE_OBSERVE(qp->obj.verbs, change_state, qp, state);
         qp->draining = state == RXF_QPS_SQD;
     }
+    /* The transport records a reset, unless it is the start of the QP's end */
     if (state == RXF_QPS_RESET) {
         g_clear_pointer(&qp->last_error, g_free);
+    } else if (state != qp->state) {
+        RXF_RECORD(qp->obj.verbs->host, change_state, qp, state);
     }
     qp->state = state;
 }
@@ -229,6 +232,7 @@ void roce_qp_write_completion(RoceQp *qp, RoceCq *cq, struct rxf_cqe *cqe,
         return;
     }
     ROCE_OBSERVE(qp->obj.verbs, complete, qp, cq, solicited || cqe->status);
+    RXF_RECORD(qp->obj.verbs->host, complete, qp, cq, cqe);
     cqe->qpn = htole32(qp->obj.handle);
     cqe->port = 1;
     if (!roce_cq_add(cq, cqe, solicited, &err)) {

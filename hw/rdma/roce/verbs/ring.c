@@ -16,8 +16,8 @@ static uint64_t slot_offset(const RoceRing *ring, uint32_t index)
            ((uint64_t)(index & roce_ring_mask(ring)) << ring->log_slot_size);
 }
 
-static bool transfer(RoceRing *ring, uint64_t offset, void *buf, size_t len,
-                     bool writes)
+static bool transfer(const RoceRing *ring, uint64_t offset, void *buf,
+                     size_t len, bool writes)
 {
     RxfHost *host = ring->host;
 
@@ -52,10 +52,16 @@ static bool store_index(RoceRing *ring, size_t field, uint32_t index)
     return transfer(ring, ring->base + field, &value, sizeof(value), true);
 }
 
-static bool read_slot(RoceRing *ring, uint32_t index, void *entry)
+bool roce_ring_read_slot(const RoceRing *ring, uint32_t index, void *entry)
 {
     return transfer(ring, slot_offset(ring, index), entry,
                     roce_ring_slot_size(ring), false);
+}
+
+bool roce_ring_read_note(const RoceRing *ring, struct rxf_trace_note *note)
+{
+    return transfer(ring, ring->base + offsetof(struct rxf_ring_header, note),
+                    note, sizeof(*note), false);
 }
 
 static bool write_slot(RoceRing *ring, uint32_t index, const void *entry)
@@ -119,7 +125,8 @@ static RoceStatus move_entries(RoceRing *from, RoceRing *to, bool produces,
                           count);
     }
     for (uint32_t i = 0; ok && i < count; i++) {
-        ok = read_slot(from, oldest + i, entry) && write_slot(to, i, entry);
+        ok = roce_ring_read_slot(from, oldest + i, entry) &&
+             write_slot(to, i, entry);
     }
     to->index = produces ? count : 0;
     if (ok && store_index(to, CONSUMER, 0) &&
@@ -172,8 +179,8 @@ RoceRingResult roce_ring_peek(RoceRing *ring, uint32_t skip, void *entry)
     if (count <= skip) {
         return ROCE_RING_NO_SLOT;
     }
-    return read_slot(ring, ring->index + skip, entry) ? ROCE_RING_OK
-                                                      : ROCE_RING_FAULT;
+    return roce_ring_read_slot(ring, ring->index + skip, entry)
+           ? ROCE_RING_OK : ROCE_RING_FAULT;
 }
 
 /* Writes into the oldest entry */

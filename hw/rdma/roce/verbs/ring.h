@@ -49,6 +49,10 @@ bool roce_ring_set_busy(RoceRing *ring, bool busy);
 void roce_ring_set_flushing(RoceRing *ring, bool flushing);
 void roce_ring_set_may_fail(RoceRing *ring, bool may_fail);
 
+/* For a trace, whatever the indices say */
+bool roce_ring_read_slot(const RoceRing *ring, uint32_t index, void *entry);
+bool roce_ring_read_note(const RoceRing *ring, struct rxf_trace_note *note);
+
 /* For rings that the device fills */
 bool roce_ring_unconsumed(RoceRing *ring, uint32_t *count);
 RoceRingResult roce_ring_produce(RoceRing *ring, const void *entry);

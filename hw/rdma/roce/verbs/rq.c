@@ -17,6 +17,7 @@ static RoceRingResult take_slot(RoceQp *qp, RoceRing *ring, RecvSlot *slot,
 
     if (result == ROCE_RING_OK) {
         ROCE_OBSERVE(qp->obj.verbs, fetch, qp, true);
+        RXF_RECORD(ring->host, fetch, qp, true);
     }
     if (result == ROCE_RING_FAULT ||
         (result == ROCE_RING_OK && !roce_ring_consume(ring, 1))) {
@@ -94,6 +95,7 @@ bool roce_rq_place(RoceQp *qp, uint32_t offset, const void *buf, size_t len,
 static void finish(RoceQp *qp, struct rxf_cqe *cqe, bool solicited)
 {
     ROCE_OBSERVE(qp->obj.verbs, finish, qp, true, true);
+    RXF_RECORD(qp->obj.verbs->host, finish, qp, true, true);
     cqe->wr_id = htole64(qp->rq.wr_id);
     cqe->queue = qp->srq ? RXF_CQE_SRQ : RXF_CQE_RQ;
     cqe->consumer = htole16(qp->rq.ring.index);

@@ -89,6 +89,7 @@ RoceSend *roce_sq_fetch(RoceQp *qp)
         return NULL;
     }
     ROCE_OBSERVE(qp->obj.verbs, fetch, qp, false);
+    RXF_RECORD(qp->obj.verbs->host, fetch, qp, false);
     return roce_sq_add(qp, slot);
 }
 
@@ -217,6 +218,7 @@ void roce_sq_finish(RoceQp *qp, RoceWcStatus status)
     };
 
     ROCE_OBSERVE(qp->obj.verbs, finish, qp, false, signaled);
+    RXF_RECORD(qp->obj.verbs->host, finish, qp, false, signaled);
     drop_oldest(qp);
     qp->sq.unreported++;
     if (!signaled) {
