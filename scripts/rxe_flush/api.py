@@ -36,7 +36,7 @@ class _Parser(arguments.Parser):
 def cluster(nodes: int | None = None, *, rails: int | None = None,
             root: _Path | None = None,
             share: _Path | Sequence[_Path] = (), pmem: _Path | None = None,
-            env: Mapping[str, str] | None = None,
+            env: Mapping[str, str] | None = None, trace: _Path | None = None,
             options: Sequence[str] = ()) -> Cluster:
     """Build what these guests need. They run inside a `with` block.
 
@@ -44,7 +44,7 @@ def cluster(nodes: int | None = None, *, rails: int | None = None,
     """
     shares = [share] if isinstance(share, (str, os.PathLike)) else share
     given = [("nodes", nodes), ("rails", rails), ("root", root),
-             ("pmem", pmem),
+             ("pmem", pmem), ("trace", trace),
              *(("share", folder) for folder in shares),
              *(("env", f"{k}={v}") for k, v in (env or {}).items())]
     parser = _Parser(add_help=False)

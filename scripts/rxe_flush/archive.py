@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from . import VERSION, arch, cache, packages, process
-from .build import artifacts, initramfs, module, provider
+from .build import artifacts, initramfs, module, provider, tracer
 from .commands import demo
 from .paths import ROOT
 from .step import Step
@@ -55,9 +55,9 @@ def _make_portable(prebuilt: Path, others: list[Path]) -> None:
     host = prebuilt / "host"
     host.mkdir()
     # QEMU looks for its firmware beside the loader.
-    for name in (arch.EMULATOR, "qemu-bundle"):
+    for name in (arch.EMULATOR, tracer.NAME, "qemu-bundle"):
         (prebuilt / name).rename(host / name)
-    programs = [host / arch.EMULATOR,
+    programs = [host / arch.EMULATOR, host / tracer.NAME,
                 *(Path(shutil.copy(path, host)) for path in others)]
     listing = subprocess.check_output(["ldd", *programs], text=True,
                                       env=process.build_environment())

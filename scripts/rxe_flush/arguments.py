@@ -242,6 +242,12 @@ def add_guest_options(
         help="what new pmem files become: /dev/dax0.0 (the default), or a DAX "
         "file system at /pmem")
     add("--pcap", type=path, metavar="FILE", help="capture the network")
+    add("--trace", type=path, metavar="FILE",
+        help="write a timeline of all nodes' posts, packets and completions, "
+        "for Perfetto or `trace`")
+    add("--trace-size", type=size, default=Config.trace_size, metavar="SIZE",
+        help="memory for each node's last events, of 64 bytes each (default: "
+        "16M)")
     add("--accel", type=str.lower, choices=config.ACCELERATORS, default="auto",
         help="auto (default) is KVM if it works here, or else TCG")
     add("--memory", type=size, default=Config.memory, metavar="SIZE",
@@ -372,6 +378,7 @@ def guest_config(args: argparse.Namespace) -> Config:
     return _with_folders(dataclasses.replace(
         _with_nics(args), provider=args.provider,
         env=tuple(args.env), warm=True, pcap=args.pcap,
+        trace=args.trace, trace_size=args.trace_size,
         pmem=args.pmem, pmem_size=args.pmem_size, pmem_mode=args.pmem_mode,
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,

@@ -17,8 +17,8 @@ from .progress import say
 Loader = Callable[[str], ModuleType]
 
 _COMMANDS = ("demo", "run", "up", "exec", "shell", "fault", "partition",
-             "heal", "node", "status", "down", "crash-test", "qemu", "doctor",
-             "build", "clean", "package")
+             "heal", "node", "status", "down", "crash-test", "trace", "qemu",
+             "doctor", "build", "clean", "package")
 # Contributors' commands, which the entry point loads only to run one.
 TOOLS = {
     "test": "Run the project's tests.",

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import VERSION, arch, cache, host
-from .build import image, module, provider, qemu, rdma_core, upstream
+from .build import image, module, provider, qemu, rdma_core, tracer, upstream
 from .paths import ROOT, files_under, snapshot, write_snapshot
 from .step import Step
 
@@ -93,7 +93,8 @@ def add_qemu(step: Step, emulator: Path, folder: Path) -> None:
     shutil.copytree(upstream.fetch().qemu_source / qmp,
                     prebuilt.qemu_source / qmp,
                     ignore=shutil.ignore_patterns("__pycache__"))
-    step.run("strip", folder / emulator.name)
+    step.run("strip", folder / emulator.name,
+             shutil.copy(tracer.program(), folder))
 
 
 def _expand(template: Path, path: Path) -> None:

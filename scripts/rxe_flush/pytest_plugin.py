@@ -49,6 +49,8 @@ def pytest_exception_interact(node: pytest.Item | pytest.Collector,
     guests = node.config.stash[_GUESTS]
     if guests.in_use and guests.cluster:
         report.sections.append(("guests", guests.cluster.describe()))
+        if events := guests.cluster.last_events():
+            report.sections.append(("trace", events))
         guests.spoilt = True
 
 

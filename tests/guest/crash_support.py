@@ -66,9 +66,16 @@ _PROGRAMS = {
 }
 
 
+def line_of(path, text):
+    """Name the one line of a file that has this text."""
+    number, = (number for number, line
+               in enumerate(path.read_text().splitlines(), 1) if text in line)
+    return f"{path.name}:{number}"
+
+
 def install_logs(folder):
     """Put the example's programs, and the faulty ones, in a folder."""
-    base = image.base()
+    base, flags = image.base(), [*sysroot.CFLAGS, "-g"]
     files = {"log.h": (EXAMPLE / "log.h").read_bytes(),
              "cpu-log.c": Path(__file__).with_name("cpu-log.c").read_bytes()}
     for name, (original, replacements) in _PROGRAMS.items():
@@ -82,11 +89,11 @@ def install_logs(folder):
         with (Step("compiling the log's variants", "log-variants") as step,
               sysroot.workspace(step, base, files) as space):
             for name in [*_PROGRAMS, "cpu-log"]:
-                space.run("gcc", *sysroot.CFLAGS, "-o", name, f"{name}.c",
+                space.run("gcc", *flags, "-o", name, f"{name}.c",
                           "-lrdmacm", "-libverbs")
                 shutil.copy(space.folder / name, out)
 
-    key = cache.digest(base.identity, sysroot.CFLAGS, files)
+    key = cache.digest(base.identity, flags, files)
     for program in cache.artifact("log-variants", key, make).iterdir():
         shutil.copy(program, folder)
 

@@ -54,6 +54,7 @@ def main(args: argparse.Namespace) -> int:
                               args.tty, args.keep)
             except Error as error:
                 cluster.findings.conclude()
+                _show_last_events(cluster)
                 if not args.keep:
                     raise
                 say(str(error))
@@ -61,6 +62,8 @@ def main(args: argparse.Namespace) -> int:
             else:
                 verdict = cluster.findings.conclude()
                 status = status or verdict
+                if status:
+                    _show_last_events(cluster)
             if status and server and background:
                 _show_refusals(cluster)
                 background.stay(server, status)
@@ -161,6 +164,11 @@ def _cut_power(cluster: Cluster, seed: int) -> None:
         node.qmp("stop")
     for node in nodes:
         say(f"power failure: {node.name} {power.fail(node, seed)}")
+
+
+def _show_last_events(cluster: Cluster) -> None:
+    if text := cluster.last_events():
+        say(text)
 
 
 def _show_refusals(cluster: Cluster) -> None:

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,14 +62,22 @@ def lines(stack: list[Frame]) -> list[str]:
 
 
 def frames(node: Node, stack: str) -> list[Frame]:
+    return stacks(node, [stack])[0]
+
+
+def stacks(node: Node, texts: Sequence[str]) -> list[list[Frame]]:
     """An inlined call gets a frame of its own."""
-    calls = [Frame(name, int(offset, 16)) for name, offset
-             in re.findall(r"(?m)^(.+)\+0x([0-9a-f]{1,16})$", stack)]
+    listed = [[Frame(name, int(offset, 16)) for name, offset
+               in re.findall(r"(?m)^(.+)\+0x([0-9a-f]{1,16})$", text)]
+              for text in texts]
+    offsets: dict[str, list[str]] = {}
+    for call in dict.fromkeys(itertools.chain(*listed)):
+        offsets.setdefault(call.object, []).append(hex(call.offset))
     known: dict[Frame, list[Frame]] = {}
-    for name in dict.fromkeys(call.object for call in calls):
-        offsets = [hex(call.offset) for call in calls if call.object == name]
-        known |= parse(name, _addr2line(node, name, offsets))
-    return trim([it for call in calls for it in known.get(call) or [call]])
+    for name, some in offsets.items():
+        known |= parse(name, inspect(node, _ADDR2LINE, name, some))
+    return [trim([it for call in calls for it in known.get(call) or [call]])
+            for calls in listed]
 
 
 def trim(stack: list[Frame]) -> list[Frame]:
@@ -104,16 +113,20 @@ def _on_host(node: Node, name: str) -> Path | None:
     return None
 
 
-def _addr2line(node: Node, name: str, offsets: list[str]) -> str:
-    """The host is faster, but only the guest has what it has built itself."""
+def inspect(node: Node, tool: Sequence[str], name: str,
+            offsets: Sequence[str] = ()) -> str:
+    """Return what a program of binutils says of one of the guest's files.
+
+    The host is faster, but only the guest has what it has built itself.
+    """
     with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
         if file := _on_host(node, name):
             return subprocess.run(
-                [*_ADDR2LINE, str(file), *offsets], capture_output=True,
+                [*tool, str(file), *offsets], capture_output=True,
                 text=True, errors="replace", timeout=_SECONDS).stdout
     with contextlib.suppress(Error):
         if node.alive and node.qmp("query-status")["running"]:
             root = folders.root_of_commands(node.machine.config)
-            return node.run([*_ADDR2LINE, root + name, *offsets], system=True,
+            return node.run([*tool, root + name, *offsets], system=True,
                             check=False, timeout=_SECONDS).stdout
     return ""

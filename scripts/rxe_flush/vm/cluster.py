@@ -31,6 +31,7 @@ from .nic import Nic
 from .node import Node
 from .partitions import Partitions
 from .pmem import PmemFile, path_of
+from .timeline import Timeline
 
 _BOOT_SECONDS = 90
 _BOOT_SECONDS_PER_NODE = 30
@@ -54,6 +55,7 @@ class Cluster:
         self.findings = Findings(config, self.nodes)
         self.partitions = Partitions(config, self.nodes)
         self.changing = threading.RLock()  # held by whoever disturbs them
+        self.timeline: Timeline | None = None  # while it records
         self.crash_target: int | None = None
         self.artifacts = artifacts.build(config)
         properties.check(self.artifacts.emulator, config)
@@ -189,6 +191,10 @@ class Cluster:
             if boot_deadline and now > boot_deadline:
                 raise GuestError(f"a guest did not boot\n{self.describe()}")
 
+    def last_events(self) -> str:
+        """Return those of the QPs that may explain a failure, if recorded."""
+        return self.timeline.tail() if self.timeline else ""
+
     def describe(self) -> str:
         return "\n".join(map(standing.describe, self.nodes))
 
@@ -201,15 +207,21 @@ class Cluster:
         defer(network.close)
         self.worker = Worker(partial(control.answer, self), self.changing)
         defer(self.worker.close)
+        timeline = Timeline(config, self.nodes) if config.records else None
         for index, pmem in enumerate(files):
             node = Node(
-                Machine(index, config, self.artifacts, self.accel, pmem),
+                Machine(index, config, self.artifacts, self.accel, pmem,
+                        record=timeline.record(index) if timeline else None),
                 network.cables[index] if network.cables else None, self.folder)
             node.take_order, node.revive = self.worker.take, self._revive
             node.launched = self.partitions.tell_new
             self.nodes.append(node)
             defer(node.kill, signal.SIGTERM)
             defer(node.put_files_away)
+        if timeline:
+            self.timeline = timeline
+            defer(setattr, self, "timeline", None)
+            defer(timeline.close)
         defer(self.worker.refuse_the_rest)
 
     def _can_fill_the_host(self) -> bool:

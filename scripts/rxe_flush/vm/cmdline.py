@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The QEMU command line of one node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from .pmem import PmemFile
 DEVICE = "rxe-flush-pci"
 DEVICE_ID = "rxf0"
 DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
+RECORDER = f"{DEVICES}/trace"
 
 # Each descriptor that the main loop polls adds to the latency of every frame.
 _NO_EVENTFD = "ioeventfd=off"
@@ -55,6 +56,7 @@ class Machine:
     artifacts: Artifacts
     accel: str
     pmem: PmemFile | None
+    record: Path | None = field(default=None, kw_only=True)  # the timeline's
 
     @property
     def nic(self) -> str:
@@ -122,6 +124,9 @@ class Machine:
 
     def _nic(self, cable: network.Cable | None) -> list[str]:
         argv = topology.slots(self.config)
+        if self.record:
+            argv += ["-device", option("rxe-flush-trace", file=self.record,
+                                       id=Path(RECORDER).name)]
         for rail, kind in enumerate(self.kinds):
             settings = {"id": nic_id(kind, rail), "bus": f"slot{rail}",
                         "mac": network.mac(self.index, rail)}
@@ -134,6 +139,8 @@ class Machine:
                 continue
             if self.config.pcap:
                 settings["mirror-loopback"] = "on"
+            if self.record:
+                settings |= {"trace": RECORDER, "trace-rail": str(rail)}
             settings |= device_properties(self.config, self.index, rail)
             argv += ["-device", option(DEVICE, **settings)]
         return [*self._power_switch(), *argv]

@@ -35,6 +35,7 @@ MAX_SHARES = 16
 SHARE = Path("/share")
 MEMORY_RANGE = (256 * MIB, 256 * GIB)
 PMEM_RANGE = (32 * MIB, 256 * GIB)
+TRACE_RANGE = (2 * MIB, 4 * GIB)
 PMEM_ALIGNMENT = 2 * MIB
 DEFAULT_PMEM_SIZE = 256 * MIB
 
@@ -100,6 +101,9 @@ class Config:
     pmem_size: int | None = None
     pmem_mode: str | None = None  # by default each file's own, or DEVDAX
     pcap: Path | None = None
+    trace: Path | None = None
+    trace_size: int = 16 * MIB  # of each node's record
+    keeps_record: bool = False  # even with no trace to write
     packages: tuple[str, ...] = ()
     accel: str = "auto"
     memory: int = GIB
@@ -119,6 +123,10 @@ class Config:
     @property
     def nodes(self) -> int:
         return len(self.nics)
+
+    @property
+    def records(self) -> bool:
+        return bool(self.trace or self.keeps_record)
 
     @property
     def shares(self) -> list[Mount]:
@@ -159,6 +167,7 @@ class Config:
         check_range("--rails", self.rails, 1, MAX_RAILS)
         check_range("--cpus", self.cpus, 1, MAX_CPUS)
         _check_size("--memory", self.memory, *MEMORY_RANGE)
+        _check_size("--trace-size", self.trace_size, *TRACE_RANGE)
         if self.pmem_size is not None:
             _check_size("--pmem-size", self.pmem_size, *PMEM_RANGE)
             if not self.pmem:
@@ -222,12 +231,15 @@ class Config:
                                  f"replaces; install it in {self.root}")
         if self.pmem and self.pmem.exists():
             check_folder("--pmem", self.pmem)
-        outputs = {"--pcap": self.pcap, "--findings": self.findings}
+        outputs = {"--pcap": self.pcap, "--trace": self.trace,
+                   "--findings": self.findings}
         for option, file in outputs.items():
             if file:
                 check_folder(option, file.parent)
                 if file.is_dir():
                     raise UsageError(f"{option}: {file} is a folder")
+                if sum(file == other for other in outputs.values()) > 1:
+                    raise UsageError(f"{option}: another option writes {file}")
         if self.qemu_src:
             check_folder("--qemu-src", self.qemu_src)
             if not (self.qemu_src / "qemu-options.hx").exists():

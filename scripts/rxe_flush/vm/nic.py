@@ -118,6 +118,7 @@ class Nic:
     def clear_faults(self) -> None:
         """Take back what `fault` has set."""
         if self._faults_at_boot:
+            self.node.note(f"clear the faults of {self.name}")
             faults.change(self.node.monitor, self.id, self._faults_at_boot)
         self._faults_at_boot = {}
         self._set_carrier(True)
@@ -136,6 +137,9 @@ class Nic:
             self._faults_at_boot = {}
 
     def apply(self, settings: Mapping[str, object]) -> None:
+        self.node.note(f"fault {self.name}:" + ",".join(
+            f"{name}={getattr(value, 'name', value)}"
+            for name, value in settings.items()))
         own = {name: faults.boolean(name, value)
                for name, value in settings.items() if name == _ADDRESS_LOST
                or name == _LINK_DOWN and self.kind != RXE_FLUSH}

@@ -19,7 +19,7 @@ from ..errors import DiskFull, Error, GuestError, Stopped, Timeout, UsageError
 from ..progress import indent, say, tail
 from . import folders, illegal, network, provider, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Order, Request, Result, Sink
-from .cmdline import DEVICES, Machine, Ram
+from .cmdline import DEVICES, RECORDER, Machine, Ram
 from .config import FSDAX, RXE_FLUSH, SHARE
 from .console import Console
 from .monitor import Monitor
@@ -189,6 +189,8 @@ class Node:
         if self.stage == "off":
             return
         self.findings()
+        if number == signal.SIGKILL:
+            self.note("kill")
         capturing = self.machine.config.pcap and self.alive
         if capturing and number == signal.SIGKILL:
             # Not in the middle of a write
@@ -210,17 +212,20 @@ class Node:
         if self.alive:
             raise UsageError(f"{self.name} is up; kill it first")
         self.revive(self)
+        self.note("booted again")
 
     def pause(self) -> None:
         """Stop its CPUs and NICs. What is sent to it meanwhile is lost."""
         self.check_is_up()
         self.qmp("stop")
+        self.note("pause")
         self._set_absent(True)
 
     def resume(self) -> None:
         self.check_is_up()
         if self.paused:
             self._set_absent(False)
+            self.note("resume")
             self.qmp("cont")
             self.agent.refresh()
 
@@ -321,6 +326,13 @@ class Node:
     def set(self, name: str, value: object) -> None:
         self.qmp("qom-set", path=f"{DEVICES}/{self.machine.device_id}",
                  property=name, value=value)
+
+    def note(self, text: str) -> None:
+        """Put what is done to the node on the timeline, if there is one."""
+        if self.machine.record and self.alive:
+            # Others report a QEMU that has died.
+            with contextlib.suppress(Error):
+                self.qmp("qom-set", path=RECORDER, property="note", value=text)
 
     def counters(self) -> dict[str, int]:
         """Return the sums over its NICs."""

@@ -39,13 +39,13 @@ class Partitions:
         if not one_way:
             self._cuts |= {(rail, b, a) for rail, a, b in cuts}
         self.made.append(" ".join([*["--one-way"] * one_way, *names]))
-        self._tell_all()
+        self._tell_all(f"partition {self.made[-1]}")
 
     def heal(self) -> None:
         if self._cuts:
             self._cuts.clear()
             self.made.clear()
-            self._tell_all()
+            self._tell_all("heal")
 
     def tell_new(self, node: Node) -> None:
         """A partition outlasts the QEMUs of its nodes."""
@@ -59,10 +59,12 @@ class Partitions:
                 for rail in range(self._config.rails)
                 if place.rail in (None, rail)}
 
-    def _tell_all(self) -> None:
-        for node in self._nodes:
-            if node.alive:
-                self._tell(node)
+    def _tell_all(self, note: str) -> None:
+        alive = [node for node in self._nodes if node.alive]
+        for node in alive[:1]:
+            node.note(note)
+        for node in alive:
+            self._tell(node)
 
     def _tell(self, node: Node) -> None:
         me = node.index

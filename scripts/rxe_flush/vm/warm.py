@@ -47,7 +47,7 @@ def saved_boot(machine: Machine) -> Path | None:
     soft_rails = tuple(Place(0, it.rail) for it in config.soft_rails
                        if it.node == machine.index)
     template = dataclasses.replace(
-        machine, index=0, config=dataclasses.replace(
+        machine, index=0, record=None, config=dataclasses.replace(
             config, nics=(machine.nic,), device_options=options, pcap=None,
             soft_rails=soft_rails, log_refusals=False))
     key = cache.digest(
