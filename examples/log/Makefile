@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
-CFLAGS = -O2 -Wall
+CFLAGS = -O2 -g -Wall
 LDLIBS = -lrdmacm -libverbs
 PROGRAMS = log-target log-writer log-check
 

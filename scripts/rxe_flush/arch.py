@@ -10,6 +10,9 @@ DEBIAN_NAME = "amd64"
 ELF_MACHINES = (3, 62)  # what a guest can run: i386 and x86-64
 SYS_MEMFD_CREATE = 319
 
+STACK_POINTER, FRAME_POINTER = "rsp", "rbp"  # to readelf
+KERNEL_SPACE = 1 << 63
+
 EMULATOR = f"qemu-system-{NAME}"
 BOARD = "q35,sata=off,smbus=off,i8042=off,vmport=off"
 CPU = "max,la57=off"

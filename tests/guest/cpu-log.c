@@ -2,8 +2,9 @@
 /*
  * cpu-log SOURCE BUG COUNT: append to the example's log with this CPU
  *
- * A record is "stored" or "streamed" from here, or else a writer has "placed"
- * it in the log or "staged" it further on. BUG names the step that is wrong.
+ * A record is "stored", "copied" or "streamed" from here, or else a writer has
+ * "placed" it in the log or "staged" it further on. BUG names the step that is
+ * wrong.
  */
 #include <emmintrin.h>
 #include <stdbool.h>
@@ -16,6 +17,8 @@
 #define LINE 64
 
 static const char *source, *bug;
+/* So that the compiler cannot do it in place */
+static void *(*volatile copy)(void *, const void *, size_t) = memcpy;
 
 static bool is(const char *argument, const char *word)
 {
@@ -50,6 +53,8 @@ static void put_record(Log *log, uint64_t n)
     }
     if (is(source, "stored")) {
         *record = made;
+    } else if (is(source, "copied")) {
+        copy(record, &made, sizeof(made));
     } else {
         wait_for_record(log, n);
     }

@@ -4,6 +4,7 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 from rxe_flush import host
@@ -14,11 +15,15 @@ from rxe_flush.vm.config import MIB
 
 from . import crash_support as support
 from . import test_launcher
-from .crash_support import OWN_CHECK, install_logs, log_workload
+from .crash_support import OWN_CHECK, install_logs, line_of, log_workload
 from .harness import launcher
 from .test_own_software import HOST_PACKAGES
 
 _LOCAL = "[ $RXF_NODE = 1 ] || ./cpu-log stored none 2"
+
+
+def _sources(report):
+    return re.findall(r"(?m)^    offset (\w+), .*\n      (.*)", report)
 
 
 class Search(support.SearchTest):
@@ -30,6 +35,30 @@ class Search(support.SearchTest):
 
     def test_bugs_of_both(self):
         self.assertVerdicts(support.MIXED, 6)
+
+    def test_lines_of_lost_posts(self):
+        self.search(log_workload(2, options="--no-flush"), "--replay", "end")
+        tail, record, call = (
+            line_of(support.EXAMPLE / "log-writer.c", text) for text in
+            ("ibv_wr_atomic_write(", "ibv_wr_rdma_write(", "post_append(n)"))
+        self.assertEqual(_sources(self.printed), [
+            ("0x0", f"ATOMIC WRITE posted by node1 at {tail} from {call}"),
+            ("0x40", f"WRITE posted by node1 at {record} from {call}")])
+        trace = re.search("trace is (.*)", self.printed)[1]
+        self.assertIn('"name":"power failure"', Path(trace).read_text())
+
+    def test_lines_of_lost_stores(self):
+        """A copy is stored by the C library, whose caller is to blame."""
+        for source, bug, offset, *texts in (
+                ("stored", "tail", "0x0", "__atomic_store_n(", "append(log)"),
+                ("copied", "record", "0x40", "copy(record,", "put_record(log,",
+                 "append(log)")):
+            self.search(f"./cpu-log {source} {bug} 2", "--on", "0", "--check",
+                        OWN_CHECK, "--replay", "end")
+            lines = [line_of(ROOT / "tests/guest/cpu-log.c", text)
+                     for text in texts]
+            self.assertEqual(_sources(self.printed),
+                             [(offset, f"stored at {' from '.join(lines)}")])
 
     def test_replay_with_a_target_that_polls(self):
         self.assertReplaysAlike(3)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import arguments, disk
-from ..crash import evidence, junit, plan, power, rig
+from ..crash import evidence, junit, plan, power, rig, sources
 from ..crash.plan import CrashPoint, Survey
 from ..crash.trial import Inconclusive, Outcome, Subject
 from ..errors import Error, UsageError
@@ -249,9 +249,11 @@ def _try_all(guests: rig.Rig, subject: Subject, points: list[CrashPoint],
             suite.add(str(point))
             continue
         violations += 1
-        report = _describe(point, outcome, subject)
+        kept = ""
         if violations <= _MAX_KEPT:
-            report += _keep(guests, point, args)
+            kept = _keep(guests, point, args)
+            _name_sources(guests, subject, point, outcome, args.keep)
+        report = _describe(point, outcome, subject) + kept
         report += ("\n  to replay it:\n    "
                    + _command_with("--replay", point.argument))
         suite.add(str(point), junit.FAILURE, report)
@@ -264,6 +266,16 @@ def _try_all(guests: rig.Rig, subject: Subject, points: list[CrashPoint],
     return count, violations
 
 
+def _name_sources(guests: rig.Rig, subject: Subject, point: CrashPoint,
+                  outcome: Outcome, keep_guests: bool) -> None:
+    outcome.losses = sources.of_posts(guests, guests.cluster[subject.target],
+                                      outcome.losses)
+    # That takes another trial, which would not leave them as the check has.
+    if not keep_guests:
+        outcome.losses = sources.of_stores(guests, subject, point,
+                                           outcome.losses)
+
+
 def _describe(point: CrashPoint, outcome: Outcome, subject: Subject) -> str:
     losses = "\n  and then ".join(map(str, outcome.losses))
     return (f"VIOLATION: the check {outcome.problem} when the power failed "
@@ -272,7 +284,8 @@ def _describe(point: CrashPoint, outcome: Outcome, subject: Subject) -> str:
 
 def _keep(guests: rig.Rig, point: CrashPoint, args: argparse.Namespace) -> str:
     folder = guests.keep(args.save, re.sub(r"\W", "-", point.argument))
-    text = f"\n  the pmem and /trial that the check was given are in {folder}"
+    text = (f"\n  the trial's trace is {folder / evidence.TRACE}\n"
+            f"  the pmem and /trial that the check was given are in {folder}")
     if args.keep_peers:
         return text
     return (f"{text}\n  to run the check on them again:\n    "

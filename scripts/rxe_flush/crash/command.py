@@ -6,6 +6,7 @@ in a buffer, and it is synchronous, so a line that was printed is on the host
 however soon afterwards the power fails.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from .. import hints
@@ -30,7 +31,7 @@ _ENTER = 'exec sh -c "$2" < /dev/null > /dev/hvc0 2> "/trial/$1.err"'
 
 class Command:
     def __init__(self, node: Node, name: str, text: str, trial: Path,
-                 mounts_pmem: bool) -> None:
+                 mounts_pmem: bool, env: Mapping[str, str]) -> None:
         self.node = node
         self.name = name
         self._text = text
@@ -42,7 +43,7 @@ class Command:
         script = f"{MOUNT_PMEM} && {_ENTER}" if mounts_pmem else _ENTER
         self.job = node.start(
             ["sh", "-c", script, "sh", name, text],
-            env={"TERM": "dumb"} | dict(node.machine.config.env))
+            env={"TERM": "dumb", **dict(node.machine.config.env), **env})
 
     @property
     def status(self) -> int | None:

@@ -13,6 +13,7 @@ from ..vm import pmem
 from ..vm.node import Node
 
 TRIAL = "trial"
+TRACE = "trace.json"
 
 _STAGE = "evidence"
 

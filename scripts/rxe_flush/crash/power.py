@@ -2,12 +2,15 @@
 """Cutting a guest's power, and saying what that lost."""
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ..errors import Error, Timeout, UsageError
 from ..vm.config import RXE_FLUSH, Config
 from ..vm.node import Node
 from .plan import Survey
+
+NOTE = "power failure"  # on the timeline
 
 _LINE = 64
 _SHOWN_RANGES = 20
@@ -21,10 +24,14 @@ class Range:
     length: int
     writer: str
     lacks: str
+    qp: int | None = field(default=None, compare=False)
+    by_cpu: bool = field(default=False, compare=False)
+    sources: tuple[str, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return (f"offset {self.offset:#x}, {self.length} bytes, written by "
-                f"{self.writer}, with no {self.lacks}")
+                f"{self.writer}, with no {self.lacks}"
+                + "".join(f"\n      {source}" for source in self.sources))
 
 
 @dataclass(frozen=True)
@@ -34,11 +41,20 @@ class Loss:
     ranges: list[Range]  # the first few thousand
     device: str
 
+    @property
+    def shown(self) -> list[Range]:
+        return self.ranges[:_SHOWN_RANGES]
+
+    def with_sources(self, sources: Mapping[Range, Sequence[str]]) -> "Loss":
+        return dataclasses.replace(self, ranges=[
+            dataclasses.replace(it, sources=tuple(sources.get(it, it.sources)))
+            for it in self.ranges])
+
     def __str__(self) -> str:
         if not self.size:
             return "lost nothing"
         lines = [f"lost {self.size} bytes of {self.device}:",
-                 *map(str, self.ranges[:_SHOWN_RANGES])]
+                 *map(str, self.shown)]
         if self.count > _SHOWN_RANGES:
             lines.append(f"and {self.count - _SHOWN_RANGES} more ranges")
         return "\n    ".join(lines)
@@ -106,18 +122,18 @@ def last_loss(node: Node) -> Loss | None:
         return None
     if "error" in report:
         raise Error(f"{node.name}'s power cannot fail: {report['error']}")
-    start, pmem = _data_offset(node), node.machine.pmem
+    start, pmem = data_offset(node), node.machine.pmem
     return Loss(report["lost-bytes"], report["lost-ranges"], [
         Range(r["offset"] - start, r["length"],
               _WRITERS[r["writer"]].format_map(r),
-              r["lacks"].replace("flush", "FLUSH"))
+              r["lacks"].replace("flush", "FLUSH"), r.get("qp"), "cpu" in r)
         for r in report["ranges"]], pmem.device if pmem else "pmem")
 
 
 def _spare_metadata(node: Node) -> None:
     """The guest's kernel keeps `struct page`s there, and never flushes."""
-    node.set("power-fail-spare", _data_offset(node))
+    node.set("power-fail-spare", data_offset(node))
 
 
-def _data_offset(node: Node) -> int:
+def data_offset(node: Node) -> int:
     return node.machine.pmem.data_offset if node.machine.pmem else 0

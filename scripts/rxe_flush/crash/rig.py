@@ -4,7 +4,7 @@
 import contextlib
 import dataclasses
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .. import cache, disk
@@ -56,14 +56,23 @@ class Rig:
         with self._trial(subject) as trial:
             return trial.run(point)
 
+    def follow_stores(self, subject: Subject, point: CrashPoint,
+                      offsets: Sequence[int]) -> Outcome:
+        """Run the workload again, to see what stores to these bytes."""
+        with self._trial(subject) as trial:
+            return trial.follow_stores(point, offsets)
+
     def recheck(self, subject: Subject, kept: Path) -> Outcome:
         with self._trial(subject) as trial:
             return trial.recheck(kept)
 
     def keep(self, parent: Path | None, name: str) -> Path:
         """Keep what the last check was given, by default with the logs."""
-        return evidence.keep(self._scratch, parent or self.cluster.folder,
-                             name)
+        folder = evidence.keep(self._scratch, parent or self.cluster.folder,
+                               name)
+        if self.cluster.timeline:
+            self.cluster.timeline.save(folder / evidence.TRACE)
+        return folder
 
     def leave_as_checked(self) -> None:
         """Let the nodes run on that the last check could reach."""
@@ -115,7 +124,7 @@ def assemble(config: Config, setup: str | None = None,
         trial.mkdir()
         cluster = Cluster(dataclasses.replace(
             power.allow_failure(config, "crash-test"), pmem=scratch,
-            ram_files=scratch, log_refusals=True,
+            ram_files=scratch, log_refusals=True, keeps_record=True,
             mounts=(*config.mounts, Mount(trial, Path("/", evidence.TRIAL))),
             qemu_args=(*config.qemu_args, *command.QEMU_ARGS),
             kernel_args=(*config.kernel_args, *command.KERNEL_ARGS)))

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """One run of a workload, its power failure, and the check."""
 
+import base64
 import shutil
 import time
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from ..vm.snapshot import Snapshot
 from . import evidence, power
 from .command import MOUNT_PMEM, Command
 from .plan import END, CrashPoint, Survey
+from .unwind import Store
 
 _SETTLING_ROUNDS = 10
 _POLL_SECONDS = 0.01
@@ -24,6 +26,12 @@ _POLL_SECONDS = 0.01
 # Or a living peer would take new connections for duplicates of the old ones.
 _NEW_CONNECTION_IDS = ("modprobe --remove rdma_ucm rdma_cm ib_cm && "
                        "modprobe rdma_ucm")
+
+# Has each process list its files, as guest/witness/audit.c says.
+_LOADED = ".loaded"
+_LIST_FILES = {"LD_AUDIT": "/usr/lib/rxe-flush/witness.so",
+               "RXF_LOADED": f"/{evidence.TRIAL}/{_LOADED}"}
+_MAX_LOADED = 16 << 20
 
 
 class Inconclusive(Error):
@@ -54,6 +62,9 @@ class Outcome:
     missed: list[CrashPoint] = field(default_factory=list)  # never reached
     problem: str | None = None  # how the check failed
     printed: str = ""
+    # If stores were followed: those before each loss, by their offsets
+    stores: list[dict[int, Store]] = field(default_factory=list)
+    loaded: str = ""
 
 
 class Trial:
@@ -73,6 +84,7 @@ class Trial:
             snapshot.node.revive = partial(self._revive, snapshot)
         self._commands: list[Command] = []
         self._armed: CrashPoint | None = None
+        self._followed: Sequence[int] = ()
         self._outcome = Outcome()
 
     def run(self, point: CrashPoint | None) -> Outcome:
@@ -82,6 +94,24 @@ class Trial:
         if not self._outcome.problem:
             self._run_check("check")
         return self._finish()
+
+    def follow_stores(self, point: CrashPoint,
+                      offsets: Sequence[int]) -> Outcome:
+        """Run up to the last power failure, and leave the target running."""
+        self._followed = offsets
+        self._run_workload(point)
+        if point.then:
+            self._run_check("recovery", point.then)
+        loaded = self._folder / _LOADED
+        if loaded.is_file() and not loaded.is_symlink():
+            with loaded.open(errors="surrogateescape") as file:
+                self._outcome.loaded = file.read(_MAX_LOADED)
+        self._followed = ()
+        with self._cluster.changing:
+            self._snapshots[self._target.index].load(keep_pmem=True)
+        self._prepare_target(None)
+        self._target.qmp("cont")
+        return self._outcome
 
     def recheck(self, kept: Path) -> Outcome:
         """Run only the check, on what an earlier trial left."""
@@ -103,6 +133,8 @@ class Trial:
             for snapshot in self._snapshots:
                 snapshot.load()
             self._cluster.restore()
+            if self._cluster.timeline:
+                self._cluster.timeline.restart()
         self._mount_pmem()
         self._prepare_target(point)
         for node in self._cluster:
@@ -196,6 +228,9 @@ class Trial:
 
     def _prepare_target(self, point: CrashPoint | None) -> None:
         power.start_afresh(self._target)
+        start = power.data_offset(self._target)
+        self._target.set("power-fail-follow",
+                         [start + offset for offset in self._followed])
         self._armed = point if point and point.kind != END else None
         if point and self._armed:
             power.arm(self._target, point.kind, point.number, point.seed)
@@ -203,7 +238,9 @@ class Trial:
     def _start(self, node: Node, name: str, text: str,
                mounted: bool) -> Command:
         mounts = node in self._with_files and not mounted
-        self._commands.append(Command(node, name, text, self._folder, mounts))
+        env = _LIST_FILES if self._followed and node is self._target else {}
+        self._commands.append(Command(node, name, text, self._folder, mounts,
+                                      env))
         return self._commands[-1]
 
     def _watch(self, awaited: Sequence[Job],
@@ -242,6 +279,15 @@ class Trial:
             self._outcome.missed.append(point)
         self._outcome.losses.append(power.last_loss(self._target)
                                     or power.fail(self._target, point.seed))
+        self._target.note(power.NOTE)
+        if self._followed:
+            self._outcome.stores.append(self._stores())
+
+    def _stores(self) -> dict[int, Store]:
+        start = power.data_offset(self._target)
+        return {it["offset"] - start: Store(it["pc"], it["sp"], it["bp"],
+                                            base64.b64decode(it["stack"]))
+                for it in self._target.get("power-fail-stores")}
 
     def _printed(self) -> str:
         return "".join(command.describe() for command in self._commands)
