@@ -39,8 +39,6 @@ static bool rxf_next_cqe(struct rxf_cq *cq, bool release)
 	if (rxf_ring_load(&ring->header->producer) == (ring->index & ring->mask))
 		return false;
 
-	if (unlikely(ring->sites))
-		rxf_trace_poll(cq);
 	memcpy(&cq->cqe, rxf_ring_slot(ring, ring->index++), sizeof(cq->cqe));
 	/* First, or another thread's post could find the CQ still full */
 	if (release)
@@ -95,6 +93,8 @@ static int rxf_poll_cq(struct ibv_cq *ibcq, int num_entries, struct ibv_wc *wc)
 	int count;
 
 	rxf_lock(&cq->lock);
+	if (unlikely(cq->ring.sites) && num_entries > 0)
+		num_entries = rxf_trace_poll(cq, num_entries);
 	for (count = 0; count < num_entries && rxf_next_cqe(cq, true); count++)
 		rxf_fill_wc(&wc[count], &cq->cqe);
 	rxf_finish_poll(cq, count);
@@ -112,7 +112,8 @@ static int rxf_next_poll(struct ibv_cq_ex *ibcq)
 	struct rxf_cq *cq = ex_to_rxf_cq(ibcq);
 
 	rxf_release_cqes(cq);
-	if (!rxf_next_cqe(cq, false))
+	if ((unlikely(cq->ring.sites) && !rxf_trace_poll(cq, 1)) ||
+	    !rxf_next_cqe(cq, false))
 		return ENOENT;
 
 	ibcq->wr_id = le64toh(cq->cqe.wr_id);

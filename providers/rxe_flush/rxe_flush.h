@@ -249,7 +249,8 @@ __le32 rxf_trace_send_site(struct rxf_qp *qp);
 void rxf_trace_sends(struct rxf_qp *qp, uint32_t count);
 void rxf_trace_receives(struct ibv_context *context, struct rxf_wq *wq,
 			uint32_t doorbell, uint32_t handle, uint32_t count);
-void rxf_trace_poll(struct rxf_cq *cq);
+/* Returns how many completions, up to @most, the caller is now to take */
+uint32_t rxf_trace_poll(struct rxf_cq *cq, uint32_t most);
 
 /* watch.c */
 void rxf_watch_context(struct rxf_context *ctx);

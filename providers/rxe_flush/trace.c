@@ -38,7 +38,7 @@ static const struct rxf_witness *_Atomic rxf_unwinder;
 static __thread struct {
 	pid_t pid, tid;
 	char names[2][RXF_NOTE_NAME_LEN];
-} rxf_self;
+} rxf_self __attribute__((tls_model("initial-exec")));
 
 /* Loaded like this, the library stands before none of the program's calls */
 static void rxf_load_unwinder(void)
@@ -60,14 +60,29 @@ struct rxf_sites *rxf_trace_new_sites(struct rxf_context *ctx)
 	return ctx->doorbells ? calloc(1, sizeof(struct rxf_sites)) : NULL;
 }
 
-static void rxf_give_note(const struct rxf_traced *it, uint32_t index,
-			  uint32_t count)
+/*
+ * TCG allows I/O only in the last instruction of a block, and otherwise unwinds
+ * and runs that instruction again. A string instruction always ends its block.
+ */
+static inline void rxf_write_register(void *reg, uint32_t value)
+{
+#ifdef __x86_64__
+	unsigned long count = 1;
+
+	asm volatile("rep stosl" : "+D"(reg), "+c"(count) : "a"(value) : "memory");
+#else
+	atomic_thread_fence(memory_order_release);
+	mmio_write32(reg, value);
+#endif
+}
+
+static inline void rxf_give_note(const struct rxf_traced *it, uint32_t index,
+				 uint32_t count)
 {
 	it->ring->header->note.index = htole32(index);
 	it->ring->header->note.count = htole32(count);
-	atomic_thread_fence(memory_order_release);
-	mmio_write32(to_rxf_context(it->context)->doorbells + it->doorbell,
-		     it->handle);
+	rxf_write_register(to_rxf_context(it->context)->doorbells + it->doorbell,
+			   it->handle);
 }
 
 static void rxf_tell_stack(const struct rxf_traced *it, uint32_t site,
@@ -163,13 +178,17 @@ void rxf_trace_receives(struct ibv_context *context, struct rxf_wq *wq,
 	rxf_note_thread(&rq, count);
 }
 
-void rxf_trace_poll(struct rxf_cq *cq)
+uint32_t rxf_trace_poll(struct rxf_cq *cq, uint32_t most)
 {
-	struct rxf_traced it = { cq->vcq.cq.context, &cq->ring, RXF_DB_TRACE_CQ,
+	struct rxf_ring *ring = &cq->ring;
+	struct rxf_traced it = { cq->vcq.cq.context, ring, RXF_DB_TRACE_CQ,
 				 cq->number };
-	const struct rxf_cqe *cqe = rxf_ring_slot(&cq->ring, cq->ring.index);
+	uint32_t count = (rxf_ring_load(&ring->header->producer) - ring->index) &
+			 ring->mask;
 
-	cq->ring.header->note.wr_id = cqe->wr_id;
-	cq->ring.header->note.qpn = cqe->qpn;
-	rxf_note_thread(&it, 1);
+	if (count > most)
+		count = most;
+	if (count)
+		rxf_note_thread(&it, count);
+	return count;
 }

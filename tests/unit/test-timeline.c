@@ -336,8 +336,6 @@ static void test_notes(void)
     post_noted(qp, pair_wr(p, 1, RXF_WR_SEND, 0), 3);
     end_recv(&p->b, 9, 8);
     drv_expect(p->a.cq, 1, RXF_WC_SUCCESS);
-    poll.wr_id = htole64(1);
-    poll.qpn = htole32(qp->qpn);
     leave_note(&p->a.cq->ring, CONTEXT, RXF_DB_TRACE_CQ, p->a.cq->handle, poll);
     text = plain(p, run_tracer(p, "--where=thread=41", path));
     unlink(path);

@@ -266,6 +266,21 @@ void timeline_complete(RxfRecorder *hooks, RoceQp *qp, RoceCq *cq,
     }
 }
 
+static void record_poll(TimelineRecorder *recorder, Queue queue, uint32_t index,
+                        TimelineThread thread)
+{
+    struct rxf_cqe cqe;
+
+    if (roce_ring_read_slot(queue.ring, index, &cqe)) {
+        timeline_record(recorder, "", &(TimelineRecord) {
+            .type = TIMELINE_POLL,
+            .qpn = le32toh(cqe.qpn),
+            .poll = { thread, take_slot(recorder, queue, index),
+                      queue.owner->handle, le64toh(cqe.wr_id) },
+        });
+    }
+}
+
 static TimelineThread thread_of(TimelineRecorder *recorder, TimelineRing *books,
                                 const struct rxf_trace_note *note)
 {
@@ -341,16 +356,11 @@ void timeline_note(RxfRecorder *hooks, uint32_t context, uint32_t doorbell,
         return;
     }
     thread = thread_of(recorder, queue.books, &note);
-    if (doorbell == RXF_DB_TRACE_CQ) {
-        timeline_record(recorder, "", &(TimelineRecord) {
-            .type = TIMELINE_POLL,
-            .qpn = le32toh(note.qpn),
-            .poll = { thread, take_slot(recorder, queue, index), handle,
-                      le64toh(note.wr_id) },
-        });
-        return;
-    }
     for (; count; count--, index++) {
-        record_post(recorder, queue, index, thread);
+        if (doorbell == RXF_DB_TRACE_CQ) {
+            record_poll(recorder, queue, index, thread);
+        } else {
+            record_post(recorder, queue, index, thread);
+        }
     }
 }

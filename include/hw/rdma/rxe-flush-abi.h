@@ -107,9 +107,9 @@ enum rxf_port_ring {
 #define RXF_TRACE_SITES         256
 
 /*
- * A thread is about to post count requests from slot index on, or to poll the
- * completion there. With a count of zero, text is instead the next part of the
- * stack of that ring's site index, and the last part has a NUL.
+ * A thread is about to post or to poll count entries from slot index on. With
+ * a count of zero, text is instead the next part of the stack of that ring's
+ * site index, and the last part has a NUL.
  */
 struct rxf_trace_note {
     __le32 index;
@@ -119,8 +119,6 @@ struct rxf_trace_note {
             __le32 pid;
             __le32 tid;
             char names[2][RXF_NOTE_NAME_LEN];   /* of process and thread */
-            __le64 wr_id;                       /* of a completion */
-            __le32 qpn;
         };
         char text[112];
     };
