@@ -13,8 +13,8 @@ from rxe_flush.vm import config
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
-from ..bench import (chart, features, host, network, persistence, pollers,
-                     results, sanitizer, scaling, starting, versus, workloads)
+from ..bench import (chart, features, host, network, overhead, persistence,
+                     pollers, results, scaling, starting, versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for both devices (default: tcg)")
     add("--provider", type=str.lower, choices=config.PROVIDERS,
         default=Config.provider,
-        help="for our device, beside Soft-RoCE, many QPs or the sanitizer "
-        "(default: rxe-flush)")
+        help="for our device, beside Soft-RoCE, many QPs, the sanitizer or "
+        "traces (default: rxe-flush)")
 
 
 def _measure(names: Sequence[str], accel: str, provider: str,
@@ -60,8 +60,8 @@ def _measure(names: Sequence[str], accel: str, provider: str,
                 yield from scaling.MEASURES[name](ours, repeats)
     if polling := [name for name in pollers.MEASURES if name in names]:
         yield from pollers.rows(polling, base, repeats)
-    if watched := [name for name in sanitizer.MEASURES if name in names]:
-        yield from sanitizer.rows(watched, base, repeats)
+    if watched := [name for name in overhead.MEASURES if name in names]:
+        yield from overhead.rows(watched, base, repeats)
     for name, measure in (network.MEASURES | persistence.MEASURES).items():
         if name in names:
             say(f"measuring {name}")
@@ -87,7 +87,7 @@ def _limits(repeats: int) -> list[Series]:
 def _choose(filters: Sequence[str]) -> list[str]:
     compared = [*versus.MEASURES, *features.MEASURES, *features.SEVERAL_CPUS]
     names = [*(it.names[0] for it in compared), *scaling.MEASURES,
-             *pollers.MEASURES, *sanitizer.MEASURES, *network.MEASURES,
+             *pollers.MEASURES, *overhead.MEASURES, *network.MEASURES,
              *persistence.MEASURES, *starting.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What --sanitize and --trace cost."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from rxe_flush.progress import say
+from rxe_flush.vm.cluster import Cluster
+from rxe_flush.vm.config import MIB, RXE_FLUSH, SANITIZE, Config, DeviceOption
+
+from ..soak.memory import qemu_kib
+from .results import Row, Series, interleave
+from .workloads import MIB_PER_SECOND, MILLION_PER_SECOND, TYPICAL, Perftest
+
+_Measure = tuple[str, Callable[[Cluster], float]]
+
+
+def _perftest(unit: str, test: Perftest, column: int) -> _Measure:
+    return unit, lambda pair: test.run(pair[0], pair[1])[column]
+
+
+def _rate(tool: str, options: str = "") -> _Measure:
+    return _perftest("million a second", Perftest(tool, 64, 100000, options),
+                     MILLION_PER_SECOND)
+
+
+def _sender_mib(pair: Cluster) -> float:
+    """Return QEMU's own memory, and the record's."""
+    Perftest("ib_write_bw", 64, 1000000).run(pair[0], pair[1])
+    record = pair[1].machine.record
+    return (qemu_kib(Path(f"/proc/{pair[1].qemu.pid}/smaps").read_text())
+            / 1024 + (record.stat().st_blocks * 512 / MIB if record else 0))
+
+
+_LATENCY = _perftest("\u00b5s", Perftest("ib_send_lat", 64, 6000), TYPICAL)
+_SANITIZED = {
+    **{f"Sanitized {verb} bandwidth, 64 KiB": _perftest(
+        "MiB/s", Perftest(f"ib_{verb.lower()}_bw", 65536, 30000),
+        MIB_PER_SECOND) for verb in ("WRITE", "READ", "SEND")},
+    "Sanitized SEND latency, 64 B": _LATENCY,
+    "Sanitized WRITE message rate, 64 B": _rate("ib_write_bw"),
+}
+_TRACED = {
+    "Traced WRITE message rate, 64 B": _rate("ib_write_bw"),
+    "Traced SEND message rate, 64 B, all signalled":
+        _rate("ib_send_bw", "--cq-mod 1"),
+    "Traced SEND latency, 64 B": _LATENCY,
+    "Traced node's memory, after millions of messages": ("MiB", _sender_mib),
+}
+MEASURES = _SANITIZED | _TRACED
+
+
+def _sample(measure: Callable[[Cluster], float], cluster: Cluster,
+            series: Series) -> None:
+    series.samples.append(measure(cluster))
+
+
+def rows(names: Sequence[str], base: Config, repeats: int) -> Iterator[Row]:
+    plain = dataclasses.replace(base, nics=(RXE_FLUSH,) * 2, pmem_size=None)
+    for option, measures, config in (
+            ("--sanitize", _SANITIZED, dataclasses.replace(
+                plain, device_options=(DeviceOption(SANITIZE, "on"),))),
+            ("--trace", _TRACED,
+             dataclasses.replace(plain, keeps_record=True))):
+        if not (chosen := [name for name in names if name in measures]):
+            continue
+        with Cluster(plain) as off, Cluster(config) as on:
+            for name in chosen:
+                say(f"measuring {name}")
+                unit, measure = measures[name]
+                row = Row(name, unit, Series(option), Series("without"),
+                          "latency" in name or "memory" in name)
+                interleave(repeats, partial(_sample, measure, on, row.ours),
+                           partial(_sample, measure, off, row.other))
+                yield row
