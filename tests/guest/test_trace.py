@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Traces of real programs."""
 
-import json
+import os
 import subprocess
+import sys
 
+from rxe_flush import host
 from rxe_flush.paths import ROOT
 from rxe_flush.vm.config import MIB, RXE_FLUSH
+from rxe_flush_dev.traces import read
 
 from .crash_support import EXAMPLE, line_of
 from .harness import GuestTest, guests, launcher
@@ -17,19 +20,13 @@ ibv_rc_pingpong -g $RXF_GID -s 64 -n 1500 -e &
 until ss -ltn | grep -q :18515; do sleep 0.05; done
 ibv_rc_pingpong -g $RXF_GID -s 64 -n 1500 -e localhost
 """
+_PYTEST_CASE = f"""
+import pytest
 
-
-def read(path):
-    """Return a trace's events, and the pairs of them that arrows join."""
-    entries = json.loads(path.read_text())["traceEvents"]
-    names = {(it["name"], it["tid"]): it["args"].get("name")
-             for it in entries if it["ph"] == "M"}
-    events = {(it["tid"], it["ts"]): {
-        "name": it["name"], "process": names["process_name", it["pid"]],
-        "track": names["thread_name", it["tid"]], **it["args"]}
-        for it in entries if it["ph"] == "X"}
-    ends = [events[it["tid"], it["ts"]] for it in entries if it["ph"] in "sf"]
-    return list(events.values()), list(zip(ends[::2], ends[1::2]))
+@pytest.mark.rxe_flush(nodes=1, root=None, trace="trace.json")
+def test_fails(cluster):
+    cluster[0].run({_PINGPONG!r} + "false")
+"""
 
 
 def choose(events, **wanted):
@@ -158,3 +155,15 @@ class Run(LauncherTest):
         self.assertEqual(events[0]["name"], "earlier events were overwritten")
         self.assertEqual(len(events), 2 * MIB // 64)
         self.assertTrue(choose(events, name="post SEND"))
+
+    def test_pytest_shows_them_too(self):
+        host.require(["python3-pytest"])
+        (self.folder / "test_it.py").write_text(_PYTEST_CASE)
+        result = subprocess.run(
+            [sys.executable, "-B", "-m", "pytest", "-p",
+             "rxe_flush.pytest_plugin"], cwd=self.folder, text=True,
+            env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")},
+            capture_output=True, timeout=600)
+        self.assertRegex(result.stdout, "(?s)- trace -.*poll RECV.*1 failed")
+        self.assertTrue(choose(read(self.folder / "trace.json")[0],
+                               name="post SEND"))

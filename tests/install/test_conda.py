@@ -3,11 +3,10 @@
 
 import shlex
 import shutil
-import subprocess
 
-from rxe_flush import cache, host
+from rxe_flush import host
 from rxe_flush.paths import ROOT, cache_dir
-from rxe_flush_dev.testing import manual
+from rxe_flush_dev.testing import conda, manual
 
 from .support import InstallTest
 
@@ -16,15 +15,8 @@ _VERSIONS = ["python=3.11", "python"]
 
 
 def _python(version):
-    def make(out):
-        subprocess.run([tool, "create", "--quiet", "--yes", "--prefix",
-                        out / "env", "-c", "conda-forge", version, "pytest"],
-                       check=True, stdout=subprocess.DEVNULL)
-
-    tool = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
-    assert tool, "install micromamba or conda, for which Debian has no package"
-    folder = cache.artifact("conda", cache.digest(version), make, keep=2)
-    return shlex.quote(str(folder / "env/bin/python"))
+    folder = conda.environment(version, "pytest")
+    return shlex.quote(str(folder / "bin/python"))
 
 
 class Conda(InstallTest):
