@@ -10,6 +10,7 @@ from rxe_flush.commands.trace import KINDS
 from rxe_flush.paths import ROOT
 from rxe_flush.sanitize.symbols import Frame
 from rxe_flush.vm import timeline
+from rxe_flush_dev import traces
 
 from .support import LauncherTest, launcher
 
@@ -62,6 +63,10 @@ class Printing(unittest.TestCase):
         self.assertEqual(set(KINDS), set(re.findall(
             r"(?m)^\| `(\w+)` \| .* \| .* \|$",
             (ROOT / "docs/tracing.md").read_text())))
+
+    def test_picture_is_of_this_trace(self):
+        self.assertEqual((ROOT / "docs/trace.svg").read_text().splitlines(),
+                         list(traces.draw(*traces.read(_TRACE))))
 
 
 class Options(LauncherTest):
