@@ -9,6 +9,7 @@ project('rxe-flush', 'c',
 add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter',
                       '-Wmissing-prototypes', '-Wshadow', language: 'c')
 
+subdir('hw/lockstep')
 subdir('hw/rdma')
 
 roce_includes = include_directories('.', 'include')

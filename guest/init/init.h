@@ -25,6 +25,7 @@ enum {
     MSG_REFRESH,    /* to a guest that was restored: Refresh */
     MSG_ORDER,      /* to the host: the words of an `rxe-flush` command */
     MSG_ANSWER,     /* a part of the answer; see give_order() */
+    MSG_DEBUGGING,  /* to the host: see debugger_waits() */
 };
 
 #define MAX_PAYLOAD (1 << 20)
@@ -57,6 +58,8 @@ void send_message(uint32_t type, uint32_t job, const void *payload,
 void mount_root(void);
 void watch_locks(void);
 void refresh(const Refresh *fresh);
+/* Whether gdb has stopped a process, and waits for its user. */
+bool debugger_waits(void);
 
 /* Returns the pid, and the parent's non-blocking ends of the streams. */
 pid_t spawn(Spawn *request, size_t length, int streams[3]);

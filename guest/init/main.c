@@ -20,11 +20,15 @@
 #include "init.h"
 
 #define MAX_JOBS 256
+/* Between looks for a debugger. The second is what each key press costs. */
+#define LOOK_MS 20
+#define LOOK_AGAIN_MS 1
 
 typedef struct Job {
     uint32_t id;
     pid_t pid;              /* zero once it has ended */
     int streams[3];         /* -1 once closed */
+    bool on_terminal;
     bool held;              /* the reader of its output is behind */
     size_t input_length;
     char input[CHUNK];
@@ -154,6 +158,7 @@ static void start(uint32_t id, Spawn *request, size_t length)
     }
     jobs_end += job == jobs_end;
     job->id = id;
+    job->on_terminal = request->rows;
     job->pid = spawn(request, length, job->streams);
 }
 
@@ -209,6 +214,27 @@ static void handle_message(void)
     }
 }
 
+/* Returns whether any of them is ready. */
+static bool await(struct pollfd *fds, size_t count)
+{
+    static bool debugging;
+    bool may_debug = false;
+    int ready;
+
+    for (Job *job = jobs; job < jobs_end; job++) {
+        may_debug |= job->pid && job->on_terminal && getenv("rxf_seeded");
+    }
+    ready = poll(fds, count,
+                 !may_debug ? -1 : debugging ? LOOK_AGAIN_MS : LOOK_MS);
+    if (!ready) {
+        debugging = debugger_waits();
+        if (debugging) {
+            send_message(MSG_DEBUGGING, 0, "", 0);
+        }
+    }
+    return ready > 0;
+}
+
 static void serve_once(int signals, int ssh)
 {
     static struct pollfd fds[3 + MAX_ORDERS + 3 * MAX_JOBS];
@@ -226,7 +252,7 @@ static void serve_once(int signals, int ssh)
         *fd++ = (struct pollfd) { job->held ? -1 : job->streams[1], POLLIN, 0 };
         *fd++ = (struct pollfd) { job->held ? -1 : job->streams[2], POLLIN, 0 };
     }
-    if (poll(fds, fd - fds, -1) < 0) {
+    if (!await(fds, fd - fds)) {
         return;
     }
     orders_serve(fds + 3);

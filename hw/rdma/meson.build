@@ -99,6 +99,7 @@ if (meson.project_name() == 'qemu' and
   abilities = {
     'NVMEM': 'system/nvmem.c',
     'CPU_POLL': 'system/cpu-poll.c',
+    'ICOUNT_DRIVER': 'accel/tcg/icount-driver.c',
   }
   rxf_config = configuration_data()
   foreach name, file : abilities
@@ -121,6 +122,7 @@ if (meson.project_name() == 'qemu' and
       'rxe-flush-poll.c',
       'rxe-flush-power.c',
       'rxe-flush-rewind.c',
+      'rxe-flush-seeded.c',
       'rxe-flush-stores.c',
       'rxe-flush-switch.c',
       'rxe-flush-trace.c',

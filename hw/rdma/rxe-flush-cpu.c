@@ -5,6 +5,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/core/cpu.h"
+#include "hw/lockstep/lockstep.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/cpus.h"
@@ -100,11 +101,14 @@ void rxf_cpus_pause(void)
 /* A host that is busy must not make a CPU seem to have nothing left to do */
 int64_t rxf_cpus_progress_ns(RxfCpus *cpus)
 {
-    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_REALTIME);
+    int64_t now = qemu_clock_get_ns(lockstep_clock());
     int64_t progress = now - cpus->looked_at;
     CPUState *cpu;
 
     cpus->looked_at = now;
+    if (lockstep_enabled()) {
+        return progress;
+    }
     CPU_FOREACH(cpu) {
         struct timespec ts;
         int64_t *before;

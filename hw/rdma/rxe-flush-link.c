@@ -17,9 +17,12 @@
 #include "qemu/timer.h"
 #include "system/runstate.h"
 
+#include "hw/lockstep/lockstep.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-link.h"
 #include "hw/rdma/rxe-flush-poll.h"
+
+#define LINE_RATE UINT64_C(100000000000)        /* what the NIC's port says */
 
 #define TYPE_RXF_LINK "rxe-flush-link"
 DECLARE_INSTANCE_CHECKER(RxfLink, RXF_LINK, TYPE_RXF_LINK)
@@ -35,7 +38,7 @@ struct RxfLink {
     bool absent;
 
     Link link;
-    RxfPoller *poller;            /* for all links of this QEMU */
+    RxfPoller *poller;          /* for all its links; none in lockstep */
     bool due;                   /* to be served, even with nothing pending */
     QEMUTimer *pacer;
     EventNotifier wakes[LINK_MAX_PORTS];
@@ -62,12 +65,26 @@ static RxfLink *rxf_link_state(Link *link)
     return container_of(link, RxfLink, link);
 }
 
+static int64_t rxf_link_now_ns(void *opaque)
+{
+    return lockstep_enabled() ? lockstep_now() : get_clock();
+}
+
+static void rxf_link_expire_within(QEMUTimer *timer, int64_t ns)
+{
+    timer_mod_anticipate_ns(timer, qemu_clock_get_ns(lockstep_clock()) + ns);
+}
+
 static void rxf_link_schedule(void *opaque)
 {
     RxfLink *s = opaque;
 
     s->due = true;
-    rxf_poller_schedule(s->poller);
+    if (s->poller) {
+        rxf_poller_schedule(s->poller);
+    } else {
+        rxf_link_expire_within(s->pacer, 0);
+    }
 }
 
 static void rxf_link_flush(void *opaque)
@@ -76,7 +93,7 @@ static void rxf_link_flush(void *opaque)
     bool sent = s->link.unpublished;
 
     link_flush(&s->link);
-    if (sent && !s->serving) {
+    if (sent && !s->serving && s->poller) {
         rxf_poller_expect(s->poller);
     }
 }
@@ -102,10 +119,11 @@ bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame)
 
 bool rxf_link_call_back(RxfLink *s)
 {
-    if (s->poller->on_cpus) {
-        rxf_link_schedule(s);
+    if (!s->poller || !s->poller->on_cpus) {
+        return false;
     }
-    return s->poller->on_cpus;
+    rxf_link_schedule(s);
+    return true;
 }
 
 bool rxf_link_is_silent(RxfLink *s, const uint8_t *mac)
@@ -133,7 +151,7 @@ static ssize_t rxf_link_receive(NetClientState *nc, const uint8_t *frame,
     RxfLink *s = rxf_link_of(nc);
 
     if (!link_forward(&s->link, frame, len)) {
-        timer_mod_anticipate_ns(s->retry, get_clock() + LINK_STALL_NS / 10);
+        rxf_link_expire_within(s->retry, LINK_STALL_NS / 10);
         return 0;
     }
     defer_call(rxf_link_flush, s);
@@ -168,6 +186,10 @@ static bool rxf_link_deliver(void *opaque, const RxfFrame *frame)
 {
     RxfLink *s = opaque;
 
+    if (lockstep_enabled()) {
+        lockstep_digest(frame->data, frame->len);
+        lockstep_digest(frame->payload, frame->payload_len);
+    }
     if (s->direct) {
         s->client->receive(s->opaque, frame);
         return true;
@@ -193,14 +215,11 @@ static void rxf_link_room(void *opaque, unsigned port)
     }
 }
 
-static int64_t rxf_link_now_ns(void *opaque)
-{
-    return get_clock();
-}
-
 static void rxf_link_set_timer(void *opaque, int64_t deadline)
 {
-    timer_mod_anticipate_ns(((RxfLink *)opaque)->pacer, deadline);
+    RxfLink *s = opaque;
+
+    rxf_link_expire_within(s->pacer, deadline - rxf_link_now_ns(s));
 }
 
 static void rxf_link_capture_failed(void *opaque, int error)
@@ -250,6 +269,45 @@ static bool rxf_link_serve_all(void *first)
     return more;
 }
 
+static void rxf_link_serve_in_lockstep(void *first)
+{
+    while (rxf_link_serve_all(first)) {
+        continue;
+    }
+}
+
+static void rxf_link_pacer_expired(void *opaque)
+{
+    RxfLink *s = opaque;
+
+    if (s->poller) {
+        rxf_link_schedule(s);
+    } else {
+        s->due = true;
+        rxf_link_serve_in_lockstep(&s->link);
+    }
+}
+
+static uint32_t rxf_link_commit(void *first)
+{
+    uint32_t news = 0;
+
+    for (Link *link = first; link; link = link->next) {
+        news |= link_commit(link);
+    }
+    return news;
+}
+
+static int64_t rxf_link_delay(void)
+{
+    return lockstep_disturb(DISTURB_LINK, "delay");
+}
+
+static int64_t rxf_link_capture_clock(void)
+{
+    return lockstep_wall_clock() / SCALE_US;
+}
+
 static void rxf_link_vm_state_changed(void *opaque, bool running,
                                       RunState state)
 {
@@ -263,8 +321,15 @@ static void rxf_link_status_changed(NetClientState *nc)
     RxfLink *s = rxf_link_of(nc);
     bool up = !nc->link_down && !s->absent;
 
-    if (s->link.up != up) {
-        link_set_up(&s->link, up);
+    if (s->link.up == up) {
+        return;
+    }
+    link_set_up(&s->link, up);
+    /* The clock may be about to go back, and these would then be far off */
+    if (!up) {
+        timer_del(s->pacer);
+        rxf_link_retry(s);
+        timer_del(s->retry);
     }
 }
 
@@ -374,11 +439,27 @@ static bool rxf_link_connect(RxfLink *s, Error **errp)
     return true;
 }
 
+static void rxf_link_join_lockstep(RxfLink *s)
+{
+    static const LinkLockstepOps ops = {
+        lockstep_staged, lockstep_order, rxf_link_delay, LINE_RATE,
+    };
+
+    s->link.lockstep = &ops;
+    if (s->link.capture) {
+        s->link.capture->clock = rxf_link_capture_clock;
+    }
+    if (!s->first) {
+        lockstep_set_medium(&(LockstepMedium) {
+            rxf_link_commit, rxf_link_serve_in_lockstep, &s->link,
+        });
+    }
+}
+
 static void rxf_link_start_poller(RxfLink *s)
 {
     if (s->first) {
         s->poller = s->first->poller;
-        link_join(&s->link, &s->first->link);
         return;
     }
     s->poller = g_new(RxfPoller, 1);
@@ -412,9 +493,16 @@ static void rxf_link_realize(DeviceState *dev, Error **errp)
     s->nc = qemu_new_net_client(&rxf_link_info, NULL, TYPE_RXF_LINK, dev->id);
     s->nc->do_not_pad = true;
     container_of(s->nc, RxfLinkNetdev, nc)->s = s;
-    s->retry = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_retry, s);
-    s->pacer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_link_schedule, s);
-    rxf_link_start_poller(s);
+    s->retry = timer_new_ns(lockstep_clock(), rxf_link_retry, s);
+    s->pacer = timer_new_ns(lockstep_clock(), rxf_link_pacer_expired, s);
+    if (s->first) {
+        link_join(&s->link, &s->first->link);
+    }
+    if (lockstep_enabled()) {
+        rxf_link_join_lockstep(s);
+    } else {
+        rxf_link_start_poller(s);
+    }
     qemu_add_vm_change_state_handler(rxf_link_vm_state_changed, s);
     link_block(&s->link, s->blocked);
     /* The port's last process may have been killed with one */

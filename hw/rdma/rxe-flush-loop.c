@@ -11,13 +11,23 @@
 #include "qemu/timer.h"
 #include "system/runstate.h"
 
+#include "hw/lockstep/lockstep.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-loop.h"
 #include "trace.h"
 
+/* In lockstep a bottom half takes no time, and would also run in a stand */
+#define LOCKSTEP_CALL_BACK_NS 200
+
 static void rxf_call_back(RxfState *s, QEMUBH *bh)
 {
-    if (!s->in_batch && !(s->link && rxf_link_call_back(s->link))) {
+    if (s->in_batch) {
+        return;
+    }
+    if (lockstep_enabled()) {
+        timer_mod_anticipate_ns(s->call_back,
+                                rxf_now_ns(s) + LOCKSTEP_CALL_BACK_NS);
+    } else if (!(s->link && rxf_link_call_back(s->link))) {
         qemu_bh_schedule(bh);
     }
 }
@@ -79,6 +89,9 @@ static void rxf_raise_interrupts(void *opaque)
             if (msix_enabled(PCI_DEVICE(s))) {
                 msix_notify(PCI_DEVICE(s), vector);
             }
+            if (lockstep_enabled()) {
+                lockstep_device_event();
+            }
         }
     }
     object_unref(s);
@@ -99,6 +112,21 @@ static void rxf_work(void *opaque)
     defer_call_begin();
     rxf_nic_run(s->nic);
     defer_call_end();
+    if (lockstep_enabled()) {
+        lockstep_wake_cpus();
+    }
+}
+
+static void rxf_called_back(void *opaque)
+{
+    RxfState *s = opaque;
+
+    if (s->work_scheduled) {
+        rxf_work(s);
+    }
+    if (s->irq_scheduled) {
+        rxf_raise_interrupts(s);
+    }
 }
 
 void rxf_loop_begin_batch(void *opaque)
@@ -124,11 +152,14 @@ void rxf_loop_end_batch(void *opaque)
     if (s->irq_scheduled) {
         rxf_raise_interrupts(s);
     }
+    if (lockstep_enabled()) {
+        lockstep_wake_cpus();
+    }
 }
 
 void rxf_loop_received(RxfState *s)
 {
-    s->received = true;
+    s->received = !lockstep_enabled();
 }
 
 static void rxf_end_of_pass(Notifier *notifier, void *data)
@@ -164,6 +195,10 @@ static void rxf_vm_state_changed(void *opaque, bool running, RunState state)
     rxf_nic_set_paused(s->nic, !running);
     if (running) {
         rxf_resume(s);
+    } else {
+        /* The clock may be about to go back */
+        timer_del(s->timer);
+        timer_del(s->call_back);
     }
 }
 
@@ -173,6 +208,7 @@ void rxf_loop_init(RxfState *s)
                                      &DEVICE(s)->mem_reentrancy_guard);
     s->irq_bh = qemu_bh_new(rxf_raise_interrupts, s);
     s->timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_work, s);
+    s->call_back = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_called_back, s);
     s->end_of_pass.notify = rxf_end_of_pass;
     main_loop_poll_add_notifier(&s->end_of_pass);
     s->vm_state = rxf_add_vm_state_handler(DEVICE(s), rxf_vm_state_changed, s);
@@ -183,6 +219,7 @@ void rxf_loop_cleanup(RxfState *s)
     qemu_del_vm_change_state_handler(s->vm_state);
     main_loop_poll_remove_notifier(&s->end_of_pass);
     timer_free(s->timer);
+    timer_free(s->call_back);
     qemu_bh_delete(s->work_bh);
     qemu_bh_delete(s->irq_bh);
 }

@@ -7,6 +7,7 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
 #include "qapi/error.h"
+#include "qapi/visitor.h"
 #include "qemu/cutils.h"
 #include "qemu/defer-call.h"
 #include "qemu/log.h"
@@ -22,6 +23,7 @@
 #include "hw/rdma/rxe-flush-net.h"
 #include "hw/rdma/rxe-flush-pmem.h"
 #include "hw/rdma/rxe-flush-power.h"
+#include "hw/rdma/rxe-flush-seeded.h"
 #include "hw/rdma/rxe-flush-stores.h"
 #include "trace.h"
 
@@ -94,13 +96,18 @@ static void rxf_doorbell_write(void *opaque, hwaddr offset, uint64_t value,
     defer_call_begin();
     rxf_nic_doorbell(s->nic, offset, value);
     defer_call_end();
+    if (lockstep_enabled()) {
+        lockstep_device_event();
+    }
 }
 
 static uint64_t rxf_context_read(void *opaque, hwaddr offset, unsigned size)
 {
     RxfState *s = opaque;
+    uint64_t value = lockstep_enabled() ? rxf_seeded_read(offset) : 0;
 
-    return extract64(rxf_nic_read_context(s->nic, offset), 0, 8 * size);
+    return extract64(value ?: rxf_nic_read_context(s->nic, offset), 0,
+                     8 * size);
 }
 
 static void rxf_context_write(void *opaque, hwaddr offset, uint64_t value,
@@ -113,6 +120,9 @@ static void rxf_context_write(void *opaque, hwaddr offset, uint64_t value,
         defer_call_begin();
         rxf_nic_write_context(s->nic, offset, value);
         defer_call_end();
+    }
+    if (lockstep_enabled()) {
+        rxf_seeded_write(offset, value);
     }
 }
 
@@ -273,6 +283,38 @@ static void rxf_exit(PCIDevice *pdev)
     pcie_cap_exit(pdev);
 }
 
+static void rxf_start_nic(RxfState *s, const RxfConfig *config)
+{
+    s->nic = rxf_nic_new(config, rxf_pmem_domain(), &rxf_host_ops, s);
+    rxf_nic_set_faults(s->nic, &s->faults);
+    rxf_nic_set_paused(s->nic, !runstate_is_running());
+    rxf_net_update(s);
+}
+
+/* A reset leaves what the NIC has learned, which a load does not replace */
+static void rxf_renew(Object *obj, Visitor *v, const char *name, void *opaque,
+                      Error **errp)
+{
+    RxfState *s = RXE_FLUSH_PCI(obj);
+    RxfConfig config = s->config;
+    uint64_t seed;
+
+    if (!rxf_check_realized(obj, errp) ||
+        !visit_type_uint64(v, name, &seed, errp)) {
+        return;
+    }
+    if (runstate_is_running()) {
+        error_setg(errp, "the VM must be stopped");
+        return;
+    }
+    if (seed && !config.shuffle) {
+        config.shuffle = true;
+        config.shuffle_seed = seed;
+    }
+    rxf_nic_free(s->nic);
+    rxf_start_nic(s, &config);
+}
+
 static void rxf_realize(PCIDevice *pdev, Error **errp)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
@@ -287,10 +329,7 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     memcpy(s->config.mac, s->conf.macaddr.a, sizeof(s->config.mac));
     s->config.patience_ns = (int64_t)s->min_timeout_ms * SCALE_MS;
     s->config.log = s->trace ? rxf_trace_log(s->trace) : NULL;
-    s->nic = rxf_nic_new(&s->config, rxf_pmem_domain(), &rxf_host_ops, s);
-    rxf_nic_set_faults(s->nic, &s->faults);
-    rxf_nic_set_paused(s->nic, !runstate_is_running());
-    rxf_net_update(s);
+    rxf_start_nic(s, &s->config);
     if (!rxf_net_set_rate(s, &s->faults, errp)) {
         rxf_exit(pdev);
     }
@@ -358,6 +397,11 @@ static void rxf_class_init(ObjectClass *klass, RxfClassData *data)
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, rxf_properties);
     rxf_describe_properties(klass);
+    object_class_property_add(klass, "renew", "uint64", NULL, rxf_renew, NULL,
+                              NULL);
+    object_class_property_set_description(klass, "renew",
+        "Before a load: start anew, shuffling with this seed if it is not 0 "
+        "(QMP only)");
     rxf_monitor_class_init(klass);
     rxf_power_class_init(klass);
     rxf_stores_class_init(klass);

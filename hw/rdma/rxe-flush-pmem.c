@@ -16,6 +16,7 @@
 #include "system/reset.h"
 #include "system/runstate.h"
 
+#include "hw/lockstep/lockstep.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-migrate.h"
 #include "hw/rdma/rxe-flush-pmem.h"
@@ -107,7 +108,8 @@ static PmemMedium rxf_pmem_examine(RxfBackend *backend)
         backend->map = rxf_pmem_map(backend->mr);
         return backend->map ? PMEM_DEVICE : PMEM_NO_MEDIUM;
     }
-    if (qemu_fd_getfs(block->fd) == QEMU_FS_TYPE_TMPFS) {
+    /* A seeded run must not depend on where its file is */
+    if (qemu_fd_getfs(block->fd) == QEMU_FS_TYPE_TMPFS && !lockstep_enabled()) {
         return PMEM_TMPFS;
     }
     /* In a page cache one byte dirties a whole huge page, all to be written */
@@ -218,6 +220,9 @@ void rxf_pmem_fail(RxfPmem *pmem)
 
     pmem_power_halt(domain);
     vm_stop(RUN_STATE_PAUSED);
+    if (lockstep_enabled()) {
+        lockstep_machine_stops();
+    }
     /* Not sooner: a CPU that had reached its fence sets it as it stops */
     timer_del(pmem->quiesce_timer);
     pmem_power_cut(domain);
@@ -235,7 +240,7 @@ static void rxf_pmem_quiesce(void *opaque)
         rxf_pmem_fail(pmem);
     } else {
         timer_mod_ns(pmem->quiesce_timer,
-                     qemu_clock_get_ns(QEMU_CLOCK_REALTIME) + QUIESCE_STEP_NS);
+                     qemu_clock_get_ns(lockstep_clock()) + QUIESCE_STEP_NS);
     }
 }
 
@@ -282,7 +287,7 @@ static void rxf_pmem_start(RxfPmem *pmem)
 
     pmem->domain = pmem_domain_new(&ops, pmem, rxf_cpus_blindness());
     rxf_cpus_init(&pmem->cpus, pmem->domain);
-    pmem->quiesce_timer = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_pmem_quiesce,
+    pmem->quiesce_timer = timer_new_ns(lockstep_clock(), rxf_pmem_quiesce,
                                        pmem);
     pmem->delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_pmem_sync, pmem);
     pmem->listener.name = TYPE_RXF_PMEM;

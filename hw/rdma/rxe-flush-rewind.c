@@ -27,8 +27,9 @@ OBJECT_DECLARE_SIMPLE_TYPE(RxfRewind, RXF_REWIND)
 struct RxfRewind {
     DeviceState parent_obj;
     HostMemoryBackend *memdev;
-    char *file;                 /* what memdev holds at the start */
+    char *file;                 /* what memdev holds at the start, or zeroes */
     int fd;
+    GHashTable *marked;         /* pages to go back to instead, by offset */
     AddressSpace as;
 };
 
@@ -47,11 +48,26 @@ static void rxf_rewind_forget(RxfRewind *s, uint64_t size)
                                                   DIRTY_MEMORY_VGA));
 }
 
-static bool rxf_rewind_page(RxfRewind *s, uint64_t offset, Error **errp)
+static void *rxf_rewind_host(RxfRewind *s, uint64_t offset)
 {
-    uint8_t page[PAGE];
+    return memory_region_get_ram_ptr(s->as.root) + offset;
+}
 
-    if (pread(s->fd, page, PAGE, offset) != PAGE) {
+static bool rxf_rewind_mark_page(RxfRewind *s, uint64_t offset, Error **errp)
+{
+    g_hash_table_insert(s->marked, GSIZE_TO_POINTER(offset),
+                        g_memdup2(rxf_rewind_host(s, offset), PAGE));
+    return true;
+}
+
+static bool rxf_rewind_restore_page(RxfRewind *s, uint64_t offset, Error **errp)
+{
+    const void *page = g_hash_table_lookup(s->marked, GSIZE_TO_POINTER(offset));
+    uint8_t buffer[PAGE];
+
+    if (!page && !s->file) {
+        memset(buffer, 0, PAGE);
+    } else if (!page && pread(s->fd, buffer, PAGE, offset) != PAGE) {
         error_setg(errp, "cannot read %s at %" PRIu64, s->file, offset);
         return false;
     }
@@ -60,14 +76,17 @@ static bool rxf_rewind_page(RxfRewind *s, uint64_t offset, Error **errp)
      * node's memory has the address that it has among all of RAM.
      */
     address_space_write(&s->as, s->as.root->addr + offset,
-                        MEMTXATTRS_UNSPECIFIED, page, PAGE);
+                        MEMTXATTRS_UNSPECIFIED, page ?: buffer, PAGE);
     return true;
 }
 
-static void rxf_rewind_memory(Object *obj, Visitor *v, const char *name,
-                              void *opaque, Error **errp)
+typedef bool RxfPageVisitor(RxfRewind *s, uint64_t offset, Error **errp);
+
+static void rxf_rewind_changed_pages(Object *obj, Visitor *v, const char *name,
+                                     void *opaque, Error **errp)
 {
     RxfRewind *s = RXF_REWIND(obj);
+    RxfPageVisitor *visit = opaque;
     g_autofree DirtyBitmapSnapshot *dirty = NULL;
     uint64_t size;
 
@@ -84,7 +103,7 @@ static void rxf_rewind_memory(Object *obj, Visitor *v, const char *name,
                                                    DIRTY_MEMORY_VGA);
     for (uint64_t at = 0; at < size; at += PAGE) {
         if (memory_region_snapshot_get_dirty(s->as.root, dirty, at, PAGE) &&
-            !rxf_rewind_page(s, at, errp)) {
+            !visit(s, at, errp)) {
             return;
         }
     }
@@ -126,14 +145,15 @@ static void rxf_rewind_realize(DeviceState *dev, Error **errp)
     RxfRewind *s = RXF_REWIND(dev);
     MemoryRegion *mr;
 
-    if (!s->memdev || !s->file) {
-        error_setg(errp, "memdev and file are both needed");
+    if (!s->memdev) {
+        error_setg(errp, "memdev is needed");
         return;
     }
-    s->fd = qemu_open(s->file, O_RDONLY, errp);
+    s->fd = s->file ? qemu_open(s->file, O_RDONLY, errp) : 0;
     if (s->fd < 0) {
         return;
     }
+    s->marked = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     mr = host_memory_backend_get_memory(s->memdev);
     address_space_init(&s->as, mr, TYPE_RXF_REWIND);
     memory_region_set_log(mr, true, DIRTY_MEMORY_VGA);
@@ -150,15 +170,21 @@ static void rxf_rewind_class_init(ObjectClass *klass, RxfClassData *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
 
-    dc->desc = "Takes memory back to the contents of a file";
+    dc->desc = "Takes memory back to the contents of a file, or to a mark";
     dc->realize = rxf_rewind_realize;
     dc->hotpluggable = false;
     set_bit(DEVICE_CATEGORY_MISC, dc->categories);
     device_class_set_props(dc, rxf_rewind_properties);
     object_class_property_add(klass, "restore", "size", NULL,
-                              rxf_rewind_memory, NULL, NULL);
+                              rxf_rewind_changed_pages, NULL,
+                              rxf_rewind_restore_page);
     object_class_property_set_description(klass, "restore",
         "Take back this much at the start of memdev (QMP only)");
+    object_class_property_add(klass, "mark", "size", NULL,
+                              rxf_rewind_changed_pages, NULL,
+                              rxf_rewind_mark_page);
+    object_class_property_set_description(klass, "mark",
+        "Take this much of memdev, as it is now, to go back to (QMP only)");
     object_class_property_add_str(klass, "reset", NULL, rxf_rewind_bus);
     object_class_property_set_description(klass, "reset",
         "Reset this bus and the CPUs, and drop queued frames (QMP only)");

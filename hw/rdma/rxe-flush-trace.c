@@ -10,6 +10,7 @@
 #include "qapi/error.h"
 #include "qemu/timer.h"
 
+#include "hw/lockstep/lockstep.h"
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-trace.h"
 
@@ -22,7 +23,7 @@ struct RxfTrace {
 /* Not the virtual clock, of which each QEMU has its own */
 static int64_t rxf_trace_now(void)
 {
-    return get_clock();
+    return lockstep_enabled() ? lockstep_now() : get_clock();
 }
 
 TimelineLog *rxf_trace_log(RxfTrace *s)

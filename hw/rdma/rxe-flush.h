@@ -49,6 +49,7 @@ struct RxfState {
     QEMUBH *work_bh;
     QEMUBH *irq_bh;
     QEMUTimer *timer;
+    QEMUTimer *call_back;       /* in lockstep, for the two bottom halves */
     Notifier end_of_pass;
     VMChangeStateEntry *vm_state;
     bool work_scheduled;

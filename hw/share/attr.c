@@ -139,7 +139,7 @@ static int get_host_attr(Share *s, ShareNode *node, struct fuse_attr *attr)
         /* Each read and write is a request, so programs should use few */
         .blksize = s->readonly ? SHARE_PAGE : 128 * KiB,
     };
-    return 0;
+    return lockstep_enabled() ? share_seeded_attr(node, attr) : 0;
 }
 
 int share_get_attr(Share *s, ShareNode *node, struct fuse_attr *attr)
@@ -255,6 +255,7 @@ int share_truncate(Share *s, ShareNode *node, uint64_t size)
         return -errno;
     }
     share_twins_clear(s, node, size, UINT64_MAX);
+    share_seeded_touch(node, false);
     return 0;
 }
 
@@ -276,7 +277,11 @@ static int set_times(ShareNode *node, const struct fuse_setattr_in *in)
                  in->mtime, in->mtimensec),
     };
 
-    return share_result(utimensat(AT_FDCWD, SHARE_FD_PATH(node->fd), times, 0));
+    if (utimensat(AT_FDCWD, SHARE_FD_PATH(node->fd), times, 0)) {
+        return -errno;
+    }
+    share_seeded_set_mtime(node, &times[1]);
+    return 0;
 }
 
 int share_setattr(Share *s, ShareRequest *req)

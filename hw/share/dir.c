@@ -31,9 +31,12 @@ static int reply_entry(Share *s, ShareRequest *req, ShareNode *node, int ret)
 int share_lookup(Share *s, ShareRequest *req)
 {
     ShareNode *node;
+    int ret = share_node_find(s, req->node, req->name, &node);
 
-    return share_node_find(s, req->node, req->name, &node) ?:
-           reply_entry(s, req, node, 0);
+    if (lockstep_enabled()) {
+        share_seeded_looked_up(s, req, ret ? NULL : node);
+    }
+    return ret ?: reply_entry(s, req, node, 0);
 }
 
 int share_readlink(Share *s, ShareRequest *req)
@@ -53,6 +56,7 @@ static int initialize(Share *s, ShareRequest *req, ShareNode *node,
     };
     int ret = share_get_attr(s, req->node, &dir);
 
+    share_seeded_touch(node, true);
     if (!ret && dir.mode & S_ISGID) {
         attr.gid = dir.gid;
         attr.mode |= S_ISDIR(mode) ? S_ISGID : 0;
@@ -268,7 +272,8 @@ static void note_name(Share *s, ShareNode *dir, const char *name)
 static int rename_to(Share *s, ShareRequest *req, ShareNode *to, uint32_t flags)
 {
     ShareNode *node;
-    int ret = share_node_find(s, req->node, req->name, &node);
+    int ret = share_seeded_change(s, to, req->name2) ?:
+              share_node_find(s, req->node, req->name, &node);
 
     if (ret < 0) {
         return ret;
@@ -302,8 +307,24 @@ int share_rename(Share *s, ShareRequest *req)
     return ret;
 }
 
+bool share_reply_dirent(ShareRequest *req, uint64_t ino, uint64_t next,
+                        uint32_t type, const char *name)
+{
+    static const char padding[sizeof(uint64_t)];
+    const struct fuse_read_in *in = req->arg;
+    struct fuse_dirent out = { ino, next, strlen(name), type };
+
+    if (req->reply_len + FUSE_DIRENT_SIZE(&out) > MIN(in->size, SHARE_MAX_IO)) {
+        return false;
+    }
+    share_reply(req, &out, FUSE_NAME_OFFSET);
+    share_reply(req, name, out.namelen);
+    share_reply(req, padding, -out.namelen % sizeof(padding));
+    return true;
+}
+
 /* The offsets are the host's own, so nothing is kept between requests */
-int share_readdir(Share *s, ShareRequest *req)
+static int read_host_dir(Share *s, ShareRequest *req)
 {
     const struct fuse_read_in *in = req->arg;
     size_t room = MIN(in->size, SHARE_MAX_IO);
@@ -316,22 +337,28 @@ int share_readdir(Share *s, ShareRequest *req)
     }
     len = getdents64(fd, entries, room);
     for (ssize_t at = 0; at < len;) {
-        static const char padding[sizeof(uint64_t)];
         const struct dirent64 *host = (void *)(entries + at);
-        struct fuse_dirent out = {
-            .ino = share_ino(s, req->node->identity.dev, host->d_ino),
-            .off = host->d_off,
-            .namelen = strlen(host->d_name),
-            .type = host->d_type,
-        };
 
-        if (req->reply_len + FUSE_DIRENT_SIZE(&out) > room) {
+        if (!share_reply_dirent(req, share_ino(s, req->node->identity.dev,
+                                               host->d_ino),
+                                host->d_off, host->d_type, host->d_name)) {
             break;
         }
-        share_reply(req, &out, FUSE_NAME_OFFSET);
-        share_reply(req, host->d_name, out.namelen);
-        share_reply(req, padding, -out.namelen % sizeof(padding));
         at += host->d_reclen;
     }
     return share_result(len);
+}
+
+int share_readdir(Share *s, ShareRequest *req)
+{
+    int ret;
+
+    if (!lockstep_enabled()) {
+        return read_host_dir(s, req);
+    }
+    ret = share_seeded_readdir(s, req);
+    if (!ret) {
+        share_seeded_was_read(s, req);
+    }
+    return ret;
 }

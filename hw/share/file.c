@@ -46,6 +46,7 @@ static void handle_free(Share *s, ShareHandle *handle)
     if (handle->fd >= 0) {
         close(handle->fd);
     }
+    g_clear_pointer(&handle->listing, g_ptr_array_unref);
     g_free(handle);
     num_handles--;
     node->handles--;
@@ -155,6 +156,9 @@ int share_read(Share *s, ShareRequest *req)
         share_twins_keep(s, req->node, in->offset, iov, count, len);
     }
     req->reply_len = len;
+    if (lockstep_enabled()) {
+        share_seeded_was_read(s, req);
+    }
     return 0;
 }
 
@@ -194,6 +198,12 @@ int share_write(Share *s, ShareRequest *req)
     ssize_t len = in->write_flags & FUSE_WRITE_KILL_SUIDGID ?
                   clear_set_id(s, req->node) : 0;
 
+    if (lockstep_enabled()) {
+        uint64_t hash = share_seeded_hash(iov, count, 0, SHARE_MAX_IO);
+
+        lockstep_digest(&hash, sizeof(hash));
+        share_seeded_touch(req->node, false);
+    }
     if (!len) {
         len = in->write_flags & FUSE_WRITE_CACHE ?
               share_twins_write(s, req->handle, in->offset, iov, count) :
@@ -271,6 +281,7 @@ int share_fallocate(Share *s, ShareRequest *req)
     if (fallocate(req->handle->fd, in->mode, in->offset, in->length)) {
         return -errno;
     }
+    share_seeded_touch(req->node, false);
     if (in->mode & ~FALLOC_FL_KEEP_SIZE) {
         share_twins_clear(s, req->node, in->offset, in->offset + in->length);
     }

@@ -130,6 +130,9 @@ static int do_statfs(Share *s, ShareRequest *req)
         .files = fs.f_files, .ffree = fs.f_ffree, .bsize = fs.f_bsize,
         .namelen = fs.f_namelen, .frsize = fs.f_frsize,
     };
+    if (lockstep_enabled()) {
+        out.st = share_seeded_statfs();
+    }
     return share_reply(req, &out, sizeof(out));
 }
 
@@ -241,7 +244,9 @@ static int call(Share *s, ShareRequest *req, const Operation *op)
         return op->handler(s, req);
     }
     node->lookups++;
-    ret = op->handler(s, req);
+    ret = !(op->flags & CHANGES) ? 0 :
+          share_seeded_change(s, node, op->flags & NAME ? req->name : NULL);
+    ret = ret ?: op->handler(s, req);
     node->lookups--;
     share_node_put(s, node);
     return ret;
@@ -284,6 +289,9 @@ bool share_serve(Share *s, ShareRequest *req, size_t *len)
     struct fuse_out_header out;
     int ret;
 
+    if (lockstep_enabled()) {
+        lockstep_order();
+    }
     req->reply_len = 0;
     ret = dispatch(s, req);
     share_nodes_trim();

@@ -7,6 +7,7 @@ system_ss.add(when: 'CONFIG_VIRTIO_SHARE', if_true: files(
   'fuse.c',
   'lock.c',
   'node.c',
+  'seeded.c',
   'state.c',
   'twin.c',
   'virtio-share.c',

@@ -12,6 +12,7 @@
 #ifndef HW_SHARE_SHARE_H
 #define HW_SHARE_SHARE_H
 
+#include "hw/lockstep/lockstep.h"
 #include "hw/virtio/virtio.h"
 #include "qemu/iov.h"
 #include "qemu/queue.h"
@@ -52,6 +53,7 @@ struct ShareNode {
     uint32_t children, handles;
     uint32_t mappers;           /* handles that allow a writable mapping */
     uint64_t version;           /* of the contents, when it was last opened */
+    bool change_noted;          /* see seeded.c */
     int fd;                     /* O_PATH; -1 once it has been evicted */
     QTAILQ_ENTRY(ShareNode) idle;
     GHashTable *twins;
@@ -73,6 +75,7 @@ typedef struct ShareHandle {
     uint32_t access;            /* the O_ACCMODE bits */
     int fd;                     /* -1 from a load until its first use */
     bool flocked;
+    GPtrArray *listing;         /* see seeded.c */
 } ShareHandle;
 
 typedef struct ShareRequest {
@@ -93,7 +96,9 @@ typedef struct ShareRequest {
 } ShareRequest;
 
 typedef struct Share {
+    char *tag;
     bool readonly;
+    bool frozen;                /* in lockstep: a change is only reported */
     ShareNode *root;
     uint64_t last_id;
     GHashTable *nodes;          /* by id */
@@ -178,6 +183,9 @@ ShareHandler share_getxattr, share_setxattr, share_listxattr, share_removexattr;
 
 /* dir.c */
 
+/* Returns false if the reply has no room for it */
+bool share_reply_dirent(ShareRequest *req, uint64_t ino, uint64_t next,
+                        uint32_t type, const char *name);
 ShareHandler share_lookup, share_readlink, share_mknod, share_mkdir,
     share_symlink, share_link, share_create, share_unlink, share_rename,
     share_readdir;
@@ -207,6 +215,21 @@ void share_twins_keep(Share *s, ShareNode *node, uint64_t offset,
 void share_twins_clear(Share *s, ShareNode *node, uint64_t start, uint64_t end);
 ssize_t share_twins_write(Share *s, ShareHandle *handle, uint64_t offset,
                           const struct iovec *iov, unsigned count);
+
+/* seeded.c. These three do nothing unless the machine is in lockstep. */
+
+void share_seeded_touch(ShareNode *node, bool is_new);
+void share_seeded_set_mtime(ShareNode *node, const struct timespec *time);
+/* Before @node is changed, or its entry @name if there is one */
+int share_seeded_change(Share *s, ShareNode *node, const char *name);
+
+int share_seeded_attr(const ShareNode *node, struct fuse_attr *attr);
+struct fuse_kstatfs share_seeded_statfs(void);
+ShareHandler share_seeded_readdir;
+void share_seeded_looked_up(Share *s, ShareRequest *req, ShareNode *found);
+void share_seeded_was_read(Share *s, ShareRequest *req);
+uint64_t share_seeded_hash(const struct iovec *iov, unsigned count, size_t skip,
+                           size_t len);
 
 /* state.c */
 

@@ -24,7 +24,7 @@ OBJECT_DECLARE_SIMPLE_TYPE(VirtIOSharePCI, VIRTIO_SHARE_PCI)
 
 struct VirtIOShare {
     VirtIODevice parent_obj;
-    char *tag, *path;
+    char *path;
     VirtQueue *hiprio, *requests;
     QEMUBH *retry;
     Share share;
@@ -128,7 +128,7 @@ static void virtio_share_get_config(VirtIODevice *vdev, uint8_t *data)
     VirtIOShare *v = VIRTIO_SHARE(vdev);
     struct virtio_fs_config config = { 0 };
 
-    memcpy(config.tag, v->tag, strlen(v->tag));
+    memcpy(config.tag, v->share.tag, strlen(v->share.tag));
     config.num_request_queues = cpu_to_le32(1);
     memcpy(data, &config, sizeof(config));
 }
@@ -193,7 +193,8 @@ static void virtio_share_realize(DeviceState *dev, Error **errp)
     VirtIOShare *v = VIRTIO_SHARE(dev);
     const size_t max_tag = sizeof_field(struct virtio_fs_config, tag);
 
-    if (!v->path || !v->tag || !*v->tag || strlen(v->tag) > max_tag) {
+    if (!v->path || !v->share.tag || !*v->share.tag ||
+        strlen(v->share.tag) > max_tag) {
         error_setg(errp, "a path and a tag of up to %zu bytes are needed",
                    max_tag);
         return;
@@ -234,9 +235,10 @@ static const VMStateDescription vmstate_virtio_share = {
 };
 
 static const Property virtio_share_properties[] = {
-    DEFINE_PROP_STRING("tag", VirtIOShare, tag),
+    DEFINE_PROP_STRING("tag", VirtIOShare, share.tag),
     DEFINE_PROP_STRING("path", VirtIOShare, path),
     DEFINE_PROP_BOOL("readonly", VirtIOShare, share.readonly, false),
+    DEFINE_PROP_BOOL("frozen", VirtIOShare, share.frozen, false),
 };
 
 static void virtio_share_class_init(ObjectClass *klass, RxfClassData *data)

@@ -16,6 +16,7 @@ rdma_provider(rxe_flush
   qp.c
   qp_table.c
   rxe_flush.c
+  seeded.c
   srq.c
   trace.c
   watch.c

@@ -163,8 +163,10 @@ static int rxf_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 static int rxf_destroy_cq(struct ibv_cq *ibcq)
 {
 	struct rxf_cq *cq = to_rxf_cq(ibcq);
-	int err = ibv_cmd_destroy_cq(ibcq);
+	int err;
 
+	rxf_preempt(ibcq->context, RXF_BEFORE_DESTROY_CQ);
+	err = ibv_cmd_destroy_cq(ibcq);
 	if (err)
 		return err;
 

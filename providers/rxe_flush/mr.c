@@ -18,6 +18,7 @@ static struct ibv_mr *rxf_reg_mr(struct ibv_pd *pd, void *addr, size_t length,
 
 	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd,
 			     sizeof(cmd), &resp, sizeof(resp));
+	rxf_preempt(pd->context, RXF_AFTER_REG_MR);
 	return err ? rxf_fail(mr, err) : &mr->ibv_mr;
 }
 
@@ -66,7 +67,13 @@ static int rxf_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd,
 
 static int rxf_dereg_mr(struct verbs_mr *mr)
 {
-	return rxf_free_unless(ibv_cmd_dereg_mr(mr), mr);
+	struct ibv_context *context = mr->ibv_mr.context;
+	int err;
+
+	rxf_preempt(context, RXF_BEFORE_DEREG_MR);
+	err = rxf_free_unless(ibv_cmd_dereg_mr(mr), mr);
+	rxf_preempt(context, RXF_AFTER_DEREG_MR);
+	return err;
 }
 
 static struct ibv_mw *rxf_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)

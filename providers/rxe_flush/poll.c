@@ -49,11 +49,15 @@ static bool rxf_next_cqe(struct rxf_cq *cq, bool release)
 
 static void rxf_finish_poll(struct rxf_cq *cq, bool found)
 {
+	struct rxf_context *ctx = to_rxf_context(cq->vcq.cq.context);
+
 	rxf_unlock(&cq->lock);
 	if (found)
 		rxf_thread_progressed();
 	else
-		rxf_thread_found_nothing(to_rxf_context(cq->vcq.cq.context));
+		rxf_thread_found_nothing(ctx);
+	if (unlikely(ctx->seeded))
+		rxf_seeded_polled(ctx, found);
 }
 
 /* One field holds either, and only the key is in the CPU's byte order */
@@ -200,6 +204,7 @@ static int rxf_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
 	struct rxf_context *ctx = to_rxf_context(cq->context);
 
+	rxf_preempt(cq->context, RXF_BEFORE_ARM);
 	rxf_thread_progressed();
 	if (ctx->info.flags & RXF_CONTEXT_SYSTEM_CALLS)
 		return ibv_cmd_req_notify_cq(cq, solicited_only);
@@ -209,6 +214,7 @@ static int rxf_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 		     to_rxf_cq(cq)->number);
 	/* Either the device sees the arming, or the next poll sees the CQE */
 	atomic_thread_fence(memory_order_seq_cst);
+	rxf_preempt(cq->context, RXF_AFTER_ARM);
 	return 0;
 }
 

@@ -101,20 +101,24 @@ static void rxf_clean_cqs(struct ibv_qp *qp)
 
 static int rxf_destroy_qp(struct ibv_qp *ibqp)
 {
+	struct ibv_context *context = ibqp->context;
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
-	int err = ibv_cmd_destroy_qp(ibqp);
+	int err;
 
+	rxf_preempt(context, RXF_BEFORE_DESTROY_QP);
+	err = ibv_cmd_destroy_qp(ibqp);
 	if (err)
 		return err;
 
 	/* The cleaning also waits for any poll that has found the QP */
-	rxf_qp_table_remove(&to_rxf_context(ibqp->context)->qps, qp);
+	rxf_qp_table_remove(&to_rxf_context(context)->qps, qp);
 	rxf_clean_cqs(ibqp);
 	rxf_ring_unmap(&qp->sq.ring);
 	rxf_ring_unmap(&qp->rq.ring);
 	if (!rxf_is_xrc_target(ibqp))
 		rxf_pd_put(ibqp->pd);
 	free(qp);
+	rxf_preempt(context, RXF_AFTER_DESTROY_QP);
 	return 0;
 }
 
@@ -172,6 +176,7 @@ static struct ibv_qp *rxf_create_qp_ex(struct ibv_context *context,
 		rxf_set_send_ops(&qp->vqp.qp_ex, attr->send_ops_flags);
 		qp->vqp.comp_mask |= VERBS_QP_EX;
 	}
+	rxf_preempt(context, RXF_AFTER_CREATE_QP);
 	return &qp->vqp.qp;
 }
 
@@ -223,14 +228,17 @@ static int rxf_modify_qp(struct ibv_qp *ibqp, struct ibv_qp_attr *attr,
 {
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
 	struct ibv_modify_qp cmd = {};
-	int err = ibv_cmd_modify_qp(ibqp, attr, attr_mask, &cmd, sizeof(cmd));
+	int err;
 
+	rxf_preempt(ibqp->context, RXF_BEFORE_MODIFY_QP);
+	err = ibv_cmd_modify_qp(ibqp, attr, attr_mask, &cmd, sizeof(cmd));
 	if (!err && attr_mask & IBV_QP_STATE &&
 	    attr->qp_state == IBV_QPS_RESET) {
 		rxf_clean_cqs(ibqp);
 		rxf_reset_wq(&qp->sq);
 		rxf_reset_wq(&qp->rq);
 	}
+	rxf_preempt(ibqp->context, RXF_AFTER_MODIFY_QP);
 	return err;
 }
 

@@ -157,6 +157,7 @@ rxf_new_context(struct ibv_device *device, int cmd_fd,
 	verbs_set_ops(&ctx->vctx, &rxf_post_send_ops);
 	verbs_set_ops(&ctx->vctx, &rxf_qp_ops);
 	verbs_set_ops(&ctx->vctx, &rxf_srq_ops);
+	rxf_seeded_init(ctx);
 	if (ctx->info.flags & RXF_CONTEXT_NOTES)
 		rxf_watch_context(ctx);
 	return &ctx->vctx;

@@ -26,6 +26,7 @@ struct rxf_context {
 	char *doorbells;
 	uint64_t *pollers;
 	pid_t pid;
+	bool seeded;
 	struct rxf_qp_table qps;
 };
 
@@ -238,6 +239,19 @@ void *rxf_map(struct ibv_context *context, const struct rxf_mmap_info *info);
 int rxf_ring_map(struct rxf_ring *ring, struct ibv_context *context,
 		 const struct rxf_mmap_info *info);
 void rxf_ring_unmap(struct rxf_ring *ring);
+
+/* seeded.c */
+void rxf_seeded_init(struct rxf_context *ctx);
+void rxf_seeded_preempt(struct rxf_context *ctx, enum rxf_preempt_point point);
+void rxf_seeded_polled(struct rxf_context *ctx, bool found);
+
+/* A seeded run may take the CPU from this thread, which must hold no lock */
+static inline void rxf_preempt(struct ibv_context *context,
+			       enum rxf_preempt_point point)
+{
+	if (unlikely(to_rxf_context(context)->seeded))
+		rxf_seeded_preempt(to_rxf_context(context), point);
+}
 
 /* srq.c */
 extern const struct verbs_context_ops rxf_srq_ops;

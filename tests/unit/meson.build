@@ -27,6 +27,10 @@ test('timeline', executable('test-timeline', 'test-timeline.c',
                             override_options: ['optimization=0']),
      env: {'TRACER': tracer.full_path()}, depends: tracer, protocol: 'tap')
 
+test('lockstep', executable('test-lockstep', 'test-lockstep.c',
+                            lockstep_core_sources, dependencies: roce),
+     protocol: 'tap')
+
 simulator = declare_dependency(
   link_with: static_library('simulator', 'sim/events.c', 'sim/model.c',
                             'sim/network.c', 'sim/pager.c', 'sim/power.c',

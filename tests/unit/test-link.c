@@ -499,6 +499,61 @@ static void test_rate_to_one_peer(void)
     expect(b, 2, 0, 1, 101);
 }
 
+static int64_t next_delay;
+
+static void do_nothing(void)
+{
+}
+
+static int64_t take_delay(void)
+{
+    int64_t delay = next_delay;
+
+    next_delay = 0;
+    return delay;
+}
+
+static void commit(Ports *ports, uint32_t news)
+{
+    g_assert_cmphex(link_commit(&ports->at[0]->link), ==, news);
+    RXF_FOREACH_BIT(port, news) {
+        ports->at[port]->woken = true;
+    }
+}
+
+static void test_lockstep(void)
+{
+    static const LinkLockstepOps ops = {
+        .staged = do_nothing, .order = do_nothing, .delay = take_delay,
+    };
+    g_autoptr(Ports) ports = ports_new(2);
+    Port *a = ports->at[0], *b = ports->at[1];
+
+    a->link.lockstep = b->link.lockstep = &ops;
+    link_set_up(&a->link, true);
+    link_set_up(&b->link, true);
+    settle(ports);
+
+    forward(a, EVERYONE, 1, 60);
+    b->woken = true;
+    expect_nothing(b);
+    commit(ports, 2);
+    expect(b, EVERYONE, 0, 1, 60);
+
+    /* A frame that is held up keeps its place */
+    next_delay = 500;
+    forward(a, EVERYONE, 2, 60);
+    forward(a, EVERYONE, 3, 60);
+    commit(ports, 0);
+    g_assert_cmpint(a->timer, ==, ports->now + 500);
+    ports->now = a->timer;
+    a->woken = true;
+    port_serve(a);
+    commit(ports, 2);
+    expect(b, EVERYONE, 0, 2, 60);
+    expect(b, EVERYONE, 0, 3, 60);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -522,5 +577,6 @@ int main(int argc, char **argv)
     g_test_add_func("/link/open-frame-that-lies", test_open_frame_that_lies);
     g_test_add_func("/link/full-disk", test_full_disk);
     g_test_add_func("/link/two-threads", test_two_threads);
+    g_test_add_func("/link/lockstep", test_lockstep);
     return g_test_run();
 }

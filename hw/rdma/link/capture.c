@@ -33,6 +33,7 @@ LinkCapture *link_capture_new(int fd)
     LinkCapture *capture = g_new0(LinkCapture, 1);
 
     capture->fd = fd;
+    capture->clock = g_get_real_time;
     capture->interface = -1;
     /* Writes to a file do not mix, but long ones to a pipe do */
     capture->needs_lock = lseek(fd, 0, SEEK_CUR) < 0;
@@ -49,7 +50,7 @@ bool link_capture_has_room(const LinkCapture *capture, const RxfFrame *frame)
 static uint8_t *add_record(LinkCapture *capture, uint32_t len)
 {
     uint8_t *out = capture->buffer + capture->len;
-    int64_t now = g_get_real_time();
+    int64_t now = capture->clock();
     FrameHeader header = { now / G_USEC_PER_SEC, now % G_USEC_PER_SEC, len,
                            len };
     BlockHeader block = { PCAPNG_PACKET, block_len(len), capture->interface,

@@ -12,6 +12,7 @@
 
 typedef struct LinkCapture {
     int fd;
+    int64_t (*clock)(void);     /* microseconds since 1970 */
     int interface;              /* in a pcapng file; -1 if it is pcap */
     bool needs_lock;
     size_t len;

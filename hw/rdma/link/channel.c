@@ -35,11 +35,14 @@ static uint8_t *position(const LinkEnd *end)
     return end->channel->bytes + end->own % LINK_CHANNEL_SIZE;
 }
 
-void link_writer_open(LinkEnd *end, LinkChannel *channel)
+void link_writer_open(LinkEnd *end, LinkChannel *channel, bool stages)
 {
     uint32_t head = load_index(&channel->head);
 
-    *end = (LinkEnd) { channel, head, head, load_index(&channel->tail) };
+    *end = (LinkEnd) { channel, stages, head, head,
+                       load_index(&channel->tail) };
+    atomic_store(&channel->staged_head, head);
+    atomic_store(&channel->wants_room, false);
 }
 
 static bool is_known_to_fit(const LinkEnd *end, uint32_t size)
@@ -84,15 +87,18 @@ bool link_writer_publish(LinkEnd *end)
         return false;
     }
     end->published = end->own;
-    atomic_store_explicit(&end->channel->head, end->own, memory_order_release);
+    atomic_store_explicit(end->stages ? &end->channel->staged_head
+                                      : &end->channel->head,
+                          end->own, memory_order_release);
     return true;
 }
 
-void link_reader_open(LinkEnd *end, LinkChannel *channel)
+void link_reader_open(LinkEnd *end, LinkChannel *channel, bool stages)
 {
     uint32_t head = load_index(&channel->head);
 
-    *end = (LinkEnd) { channel, head, head, head };
+    *end = (LinkEnd) { channel, stages, head, head, head };
+    atomic_store(&channel->staged_tail, head);
     atomic_store(&channel->tail, head);
 }
 
@@ -151,10 +157,32 @@ bool link_reader_release(LinkEnd *end)
         return false;
     }
     end->published = end->own;
+    if (end->stages) {
+        atomic_store(&channel->staged_tail, end->own);
+        return true;
+    }
     atomic_store(&channel->tail, end->own);
     if (!atomic_load(&channel->wants_room)) {
         return false;
     }
     return load_index(&channel->head) - end->own <= LINK_CHANNEL_SIZE / 2 &&
+           atomic_exchange(&channel->wants_room, false);
+}
+
+static bool commit(_Atomic uint32_t *index, _Atomic uint32_t *staged)
+{
+    uint32_t value = atomic_load(staged);
+
+    return atomic_exchange(index, value) != value;
+}
+
+bool link_commit_frames(LinkChannel *channel)
+{
+    return commit(&channel->head, &channel->staged_head);
+}
+
+bool link_commit_room(LinkChannel *channel)
+{
+    return commit(&channel->tail, &channel->staged_tail) &&
            atomic_exchange(&channel->wants_room, false);
 }

@@ -11,6 +11,7 @@
 /* Each end keeps its own index, and checks the other's */
 typedef struct LinkEnd {
     LinkChannel *channel;
+    bool stages;                /* the other sees nothing until a commit */
     uint32_t own;
     uint32_t published;
     uint32_t other;             /* as last read */
@@ -23,14 +24,14 @@ typedef enum LinkTaken {
 } LinkTaken;
 
 /* It goes on where an earlier process left off */
-void link_writer_open(LinkEnd *end, LinkChannel *channel);
+void link_writer_open(LinkEnd *end, LinkChannel *channel, bool stages);
 /* If there is no room, the reader is asked to say when there is */
 bool link_write(LinkEnd *end, const RxfFrame *frame);
 /* Returns whether there was anything to publish */
 bool link_writer_publish(LinkEnd *end);
 
 /* It skips what is there */
-void link_reader_open(LinkEnd *end, LinkChannel *channel);
+void link_reader_open(LinkEnd *end, LinkChannel *channel, bool stages);
 /*
  * Copies all but an open frame's payload to @buffer. That payload lasts until
  * it is released, but may change.
@@ -39,6 +40,10 @@ LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
                     RxfFrame *frame);
 /* Returns whether the writer is to be told */
 bool link_reader_release(LinkEnd *end);
+
+/* While neither end runs. Each returns whether the other end is to be told. */
+bool link_commit_frames(LinkChannel *channel);
+bool link_commit_room(LinkChannel *channel);
 
 static inline uint32_t link_unpublished(const LinkEnd *end)
 {

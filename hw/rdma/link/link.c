@@ -68,6 +68,11 @@ static void notify(Link *link, unsigned port, bool always)
     LinkPort *shared = &(link->first ?: link)->memory->ports[port];
     uint32_t bit = 1u << link->index;
 
+    if (link->lockstep && !always) {
+        atomic_fetch_or(&link_own_port(link)->staged, 1u << port);
+        link->lockstep->staged();
+        return;
+    }
     if (atomic_fetch_or(&link->memory->ports[port].pending, bit) & bit &&
         !always) {
         return;
@@ -82,6 +87,37 @@ static void notify(Link *link, unsigned port, bool always)
         link->ops->wake(link->opaque, port);
         break;
     }
+}
+
+static LinkChannel *channel(const Link *link, unsigned from, unsigned to)
+{
+    return &link->memory->channels[from * link->num_ports + to];
+}
+
+static uint32_t commit_port(Link *link, unsigned from, uint32_t all)
+{
+    LinkPort *ports = link->memory->ports;
+    uint32_t news = 0;
+
+    RXF_FOREACH_BIT(to, atomic_exchange(&ports[from].staged, 0) & all) {
+        bool frames = link_commit_frames(channel(link, from, to));
+
+        if (link_commit_room(channel(link, to, from)) || frames) {
+            atomic_fetch_or(&ports[to].pending, 1u << from);
+            news |= 1u << to;
+        }
+    }
+    return news;
+}
+
+uint32_t link_commit(Link *link)
+{
+    uint32_t all = other_ports(link) | 1u << link->index, news = 0;
+
+    RXF_FOREACH_BIT(port, all) {
+        news |= commit_port(link, port, all);
+    }
+    return news;
 }
 
 bool link_set_attention(Link *link, LinkAttention attention)
@@ -103,6 +139,9 @@ void link_join(Link *link, Link *first)
 /* The capture comes first, so that it has a frame before the answer to it */
 void link_flush(Link *link)
 {
+    if (link->lockstep && link->capture && link->capture->len) {
+        link->lockstep->order();
+    }
     if (link->capture && !link_capture_write(link->capture)) {
         link->ops->capture_failed(link->opaque, errno);
     }
@@ -117,17 +156,23 @@ void link_flush(Link *link)
 static bool is_due(Link *link, unsigned port, const RxfFrame *frame)
 {
     LinkCable *from = &link->outbound, *to = &link->memory->ports[port].inbound;
-    int64_t due;
+    LinkPeer *peer = &link->peers[port];
+    int64_t now, due;
 
     if (link->rate_aim && link->rate_aim != mac_number(frame->data)) {
         from = NULL;
     }
     link->paced &= ~(1u << port);
-    if (!link_cable_has_rate(from) && !link_cable_has_rate(to)) {
+    if (!link->lockstep && !link_cable_has_rate(from) &&
+        !link_cable_has_rate(to)) {
         return true;
     }
-    due = link_pace_wait(&link->peers[port].pace, from, to,
-                         rxf_frame_len(frame), link->ops->now_ns(link->opaque));
+    if (link->lockstep && link_cable_has_rate(to)) {
+        link->lockstep->order();
+    }
+    now = link->ops->now_ns(link->opaque);
+    due = now < peer->held_until ? peer->held_until :
+          link_pace_wait(&peer->pace, from, to, rxf_frame_len(frame), now);
     if (due) {
         link->paced |= 1u << port;
         link->ops->set_timer(link->opaque, due);
@@ -213,6 +258,14 @@ static void catch_up(Link *link, unsigned port)
     }
 }
 
+static void hold_up(Link *link, LinkPeer *peer, int64_t ns)
+{
+    if (ns) {
+        peer->held_until = MAX(peer->held_until,
+                               link->ops->now_ns(link->opaque) + ns);
+    }
+}
+
 static bool send_to(Link *link, unsigned port, const RxfFrame *frame)
 {
     LinkPeer *peer = &link->peers[port];
@@ -220,6 +273,9 @@ static bool send_to(Link *link, unsigned port, const RxfFrame *frame)
     /* It may have come up, and have yet to be heard */
     if (!peer->backlog.length) {
         catch_up(link, port);
+    }
+    if (link->lockstep) {
+        hold_up(link, peer, link->lockstep->delay());
     }
     if (!is_up(link, port)) {
         link->dropped++;
@@ -363,21 +419,36 @@ bool link_serve(Link *link, bool can_take)
     return can_take && link->unread;
 }
 
+/* A run in lockstep must not depend on the one before it */
+static void forget(Link *link)
+{
+    memset(link->addresses, 0, sizeof(link->addresses));
+    link->last_read = 0;
+    atomic_store(&link->outbound.busy_until, 0);
+    atomic_store(&link_own_port(link)->inbound.busy_until, 0);
+    RXF_FOREACH_BIT(port, other_ports(link)) {
+        link->peers[port].pace = (LinkPace) { 0 };
+        link->peers[port].held_until = 0;
+    }
+}
+
 void link_set_up(Link *link, bool up)
 {
-    LinkChannel *channels = link->memory->channels;
     LinkPort *own = link_own_port(link);
 
     link_flush(link);
     link->up = up;
     link->unread = 0;
+    if (link->lockstep) {
+        forget(link);
+    }
     RXF_FOREACH_BIT(port, other_ports(link)) {
         LinkPeer *peer = &link->peers[port];
 
-        link_writer_open(&peer->to,
-                         &channels[link->index * link->num_ports + port]);
-        link_reader_open(&peer->from,
-                         &channels[port * link->num_ports + link->index]);
+        link_writer_open(&peer->to, channel(link, link->index, port),
+                         link->lockstep);
+        link_reader_open(&peer->from, channel(link, port, link->index),
+                         link->lockstep);
     }
     atomic_store(&own->epoch, (atomic_load(&own->epoch) | 1) + 1 + up);
     RXF_FOREACH_BIT(port, other_ports(link)) {
@@ -407,6 +478,7 @@ void link_set_rate(Link *link, uint64_t rate, uint64_t mac)
     int64_t now = link->ops->now_ns(link->opaque);
 
     link->rate_aim = mac << 16;
-    set_cable(&link->outbound, rate, now);
+    set_cable(&link->outbound,
+              rate || !link->lockstep ? rate : link->lockstep->line_rate, now);
     set_cable(&link_own_port(link)->inbound, mac ? 0 : rate, now);
 }

@@ -30,6 +30,20 @@ typedef struct LinkOps {
     void (*set_timer)(void *opaque, int64_t deadline);
 } LinkOps;
 
+/*
+ * For ports that run in lockstep. What one does, the others see only after
+ * link_commit(), so no result depends on which process the host ran first.
+ */
+typedef struct LinkLockstepOps {
+    /* There is something for link_commit() */
+    void (*staged)(void);
+    /* Comes before the use of anything else that ports share */
+    void (*order)(void);
+    /* The nanoseconds for which the next frame is to hold up its channel */
+    int64_t (*delay)(void);
+    uint64_t line_rate;         /* since sending takes no time by itself */
+} LinkLockstepOps;
+
 typedef struct LinkPeer {
     LinkEnd to, from;
     uint32_t epoch;
@@ -37,6 +51,7 @@ typedef struct LinkPeer {
     size_t backlog_bytes;
     int64_t moved_at;
     LinkPace pace;
+    int64_t held_until;
 } LinkPeer;
 
 typedef struct Link {
@@ -46,6 +61,7 @@ typedef struct Link {
     LinkMemory *memory;
     unsigned num_ports, index;
     LinkCapture *capture;       /* optional */
+    const LinkLockstepOps *lockstep; /* optional */
 
     /* The links of one process, which is woken through the first one's port */
     struct Link *first, *next;
@@ -78,6 +94,9 @@ bool link_send(Link *link, unsigned port, const RxfFrame *frame);
 bool link_forward(Link *link, const uint8_t *data, size_t len);
 /* Must follow those two soon */
 void link_flush(Link *link);
+
+/* For all ports, while none runs. Returns a bit for each that has news. */
+uint32_t link_commit(Link *link);
 
 /* Does a bounded amount of work, and returns whether there is more */
 bool link_serve(Link *link, bool can_take);

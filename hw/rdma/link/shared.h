@@ -43,6 +43,8 @@ typedef struct LinkPort {
     /* Frames that it lost by taking none; the launcher reads this */
     _Atomic uint64_t overflows;
     LinkCable inbound;
+    /* A bit for each port whose channels with this one await a commit */
+    _Atomic uint32_t staged;
 } __attribute__((aligned(256))) LinkPort;
 
 /* The launcher also takes down the port of a process that it has killed */
@@ -63,7 +65,9 @@ typedef struct LinkRecord {
 /* The indices count bytes, in whole lines, and run freely */
 typedef struct LinkChannel {
     _Atomic uint32_t head;
+    _Atomic uint32_t staged_head;
     _Atomic uint32_t tail __attribute__((aligned(2 * LINK_LINE)));
+    _Atomic uint32_t staged_tail;
     _Atomic uint32_t wants_room;
     uint8_t bytes[LINK_CHANNEL_SIZE + LINK_MAX_FRAME + LINK_LINE]
         __attribute__((aligned(2 * LINK_LINE)));

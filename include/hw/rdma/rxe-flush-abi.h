@@ -96,6 +96,37 @@ enum rxf_port_ring {
  * and refuse the request unless it is zero: that is an injected fault.
  */
 #define RXF_CONTEXT_FAIL_POST   0x808
+/* In every page. The rest do nothing unless this reads as 1: a seeded run. */
+#define RXF_CONTEXT_SEEDED      0x80c
+/* Write after so many empty polls in a row: 1 the first time, and then 0 */
+#define RXF_CONTEXT_POLLING     0x810
+#define RXF_POLLS_PER_REPORT    64
+/* Read at each of these points, and sleep for that many nanoseconds */
+#define RXF_CONTEXT_PREEMPT(point) (0x900 + 4 * (point))
+
+enum rxf_preempt_point {
+    RXF_BEFORE_POST_SEND,
+    RXF_AFTER_POST_SEND,
+    RXF_BEFORE_POST_RECV,
+    RXF_AFTER_POST_RECV,
+    RXF_AFTER_POLL,
+    RXF_AFTER_EMPTY_POLL,
+    RXF_BEFORE_ARM,
+    RXF_AFTER_ARM,
+    RXF_AFTER_CQ_EVENT,
+    RXF_AFTER_ASYNC_EVENT,
+    RXF_AFTER_CREATE_QP,
+    RXF_BEFORE_MODIFY_QP,
+    RXF_AFTER_MODIFY_QP,
+    RXF_BEFORE_DESTROY_QP,
+    RXF_AFTER_DESTROY_QP,
+    RXF_BEFORE_DESTROY_CQ,
+    RXF_AFTER_REG_MR,
+    RXF_BEFORE_DEREG_MR,
+    RXF_AFTER_DEREG_MR,
+    RXF_NUM_PREEMPT_POINTS,
+};
+
 /* With RXF_CAP_TRACE: read the note in this handle's ring. None is posted. */
 #define RXF_DB_TRACE_SQ         0x20
 #define RXF_DB_TRACE_RQ         0x24

@@ -21,8 +21,8 @@ from . import upstream
 EMULATOR = arch.EMULATOR
 QTEST = "tests/qtest/rxe-flush-test"
 
-_OVERLAY = ["hw/rdma", "hw/share", "include/hw", "tests/lib", "tests/qtest",
-            "docs/specs"]
+_OVERLAY = ["hw/lockstep", "hw/rdma", "hw/share", "include/hw", "tests/lib",
+            "tests/qtest", "docs/specs"]
 _PATCHES = ROOT / "patches"
 _NOT_SOURCE = [".git", "__pycache__", "/.pc", "/build", "/debian", "/patches"]
 _SUBPROJECTS = ["keycodemapdb", "berkeley-softfloat-3", "berkeley-testfloat-3"]
