@@ -37,6 +37,7 @@ def cluster(nodes: int | None = None, *, rails: int | None = None,
             root: _Path | None = None,
             share: _Path | Sequence[_Path] = (), pmem: _Path | None = None,
             env: Mapping[str, str] | None = None, trace: _Path | None = None,
+            seed: int | None = None,
             options: Sequence[str] = ()) -> Cluster:
     """Build what these guests need. They run inside a `with` block.
 
@@ -44,7 +45,7 @@ def cluster(nodes: int | None = None, *, rails: int | None = None,
     """
     shares = [share] if isinstance(share, (str, os.PathLike)) else share
     given = [("nodes", nodes), ("rails", rails), ("root", root),
-             ("pmem", pmem), ("trace", trace),
+             ("pmem", pmem), ("trace", trace), ("seed", seed),
              *(("share", folder) for folder in shares),
              *(("env", f"{k}={v}") for k, v in (env or {}).items())]
     parser = _Parser(add_help=False)

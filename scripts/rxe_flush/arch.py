@@ -16,6 +16,8 @@ KERNEL_SPACE = 1 << 63
 EMULATOR = f"qemu-system-{NAME}"
 BOARD = "q35,sata=off,smbus=off,i8042=off,vmport=off"
 CPU = "max,la57=off"
+# When instructions are counted, REP MOVSB takes one for each byte.
+COUNTED_CPU = f"{CPU},erms=off,fsrm=off,fzrm=off,fsrs=off,fsrc=off"
 # QEMU clears every local variable, and gcc would do it with the slow REP STOS.
 EMULATOR_CFLAGS = "-mstringop-strategy=libcall"
 FIRMWARE_PACKAGES = ["seabios", "ipxe-qemu", "qemu-system-data"]
@@ -29,6 +31,7 @@ KERNEL_PRINTS_EARLY = "earlyprintk=ttyS0"
 # unless there is a boot console. This one's port does not exist.
 KERNEL_PRINTS_AT_ONCE = "earlyprintk=ttyS1 keep_bootcon"
 KERNEL_TRUSTS_CLOCK = "no_timer_check tsc=reliable"
+KERNEL_COUNTED_CLOCK = "tsc_early_khz=1000000"
 KERNEL_PRINTS_CODE = "print-fatal-signals=1"
 
 EMULATED_CFLAGS = "-march=x86-64-v3"  # the most that TCG has all of

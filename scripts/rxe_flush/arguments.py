@@ -12,7 +12,7 @@ from typing import Any
 
 from . import limits
 from .errors import UsageError
-from .vm import config
+from .vm import config, disturbances
 from .vm.config import Config, DeviceOption, Mount, Place
 
 _UNITS = {"k": 10, "m": 20, "": 20, "g": 30, "t": 40}
@@ -213,8 +213,8 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
 
 def add_guest_options(
         parser: argparse.ArgumentParser, default_nodes: int = 1,
-        pmem_help: str = "give each node an NVDIMM, kept in DIR/nodeK.pmem"
-) -> None:
+        pmem_help: str = "give each node an NVDIMM, kept in DIR/nodeK.pmem",
+        explores: bool = False) -> None:
     parser.set_defaults(default_nodes=default_nodes)
     add = parser.add_argument
     add("--nodes", type=int, metavar="N",
@@ -265,6 +265,25 @@ def add_guest_options(
         help="inject faults, such as drop=1%%,delay=2ms,seed=7; may be "
         "repeated")
     add_strictness(parser)
+    _add_seed(parser, explores)
+
+
+def _add_seed(parser: argparse.ArgumentParser, explores: bool) -> None:
+    add = parser.add_argument
+    if explores:
+        parser.set_defaults(disturb=[], journal=None)
+        add("--seed", type=seed, default=1, metavar="N",
+            help="the first seed to try (default: 1)")
+        return
+    add("--seed", type=seed, metavar="N",
+        help="run in virtual time, and the same way whenever the seed and the "
+        "inputs are the same")
+    add("--disturb", type=disturbances.parse, action="extend", default=[],
+        metavar="all|LIST", help="with --seed: preempt threads, stall CPUs "
+        "and delay frames, as explore does")
+    add("--journal", type=path, metavar="FILE",
+        help="with --seed: say how the run differs from the one in this file, "
+        "or write the file if there is none")
 
 
 def add_strictness(parser: argparse.ArgumentParser) -> None:
@@ -297,11 +316,15 @@ def add_name(parser: argparse.ArgumentParser,
     parser.add_argument("--name", type=session_name, help=text)
 
 
-def add_run_options(parser: argparse.ArgumentParser, what: str) -> None:
-    """Add those of the commands that boot guests, run `what`, and end."""
+def add_on(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument(
         "--on", type=node_list, action="extend", metavar="K[,K...]",
         help=f"run {what} only on these nodes; the others stay up")
+
+
+def add_run_options(parser: argparse.ArgumentParser, what: str) -> None:
+    """Add those of the commands that boot guests, run `what`, and end."""
+    add_on(parser, what)
     add_name(parser, "let exec, shell, fault and status join the guests by "
              "this name")
     parser.add_argument("--keep", action="store_true",
@@ -314,10 +337,11 @@ def chosen_nodes(args: argparse.Namespace, guests: Config) -> list[int]:
     return indices
 
 
-def add_command(parser: argparse.ArgumentParser) -> None:
+def add_command(parser: argparse.ArgumentParser, tty: bool = True) -> None:
     parser.usage = "%(prog)s [OPTIONS] -- COMMAND [ARG...]"
-    parser.add_argument("--tty", action="store_true",
-                        help="run the command on a terminal")
+    if tty:
+        parser.add_argument("--tty", action="store_true",
+                            help="run the command on a terminal")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND",
                         help="the program and its arguments, passed exactly")
 
@@ -383,4 +407,5 @@ def guest_config(args: argparse.Namespace) -> Config:
         packages=tuple(args.package), accel=args.accel, memory=args.memory,
         cpus=args.cpus, qemu_src=args.qemu_src, kernel=args.kernel,
         suppressions=tuple(args.suppress), findings=args.findings,
+        seed=args.seed, disturb=tuple(args.disturb), journal=args.journal,
         device_options=tuple(args.device_option)), args)

@@ -17,8 +17,8 @@ from .progress import say
 Loader = Callable[[str], ModuleType]
 
 _COMMANDS = ("demo", "run", "up", "exec", "shell", "fault", "partition",
-             "heal", "node", "status", "down", "crash-test", "trace", "qemu",
-             "doctor", "build", "clean", "package")
+             "heal", "node", "status", "down", "crash-test", "explore",
+             "trace", "qemu", "doctor", "build", "clean", "package")
 # Contributors' commands, which the entry point loads only to run one.
 TOOLS = {
     "test": "Run the project's tests.",
@@ -81,7 +81,7 @@ def _parse(argv: list[str], load_tool: Loader) -> argparse.Namespace:
     args, rest = parser.parse_known_args(argv)
     if "main" not in args:
         raise UsageError(f"the command must come first, not {name}")
-    if rest and name in ("run", "exec"):
+    if rest and name in ("run", "exec", "explore"):
         args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     elif rest:
         # Options may stand between words, as in `test lint --kernel K FILTER`.

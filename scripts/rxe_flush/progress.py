@@ -2,10 +2,12 @@
 """The launcher's own messages, which all go to standard error."""
 
 import sys
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
 _TAIL_BYTES = 1 << 16
+_PROGRESS_SECONDS = 10
 
 
 def say(message: str) -> None:
@@ -16,6 +18,20 @@ def say(message: str) -> None:
 def say_transient(message: str) -> None:
     """Show, on a terminal, a line that the next message replaces."""
     print(f"\r\x1b[Krxe-flush: {message}", end="", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """One line on a terminal, or else a line every few seconds."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    def show(self, message: str) -> None:
+        if sys.stderr.isatty():
+            say_transient(message)
+        elif time.monotonic() >= self._due:
+            self._due = time.monotonic() + _PROGRESS_SECONDS
+            say(message)
 
 
 def tail(path: Path, count: int) -> list[str]:

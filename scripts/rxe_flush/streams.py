@@ -15,6 +15,7 @@ from .vm.agent import CHUNK, Job
 
 _MAX_LINE = 1 << 20
 _EOF_KEY = b"\x04"
+_PATIENCE_SECONDS = 1
 _writing = threading.Lock()
 
 
@@ -47,6 +48,11 @@ class Output:
                 data = data[os.write(self._fd, data):]
 
 
+def _end_key(last: bytes) -> bytes:
+    """A terminal has no end but this key, which also ends a line."""
+    return _EOF_KEY * (1 + (last != b"\n"))
+
+
 def forward_input(job: Job, on_terminal: bool) -> None:
     def pump() -> None:
         last = b"\n"
@@ -58,12 +64,43 @@ def forward_input(job: Job, on_terminal: bool) -> None:
                         break
                     job.write(data, timeout=None)
                     last = data[-1:]
-            # A terminal has no end but this key, which also ends a line.
             if on_terminal and job.running:
-                job.write(_EOF_KEY * (1 + (last != b"\n")), timeout=None)
+                job.write(_end_key(last), timeout=None)
         job.close_input()
 
     threading.Thread(target=pump, daemon=True).start()
+
+
+def _forward_repeatably(job: Job, on_terminal: bool) -> None:
+    """Time stands while this reads, so the host's pace does not matter.
+
+    Input that does not come soon may never come, and is sent when it does.
+    """
+    ended = late = False
+    last = b"\n"
+
+    def read() -> bytes:
+        nonlocal ended, late, last
+        data = b""
+        try:
+            while len(data) < CHUNK and not (ended or late):
+                late = not select.select([0], [], [], _PATIENCE_SECONDS)[0]
+                data += (more := b"" if late else
+                         os.read(0, CHUNK - len(data)))
+                ended = not (more or late)
+        except OSError:
+            ended = True
+        if data:
+            last = data[-1:]
+        elif late:
+            forward_input(job, on_terminal)
+        elif on_terminal and last:
+            data, last = _end_key(last), b""
+        else:
+            job.close_input()
+        return data
+
+    job.write_from(read)
 
 
 def terminal_size() -> tuple[int, int]:
@@ -80,8 +117,10 @@ def input_to(job: Job, on_terminal: bool) -> Iterator[None]:
     """Give a job the input. A terminal is only for one that has a terminal."""
     with contextlib.ExitStack() as afterwards:
         if not os.isatty(0):
-            forward_input(job, on_terminal)
+            (_forward_repeatably if job.clock.is_virtual
+             else forward_input)(job, on_terminal)
         elif on_terminal:
+            afterwards.enter_context(job.clock.watched())
             signal.signal(signal.SIGWINCH,
                           lambda *_: job.resize(*terminal_size()))
             afterwards.callback(termios.tcsetattr, 0, termios.TCSADRAIN,

@@ -4,29 +4,25 @@
 import argparse
 import contextlib
 import dataclasses
-import os
 import re
 import shlex
-import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
-from .. import arguments, disk
+from .. import arguments
 from ..crash import evidence, junit, plan, power, rig, sources
 from ..crash.plan import CrashPoint, Survey
 from ..crash.trial import Inconclusive, Outcome, Subject
-from ..errors import Error, UsageError
+from ..errors import UsageError
 from ..paths import ROOT
-from ..progress import say, say_transient
+from ..progress import Progress, say
 from ..session.background import Background
 from ..session.server import Server
 from ..vm.config import Config, check_folder, check_range
+from . import _repeat
 
 _MAX_POINTS = 100_000
 _MAX_SEEDS = 1000
 _MAX_SECONDS = 24 * 3600
-_PROGRESS_SECONDS = 10
 _MAX_KEPT = 10
 _NOT_REPLAYED = ("--points", "--seeds", "--junit", "--replay", "--name")
 _FLAGS_NOT_REPLAYED = ("--keep", "--keep-going", "--fail-recovery")
@@ -66,8 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "the logs)")
     add("--recheck", type=arguments.path, metavar="DIR",
         help="run only the check, on what was kept of a violation")
-    add("--junit", type=arguments.path, metavar="FILE",
-        help="write the results as JUnit XML")
+    junit.add_option(parser)
     add("--timeout", type=arguments.seconds, default=120, metavar="SECONDS",
         help="limit on each run of the workload or the check (default: 120)")
     arguments.add_guest_options(
@@ -83,7 +78,7 @@ def main(args: argparse.Namespace) -> int:
     suite = junit.Suite("crash-test")
     background = Background() if args.keep else None
     with contextlib.ExitStack() as rest:
-        with _reported(suite, args.junit):
+        with junit.reported(suite, args.junit):
             guests = rest.enter_context(
                 rig.assemble(config, args.setup, args.timeout))
             server = Server(args.name, guests.cluster) if args.keep else None
@@ -91,27 +86,14 @@ def main(args: argparse.Namespace) -> int:
                 status = search(guests, subject, args, suite)
             finally:
                 verdict = _conclude(guests, suite)
+            if runs := guests.cluster.runs:
+                runs.conclude(subject, args.setup, args.points, args.seeds,
+                              args.replay, args.recheck, args.keep_going)
         if status and server and background:
             guests.leave_as_checked()
             server.start()
             background.stay(server, status)
     return status or verdict
-
-
-@contextlib.contextmanager
-def _reported(suite: junit.Suite, path: Path | None) -> Iterator[None]:
-    results = path.open("wb") if path else None
-    try:
-        yield
-    except (Error, OSError, KeyboardInterrupt) as error:
-        stopped = isinstance(error, KeyboardInterrupt)
-        suite.add("the test ran to its end", junit.ERROR,
-                  "interrupted" if stopped else str(error))
-        raise
-    finally:
-        if path and results:
-            with disk.writing(path), results:
-                results.write(suite.as_xml())
 
 
 def search(guests: rig.Rig, subject: Subject, args: argparse.Namespace,
@@ -234,15 +216,10 @@ def _try(guests: rig.Rig, subject: Subject,
 def _try_all(guests: rig.Rig, subject: Subject, points: list[CrashPoint],
              args: argparse.Namespace, suite: junit.Suite) -> tuple[int, int]:
     """Return how many points were tried, and how many of them failed."""
-    started, next_report = time.monotonic(), 0.0
+    started, progress = time.monotonic(), Progress()
     violations = lossy = 0
     for count, point in enumerate(points, 1):
-        progress = f"crash point {count} of {len(points)}: {point}"
-        if sys.stderr.isatty():
-            say_transient(progress)
-        elif time.monotonic() >= next_report:
-            next_report = time.monotonic() + _PROGRESS_SECONDS
-            say(progress)
+        progress.show(f"crash point {count} of {len(points)}: {point}")
         point, outcome = _try(guests, subject, point)
         lossy += any(loss.size for loss in outcome.losses)
         if not outcome.problem:
@@ -293,14 +270,5 @@ def _keep(guests: rig.Rig, point: CrashPoint, args: argparse.Namespace) -> str:
 
 
 def _command_with(*options: str) -> str:
-    """Return this command, with these options in place of the search's."""
-    launcher = os.path.relpath(ROOT / "rxe-flush")
-    argv = [str(ROOT / "rxe-flush") if launcher.startswith("..")
-            else f"./{launcher}"]
-    words = iter(sys.argv[1:])
-    for word in words:
-        if word in _NOT_REPLAYED:
-            next(words)
-        elif word.partition("=")[0] not in _NOT_REPLAYED + _FLAGS_NOT_REPLAYED:
-            argv.append(word)
-    return shlex.join([*argv, *options])
+    return shlex.join(_repeat.command_with(options, _NOT_REPLAYED,
+                                           _FLAGS_NOT_REPLAYED))

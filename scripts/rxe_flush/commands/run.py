@@ -10,7 +10,7 @@ from functools import partial
 
 from .. import arguments, hints, streams
 from ..crash import power
-from ..errors import Error, Stopped, UsageError
+from ..errors import Error, UsageError
 from ..progress import say
 from ..session.background import Background
 from ..session.server import Server
@@ -22,6 +22,7 @@ from ..vm.node import Node
 
 # For the other nodes once one has failed: enough to report a silent peer.
 _GRACE_SECONDS = 5
+_GRACE_CPU_SECONDS = 0.2  # in a seeded run, where only those take long
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    command, config = arguments.command(args), _config(args)
-    indices = _chosen(args, config)
+    return run(args, config_of(args))
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    command, indices = arguments.command(args), _chosen(args, config)
     cluster = Cluster(config, args.timeout)
     background = Background() if args.keep else None
     server = Server(args.name, cluster) if args.name or args.keep else None
@@ -84,7 +88,7 @@ def _chosen(args: argparse.Namespace, config: Config) -> list[int]:
     return indices
 
 
-def _config(args: argparse.Namespace) -> Config:
+def config_of(args: argparse.Namespace) -> Config:
     config = dataclasses.replace(arguments.guest_config(args),
                                  log_refusals=True)
     if args.power_fail is None:
@@ -101,10 +105,15 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
         jobs = ([_start_alone(nodes[0], command, on_terminal, joined)]
                 if len(nodes) == 1
                 else [_start(node, command, joined) for node in nodes])
-        statuses = [_unless_killed(job) for job in jobs]
-        cluster.wait(statuses, until_failure=True,
-                     meanwhile=cluster.findings.show_new)
-        futures.wait(statuses, _GRACE_SECONDS)
+        statuses = [job.unless_killed() for job in jobs]
+        try:
+            cluster.wait(statuses, until_failure=True,
+                         meanwhile=cluster.findings.show_new)
+        except Error:
+            _conclude_seeded(cluster, nodes, command)
+            raise
+        _conclude_seeded(cluster, nodes, command)
+        grace = _await_others(cluster, jobs)
     cluster.check()
     failures = []
     if all(it.done() and it.result() is None for it in statuses):
@@ -113,7 +122,7 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
     for node, job, ended in zip(nodes, jobs, statuses):
         if job.running:
             say(f"{'leaving' if keep else 'stopping'} {node.name}, whose "
-                f"command is still running {_GRACE_SECONDS} s later")
+                f"command is still running {grace:.2g} s later")
         elif status := ended.result():
             failures.append((node, status))
     if not failures:
@@ -132,20 +141,19 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
     return status
 
 
-def _unless_killed(job: Job) -> "futures.Future[int | None]":
-    """A node that is killed on purpose does not count towards the status."""
-    outcome: futures.Future[int | None] = futures.Future()
+def _conclude_seeded(cluster: Cluster, nodes: list[Node],
+                     command: list[str]) -> None:
+    if cluster.runs:
+        cluster.runs.conclude(command, [node.index for node in nodes])
 
-    def settle(status: "futures.Future[int]") -> None:
-        if not (error := status.exception()):
-            outcome.set_result(status.result())
-        elif isinstance(error, Stopped):
-            outcome.set_result(None)
-        else:
-            outcome.set_exception(error)
 
-    job.status.add_done_callback(settle)
-    return outcome
+def _await_others(cluster: Cluster, jobs: list[Job]) -> float:
+    """Return how long they were given."""
+    clock = cluster.clock
+    start, limit = clock.now(), clock.cpu_seconds() + _GRACE_CPU_SECONDS
+    clock.wait(lambda: not any(job.running for job in jobs)
+               or clock.cpu_seconds() > limit, _GRACE_SECONDS)
+    return min(clock.now() - start, _GRACE_SECONDS)
 
 
 def _note_silence(cluster: Cluster) -> None:

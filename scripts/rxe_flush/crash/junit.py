@@ -1,9 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Results as JUnit XML."""
 
+import argparse
+import contextlib
 import re
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from xml.etree import ElementTree
+
+from .. import arguments, disk
+from ..errors import Error
 
 FAILURE, ERROR = "failure", "error"
 
@@ -37,3 +44,24 @@ class Suite:
         ElementTree.indent(root)
         xml: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
         return xml + b"\n"
+
+
+def add_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--junit", type=arguments.path, metavar="FILE",
+                        help="write the results as JUnit XML")
+
+
+@contextlib.contextmanager
+def reported(suite: Suite, path: Path | None) -> Iterator[None]:
+    results = path.open("wb") if path else None
+    try:
+        yield
+    except (Error, OSError, KeyboardInterrupt) as error:
+        stopped = isinstance(error, KeyboardInterrupt)
+        suite.add("the test ran to its end", ERROR,
+                  "interrupted" if stopped else str(error))
+        raise
+    finally:
+        if path and results:
+            with disk.writing(path), results:
+                results.write(suite.as_xml())

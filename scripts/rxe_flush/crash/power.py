@@ -110,7 +110,10 @@ def fail(node: Node, seed: int = 0) -> Loss:
 
 def wait_for_failure(node: Node, seconds: float) -> bool:
     try:
-        node.monitor.wait_for_event("STOP", seconds)
+        if node.clock.is_virtual:
+            node.clock.sleep(seconds)
+        else:
+            node.monitor.wait_for_event("STOP", seconds)
     except Timeout:
         return False
     return bool(last_loss(node))

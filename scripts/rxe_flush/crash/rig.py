@@ -50,6 +50,8 @@ class Rig:
             node.qmp("stop")
             power.start_afresh(node)
         self._snapshots = [Snapshot(node) for node in cluster]
+        if cluster.runs:
+            cluster.runs.clock.mark()
 
     def run(self, subject: Subject, point: CrashPoint | None) -> Outcome:
         """Run the workload, with a power failure or none, and the check."""
@@ -95,15 +97,6 @@ class Rig:
             raise
 
 
-def _copy_pmem(config: Config, folder: Path) -> None:
-    for index in range(config.nodes):
-        path = config.pmem and pmem.path_of(config.pmem, index)
-        if path and path.exists():
-            with contextlib.closing(pmem.PmemFile(
-                    path, config.pmem_size, config.pmem_mode, read_only=True)):
-                pmem.copy_sparsely(path, pmem.path_of(folder, index))
-
-
 def _set_up(cluster: Cluster, text: str, timeout: float) -> None:
     for node, job in [(node, node.start(text)) for node in cluster]:
         try:
@@ -128,7 +121,7 @@ def assemble(config: Config, setup: str | None = None,
             mounts=(*config.mounts, Mount(trial, Path("/", evidence.TRIAL))),
             qemu_args=(*config.qemu_args, *command.QEMU_ARGS),
             kernel_args=(*config.kernel_args, *command.KERNEL_ARGS)))
-        _copy_pmem(config, scratch)
+        pmem.copy_all(config, scratch)
         say("booting the guests")
         with cluster:
             if setup:

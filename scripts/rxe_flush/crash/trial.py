@@ -3,9 +3,7 @@
 
 import base64
 import shutil
-import time
 from collections.abc import Sequence
-from concurrent import futures
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -130,6 +128,8 @@ class Trial:
         with self._cluster.changing:
             self._halt()
             _empty(self._folder)
+            if self._cluster.runs:
+                self._cluster.runs.clock.go_back()
             for snapshot in self._snapshots:
                 snapshot.load()
             self._cluster.restore()
@@ -249,7 +249,8 @@ class Trial:
 
         Return whether it was the power, or else the command if any.
         """
-        deadline = time.monotonic() + self._subject.timeout
+        clock = self._cluster.clock
+        deadline = clock.now() + self._subject.timeout
         while True:
             for command in commands:
                 command.printed()
@@ -258,10 +259,11 @@ class Trial:
             # In this order, as what fails after the point is not at fault.
             if (failed or not pending) and not self._has_reached_point():
                 return False, failed
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 raise TimeoutError
             if not self._armed:
-                futures.wait(pending, _POLL_SECONDS)
+                clock.wait(lambda: all(it.done() for it in pending),
+                           _POLL_SECONDS)
             elif power.wait_for_failure(self._target, _POLL_SECONDS):
                 return True, None
 

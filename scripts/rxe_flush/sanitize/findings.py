@@ -122,6 +122,13 @@ class Findings:
             self._write()
             return list(self._found.values())
 
+    def forget(self) -> None:
+        """The nodes have gone back to before any was made."""
+        with self._lock:
+            self._found, self._shown, self._taken = {}, set(), {}
+            for node in self._nodes:
+                node.forget_reports()
+
     def show_new(self) -> None:
         for finding in self.all():
             # The summary says all that there is to say of a gap.

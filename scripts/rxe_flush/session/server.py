@@ -108,7 +108,10 @@ class _Request:
             stdout=relay.sink(Message.STDOUT),
             stderr=relay.sink(Message.STDERR))
         self._reply({"return": None})
-        relay.carry(job)
+        with (guest.clock.watched() if terminal[0]
+              else contextlib.nullcontext()):
+            guest.clock.pass_until(job.status.done)
+            relay.carry(job)
         ended = job.status.result()
         if self._server.checks_kernels:
             guest.check()

@@ -3,6 +3,7 @@
 
 import contextlib
 import enum
+import io
 import itertools
 import os
 import re
@@ -11,13 +12,13 @@ import signal
 import socket
 import struct
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
-from ..errors import Error, Timeout, UsageError
+from ..errors import Error, Stopped, Timeout, UsageError
+from .clock import HOST, Clock
 
 Sink = Callable[[bytes], None]
 
@@ -27,6 +28,7 @@ MAX_CAPTURE = 256 << 20
 DEFAULT_TIMEOUT = 120.0
 
 _MAX_ANSWERS = 64  # on their way; init awaits at most 16
+_FIRST_AFTER_REWIND = 1 << 20  # above the number of any job from before
 _HEADER = struct.Struct("<III")
 
 
@@ -44,6 +46,7 @@ class Message(enum.IntEnum):
     REFRESH = 10
     ORDER = 11
     ANSWER = 12
+    DEBUGGING = 13
 
 
 @dataclass(frozen=True)
@@ -117,14 +120,16 @@ class Job:
     """A process in a guest. Output with no sink is kept for the Result."""
 
     def __init__(self, title: str, send: Callable[[Message, bytes], None],
-                 stdout: Sink | None, stderr: Sink | None) -> None:
+                 stdout: Sink | None, stderr: Sink | None,
+                 clock: Clock = HOST) -> None:
         self.title = title
+        self.clock = clock
         self.status: Future[int] = Future()
         self.explain: Callable[[int], str] = lambda status: ""
         self._send = send
         self._sinks = {Message.STDOUT: stdout, Message.STDERR: stderr}
         self._output = {stream: bytearray() for stream in self._sinks}
-        self._changed = threading.Condition()
+        self._refill: Callable[[], None] = lambda: None
         self._input_pending = False
 
     @property
@@ -139,12 +144,11 @@ class Job:
     def wait(self, timeout: float | None = DEFAULT_TIMEOUT,
              check: bool = True) -> Result:
         """Wait for the end. On a timeout, kill the job and raise."""
-        try:
-            status = self.status.result(timeout)
-        except TimeoutError:
+        if not self.clock.wait(self.status.done, timeout):
             self.signal(signal.SIGKILL)
             raise Timeout(f"{self.title} was still running after {timeout:g} "
-                          f"s:\n{self.output[-4000:]}") from None
+                          f"s:\n{self.output[-4000:]}")
+        status = self.status.result()
         stdout, stderr = map(bytes, self._output.values())
         result = Result(self.title, status, stdout, stderr,
                         self.explain(status))
@@ -152,10 +156,9 @@ class Job:
 
     def wait_for_output(self, pattern: str,
                         timeout: float = DEFAULT_TIMEOUT) -> re.Match[str]:
-        with self._changed:
-            self._changed.wait_for(
-                lambda: re.search(pattern, self.output) or not self.running,
-                timeout)
+        self.clock.wait(
+            lambda: re.search(pattern, self.output) or not self.running,
+            timeout)
         if match := re.search(pattern, self.output):
             return match
         problem = f"printing {pattern!r}:\n{self.output[-4000:]}"
@@ -170,13 +173,37 @@ class Job:
         for start in range(0, len(data), CHUNK):
             self._input_pending = True
             self._send(Message.INPUT, data[start:start + CHUNK])
-            with self._changed:
-                if not self._changed.wait_for(
-                        lambda: not (self._input_pending and self.running),
-                        timeout):
-                    raise Timeout(f"{self.title} does not read its input")
+            if not self.clock.wait(
+                    lambda: not (self._input_pending and self.running),
+                    timeout):
+                raise Timeout(f"{self.title} does not read its input")
             if not self.running:
                 return
+
+    def write_from(self, source: Callable[[], bytes]) -> None:
+        """Send a chunk each time that the last is read, until one is empty."""
+        def refill() -> None:
+            self._refill = lambda: None
+            if data := source():
+                self._refill, self._input_pending = refill, True
+                self._send(Message.INPUT, data)
+
+        refill()
+
+    def unless_killed(self) -> "Future[int | None]":
+        """Return its status, or None if its node is killed on purpose."""
+        outcome: Future[int | None] = Future()
+
+        def settle(status: "Future[int]") -> None:
+            if not (error := status.exception()):
+                outcome.set_result(status.result())
+            elif isinstance(error, Stopped):
+                outcome.set_result(None)
+            else:
+                outcome.set_exception(error)
+
+        self.status.add_done_callback(settle)
+        return outcome
 
     def close_input(self) -> None:
         self._send(Message.INPUT, b"")
@@ -197,19 +224,18 @@ class Job:
             self.status.set_result(int.from_bytes(payload, "little"))
         elif kind == Message.CONSUMED:
             self._input_pending = False
+            self._refill()
         elif sink := self._sinks[kind]:
             sink(payload)
         elif len(self._output[kind]) + len(payload) > MAX_CAPTURE:
             raise Error(f"{self.title} printed over {MAX_CAPTURE >> 20} MiB")
         else:
             self._output[kind] += payload
-        with self._changed:
-            self._changed.notify_all()
+        self.clock.notify()
 
     def fail(self, error: Exception) -> None:
         self.status.set_exception(error)
-        with self._changed:
-            self._changed.notify_all()
+        self.clock.notify()
 
 
 class Order(NamedTuple):
@@ -223,12 +249,12 @@ class Order(NamedTuple):
 class Agent:
     """The connection to one boot of one guest's init."""
 
-    def __init__(self, name: str, connection: socket.socket,
+    def __init__(self, node: int, connection: socket.socket, clock: Clock,
                  explain_loss: Callable[[], Error],
                  take_order: Callable[[Order], None] | None = None) -> None:
         self.ready: Future[None] = Future()
-        self._name = name
-        self._connection = connection
+        self._name = f"node{node}"
+        self._clock = clock
         self._explain_loss = explain_loss
         self._take_order = take_order
         self._answers = threading.Semaphore(_MAX_ANSWERS)
@@ -237,9 +263,9 @@ class Agent:
         self._jobs: dict[int, Job] = {}
         self._ids: Iterator[int] = itertools.count(1)
         self._successor: Agent | None = None
-        self._sending = threading.RLock()  # signal handlers send too
         self._registering = threading.Lock()
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._unfinished = b""
+        self._write = clock.attach(node, connection, self)
 
     @property
     def jobs(self) -> list[Job]:
@@ -251,7 +277,7 @@ class Agent:
         payload, number = request.encode(), next(self._ids)
         job = Job(f"{self._name}: `{shlex.join(request.argv)[:300]}`",
                   lambda kind, data: self._send(kind, number, data),
-                  stdout, stderr)
+                  stdout, stderr, self._clock)
         with self._registering:
             if self._loss:
                 raise self._loss
@@ -263,11 +289,16 @@ class Agent:
         """For a guest that has gone back to before they began."""
         self._jobs.clear()
         self._rewinds += 1
+        # Only in virtual time is nothing still on its way.
+        if self._clock.is_virtual:
+            self._unfinished = b""
+            self._ids = itertools.count(_FIRST_AFTER_REWIND)
 
     def refresh(self) -> None:
         """Set a restored guest's clock, and reseed its random numbers."""
         self._send(Message.REFRESH, 0, struct.pack(
-            "<QQ32s", *divmod(time.time_ns(), 10**9), os.urandom(32)))
+            "<QQ32s", *divmod(self._clock.wall_clock_ns(), 10**9),
+            self._clock.random_bytes(32)))
 
     def take_over(self, source: "Agent") -> None:
         """Follow a guest that is about to migrate here, with its jobs.
@@ -281,15 +312,21 @@ class Agent:
     def _send(self, kind: Message, number: int, payload: bytes) -> None:
         if self._successor:
             self._successor._send(kind, number, payload)
-            return
-        # The reading thread is the one that reports a lost connection.
-        with self._sending, contextlib.suppress(OSError):
-            self._connection.sendall(pack(kind, number, payload))
+        else:
+            self._write(pack(kind, number, payload))
 
-    def _serve(self) -> None:
-        with self._connection, self._connection.makefile("rb") as stream:
-            for message in messages(stream):
-                self._dispatch(*message)
+    def feed(self, data: bytes) -> bool:
+        stream, done = io.BytesIO(data := self._unfinished + data), 0
+        for message in messages(stream):
+            done = stream.tell()
+            self._dispatch(*message)
+        self._unfinished = data[done:]
+        if len(self._unfinished) < _HEADER.size:
+            return True
+        kind, _, length = _HEADER.unpack_from(self._unfinished)
+        return bool(kind < len(Message) and length <= CHUNK)
+
+    def lose(self) -> None:
         if not self._successor:
             self._fail_all(self._explain_loss())
 
@@ -299,6 +336,9 @@ class Agent:
                 self._fail_jobs(Error(f"{self._name} rebooted"))
             else:
                 self.ready.set_result(None)
+                self._clock.notify()
+        elif kind == Message.DEBUGGING:
+            self._clock.hold()
         elif kind == Message.ORDER:
             self._order(number, payload)
         elif job := self._jobs.get(number):
@@ -326,8 +366,8 @@ class Agent:
         def reply(status: int, text: str) -> None:
             """A guest that does not read must hold up nothing but itself."""
             if self._answers.acquire(blocking=False):
-                threading.Thread(target=send, daemon=True, args=[
-                    status, text.encode(errors="replace")]).start()
+                self._clock.unblocked(
+                    lambda: send(status, text.encode(errors="replace")))
 
         if self._take_order:
             argv = words.decode(errors="replace").split("\0")[1:-1]
@@ -338,6 +378,7 @@ class Agent:
             self._loss = error
         if not self.ready.done():
             self.ready.set_exception(error)
+            self._clock.notify()
         self._fail_jobs(error)
 
     def _fail_jobs(self, error: Error) -> None:

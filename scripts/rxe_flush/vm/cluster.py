@@ -9,8 +9,8 @@
 import contextlib
 import os
 import signal
+import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from functools import partial
@@ -19,10 +19,12 @@ from typing import Any
 
 from .. import cache, control
 from ..build import artifacts, sysroot
-from ..errors import GuestError, Timeout
+from ..errors import GuestError, Timeout, UsageError
 from ..progress import say
 from ..sanitize.findings import Findings
-from . import accel, properties, provider, standing, warm
+from . import accel, pmem, properties, provider, standing, warm
+from .agent import Order
+from .clock import HOST
 from .cmdline import Machine
 from .config import Config, Place
 from .inside import Worker
@@ -30,12 +32,14 @@ from .network import Network
 from .nic import Nic
 from .node import Node
 from .partitions import Partitions
-from .pmem import PmemFile, path_of
+from .pmem import PmemFile
+from .seeded import Runs
 from .timeline import Timeline
 
 _BOOT_SECONDS = 90
 _BOOT_SECONDS_PER_NODE = 30
 _KILL_SECONDS = 60
+_WATCH_SECONDS = 0.25
 
 Member = Node | Nic | str | int
 
@@ -54,12 +58,17 @@ class Cluster:
         self.nodes: list[Node] = []
         self.findings = Findings(config, self.nodes)
         self.partitions = Partitions(config, self.nodes)
-        self.changing = threading.RLock()  # held by whoever disturbs them
+        self.clock = HOST
+        self.runs: Runs | None = None  # if it is seeded, once it has started
+        # Held by whoever disturbs them
+        self.changing: contextlib.AbstractContextManager[object] = (
+            threading.RLock())
         self.timeline: Timeline | None = None  # while it records
         self.crash_target: int | None = None
         self.artifacts = artifacts.build(config)
         properties.check(self.artifacts.emulator, config)
-        self.accel = accel.choose(config.accel, self.artifacts)
+        self.accel = accel.choose("tcg" if config.seeded else config.accel,
+                                  self.artifacts)
         self._timeout = timeout
         self._has_booted = False
         self._resources = contextlib.ExitStack()
@@ -78,23 +87,66 @@ class Cluster:
         return self.nodes[index]
 
     def start(self) -> None:
+        self._start(self.config.seed or 0, self.config.disturb)
+
+    def _start(self, seed: int, disturb: Sequence[str]) -> None:
         try:
             self._assemble()
             self._saved = [warm.saved_boot(node.machine) for node in self]
-            self._started = time.monotonic()
+            self._started = self.clock.now()
             self.boot(*self.nodes)
             self._has_booted = True
+            if self.runs:
+                self.runs.mark_origin(self.folder)
+                self._resources.callback(self.runs.conclude)
+                self._begin(self.runs, seed, disturb)
         except BaseException:
             self.close()
             raise
 
+    def restart(self, seed: int, disturb: Sequence[str] = ()) -> None:
+        """Forget all that has happened, and begin another seeded run."""
+        assert self.runs and self.config.restarts
+        if self.runs.can_go_back:
+            self._begin(self.runs, seed, disturb)
+        else:
+            self.close()
+            self.nodes.clear()
+            self.partitions.heal()
+            self._start(seed, disturb)
+
+    def _begin(self, runs: Runs, seed: int, disturb: Sequence[str]) -> None:
+        with self.changing:
+            runs.go_back(seed, disturb)
+            self.restore()
+            self.findings.forget()
+            if self.timeline:
+                self.timeline.restart()
+            runs.begin()
+            self._started = self.clock.now()
+
     def close(self) -> None:
         self._resources.close()
+
+    def time(self) -> float:
+        """Return the seconds since the start, as the guests count them."""
+        return self.clock.now() - self._started
+
+    def sleep(self, seconds: float) -> None:
+        """Let the guests run for so long."""
+        self.clock.sleep(seconds)
+
+    @property
+    def digest(self) -> str:
+        """A hash of all that a seeded run has done so far."""
+        if not self.runs:
+            raise UsageError("only a seeded run has a digest")
+        return self.runs.clock.journal.digest
 
     def boot(self, *nodes: Node, extra_args: Sequence[str] = ()) -> None:
         """Boot nodes, again if need be, until their live peers answer."""
         usual = _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE * len(nodes)
-        deadline = time.monotonic() + max(usual, self._timeout or 0)
+        deadline = self.clock.now() + max(usual, self._timeout or 0)
         self._bring_up(nodes, extra_args, deadline)
         self._greet_peers(nodes, deadline)
         self._let_run(nodes)
@@ -121,7 +173,7 @@ class Cluster:
 
     def _revive(self, node: Node) -> None:
         """Its peers may be out of reach, so it does not wait for them."""
-        deadline = time.monotonic() + _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE
+        deadline = self.clock.now() + _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE
         self._bring_up([node], (), deadline)
         self._let_run([node])
 
@@ -142,7 +194,7 @@ class Cluster:
     def _let_run(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             node.stage = "running"
-            if self._can_fill_the_host():
+            if self._can_fill_the_host() and not self.runs:
                 node.put_devices_first()
 
     def install(self, name: str, sources: Sequence[Path]) -> None:
@@ -161,9 +213,10 @@ class Cluster:
                 for job in node.agent.jobs]
         for job in jobs:
             job.signal(signal.SIGKILL)
-        _, stuck = futures.wait([job.status for job in jobs], _KILL_SECONDS)
+        ended = self.clock.wait(lambda: not any(job.running for job in jobs),
+                                _KILL_SECONDS)
         self.check()
-        if stuck:
+        if not ended:
             raise GuestError(f"a job survived SIGKILL\n{self.describe()}")
 
     def check(self) -> None:
@@ -176,16 +229,17 @@ class Cluster:
              until_failure: bool = False,
              meanwhile: Callable[[], None] = lambda: None) -> None:
         """Wait for jobs' statuses, watching the guests and the clock."""
-        while True:
-            done, waiting = futures.wait(pending, 0.25,
-                                         futures.FIRST_EXCEPTION)
-            statuses = [future.result() for future in done]
-            if not waiting or (until_failure and any(statuses)):
-                return
+        def is_over() -> bool:
+            statuses = [it.result() for it in pending if it.done()]
+            return (len(statuses) == len(pending)
+                    or until_failure and any(statuses))
+
+        while not self.clock.wait(is_over, _WATCH_SECONDS):
             meanwhile()
-            now = time.monotonic()
+            now = self.clock.now()
             if (self._timeout and now > self._started + self._timeout
-                    and not (boot_deadline and self._has_booted)):
+                    and not (boot_deadline and (self._has_booted
+                                                or self.runs))):
                 raise Timeout(f"timed out after {self._timeout:g} s\n"
                               + self.describe())
             if boot_deadline and now > boot_deadline:
@@ -200,20 +254,26 @@ class Cluster:
 
     def _assemble(self) -> None:
         config, defer = self.config, self._resources.callback
-        files = [self._open_pmem(index) for index in range(config.nodes)]
         self.folder = cache.new_run_folder()
         defer(cache.release, self.folder)
+        files = self._open_pmem()
+        if config.seeded:
+            self.runs = Runs(config, self.nodes)
+            self.clock, self.changing = (self.runs.clock,
+                                         self.runs.clock.standing)
+            defer(self.runs.clock.close)
         network = Network(config)
         defer(network.close)
         self.worker = Worker(partial(control.answer, self), self.changing)
         defer(self.worker.close)
         timeline = Timeline(config, self.nodes) if config.records else None
-        for index, pmem in enumerate(files):
+        for index, file in enumerate(files):
             node = Node(
-                Machine(index, config, self.artifacts, self.accel, pmem,
+                Machine(index, config, self.artifacts, self.accel, file,
                         record=timeline.record(index) if timeline else None),
-                network.cables[index] if network.cables else None, self.folder)
-            node.take_order, node.revive = self.worker.take, self._revive
+                network.cables[index] if network.cables else None, self.folder,
+                self.clock)
+            node.take_order, node.revive = self._take_order, self._revive
             node.launched = self.partitions.tell_new
             self.nodes.append(node)
             defer(node.kill, signal.SIGTERM)
@@ -223,18 +283,33 @@ class Cluster:
             defer(setattr, self, "timeline", None)
             defer(timeline.close)
         defer(self.worker.refuse_the_rest)
+        if self.runs:
+            self.runs.note_inputs(self.artifacts)
+
+    def _take_order(self, order: Order) -> None:
+        if self.runs:
+            self.runs.clock.after_step(partial(self.worker.obey, order))
+        else:
+            self.worker.take(order)
 
     def _can_fill_the_host(self) -> bool:
         """Whether guests that poll would leave no core to carry frames."""
         return (self.config.nodes * self.config.cpus
                 >= len(os.sched_getaffinity(0)))
 
-    def _open_pmem(self, index: int) -> PmemFile | None:
-        if not self.config.pmem:
-            return None
-        return self._resources.enter_context(contextlib.closing(PmemFile(
-            path_of(self.config.pmem, index), self.config.pmem_size,
-            self.config.pmem_mode)))
+    def _open_pmem(self) -> Sequence[PmemFile | None]:
+        config, keep = self.config, self._resources.enter_context
+        if not (folder := config.pmem):
+            return [None] * config.nodes
+        if config.restarts:
+            folder = Path(keep(tempfile.TemporaryDirectory(dir=self.folder)))
+            pmem.copy_all(config, folder)
+        files = [keep(contextlib.closing(PmemFile(
+            pmem.path_of(folder, index), config.pmem_size, config.pmem_mode)))
+                 for index in range(config.nodes)]
+        for file in files if config.restarts else ():
+            pmem.copy_sparsely(file.path, file.saved)
+        return files
 
     def _greet_peers(self, nodes: Sequence[Node], deadline: float) -> None:
         jobs = []

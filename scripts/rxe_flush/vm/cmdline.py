@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The QEMU command line of one node."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -8,12 +10,14 @@ from typing import NamedTuple
 from .. import arch
 from ..build.artifacts import Artifacts
 from . import folders, network, topology
-from .config import EADR, FAULT_PREFIX, GIB, MIB, RXE_FLUSH, Config
+from .config import EADR, EPOCH, FAULT_PREFIX, GIB, MIB, RXE_FLUSH, Config
 from .options import option
 from .pmem import PmemFile
 
 DEVICE = "rxe-flush-pci"
 DEVICE_ID = "rxf0"
+LOCKSTEP_ID = "lockstep"
+PMEM_ID = "pmem0"
 DEVICES = "/machine/peripheral"  # a bare name makes QEMU search its tree
 RECORDER = f"{DEVICES}/trace"
 
@@ -44,7 +48,15 @@ def device_properties(config: Config, node: int, rail: int) -> dict[str, str]:
     properties, peer = config.properties(node, rail), f"{FAULT_PREFIX}peer"
     if peer in properties:
         properties[peer] = network.peer_mac(config, properties[peer], rail)
+    if config.seeded:
+        # No guest waits for the host, so none needs an allowance for it.
+        properties.setdefault("min-timeout-ms", "0")
     return properties
+
+
+def rewinder(memory: str, file: Path | None) -> list[str]:
+    return ["-device", option("rxe-flush-rewind", id=f"rewind-{memory}",
+                              memdev=memory, **{"file": file} if file else {})]
 
 
 @dataclass(frozen=True)
@@ -83,20 +95,45 @@ class Machine:
                 self.pmem.path if self.pmem else None]
 
     def argv(self, console: Path, agent: int, monitor: int,
-             cable: network.Cable | None, ram: Ram) -> list[str]:
+             cable: network.Cable | None, ram: Ram,
+             clock: Sequence[int] = ()) -> list[str]:
         return [
             str(self.artifacts.emulator), *self._board(), *self._boot(),
             "-chardev", option("file", id="console", path=console),
             "-serial", "chardev:console",
             "-chardev", f"socket,id=qmp,fd={monitor}",
             "-mon", "qmp,mode=control",
-            "-chardev", f"socket,id=agent,fd={agent}",
+            *(self._lockstep(agent, *clock) if self.config.seeded
+              else ["-chardev", f"socket,id=agent,fd={agent}"]),
             "-device", f"virtio-serial-pci,max_ports=2,{_NO_EVENTFD}",
             "-device", "virtserialport,chardev=agent,nr=1",
             *folders.qemu_args(self.config), *self._nvdimm(),
-            *topology.cpus_and_ram(self.config, *ram), *self.config.qemu_args,
+            *topology.cpus_and_ram(self.config, *ram), *self._rewinders(ram),
+            *self.config.qemu_args,
             # Last, or their root buses would get devices that name no bus.
             *self._nic(cable)]
+
+    def _lockstep(self, control: int, memory: int = 0) -> list[str]:
+        start = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(EPOCH))
+        return ["-icount", "shift=0,sleep=off", "-seed", "1",
+                "-rtc", f"base={start},clock=vm",
+                # The devices' state is saved with none, and must load.
+                "-global", "migration.send-configuration=off",
+                "-machine", "suppress-vmdesc=on",
+                "-chardev", "lockstep,id=agent", "-device",
+                option("lockstep,port=agent", id=LOCKSTEP_ID, node=self.index,
+                       epoch=EPOCH,
+                       **{"memory-fd": memory, "control-fd": control})]
+
+    def _rewinders(self, ram: Ram) -> list[str]:
+        config = self.config
+        if not config.seeded or config.ram_files:
+            return []
+        files = {bank.id: bank.file(ram.stem) if ram.stem and ram.private
+                 else None for bank in topology.banks(config)}
+        if self.pmem and config.restarts:
+            files[PMEM_ID] = self.pmem.saved
+        return [word for it in files.items() for word in rewinder(*it)]
 
     def _board(self) -> list[str]:
         memory = f"{self.config.memory // MIB}M"
@@ -105,13 +142,16 @@ class Machine:
             memory += f",slots=2,maxmem={most // MIB}M"
         return ["-name", f"node{self.index}", "-nodefaults", "-display",
                 "none", "-action", "reboot=shutdown", "-accel", self.accel,
-                "-machine", arch.BOARD, "-cpu", arch.CPU, "-m", memory]
+                "-machine", arch.BOARD, "-m", memory, "-cpu",
+                arch.COUNTED_CPU if self.config.seeded else arch.CPU]
 
     def _boot(self) -> list[str]:
         built = self.artifacts
         append = [*_KERNEL_ARGS, f"rxf_layers={len(built.layers)}",
                   f"rxf_shares={len(self.config.shares)}",
-                  *(arch.kernel_clock_rate() if self.accel == "tcg" else []),
+                  *([arch.KERNEL_COUNTED_CLOCK, "rxf_seeded=1"]
+                    if self.config.seeded else
+                    arch.kernel_clock_rate() if self.accel == "tcg" else []),
                   *self.config.kernel_args]
         argv = ["-kernel", str(built.kernel), "-append", " ".join(append),
                 "-initrd", str(built.initramfs)]
@@ -134,6 +174,8 @@ class Machine:
                 settings["netdev"] = network.netdev(rail)
                 argv += cable.qemu_args(rail)
             if kind != RXE_FLUSH:
+                if self.config.seeded:
+                    settings["ioeventfd"] = "off"
                 argv += ["-device",
                          option("virtio-net-pci,romfile=", **settings)]
                 continue
@@ -160,11 +202,11 @@ class Machine:
     def _nvdimm(self) -> list[str]:
         if not self.pmem:
             return []
-        backend = option("memory-backend-file,id=pmem0,share=on,align=2M",
+        backend = option("memory-backend-file,share=on,align=2M", id=PMEM_ID,
                          size=self.pmem.size, **{"mem-path": self.pmem.handle})
         # What firmware says is saved when the power fails. DDIO does not
         # change that: the other platforms both have ADR alone.
         domain = "cpu" if self._platform.lower() == EADR else "mem-ctrl"
         return ["-machine", f"nvdimm=on,nvdimm-persistence={domain}",
                 "-object", backend,
-                "-device", "nvdimm,id=nvdimm0,memdev=pmem0"]
+                "-device", f"nvdimm,id=nvdimm0,memdev={PMEM_ID}"]

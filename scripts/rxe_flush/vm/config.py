@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
+from . import disturbances
 
 RXE_FLUSH = "rxe-flush"
 SOFT_ROCE = "soft-roce"
@@ -38,6 +39,8 @@ PMEM_RANGE = (32 * MIB, 256 * GIB)
 TRACE_RANGE = (2 * MIB, 4 * GIB)
 PMEM_ALIGNMENT = 2 * MIB
 DEFAULT_PMEM_SIZE = 256 * MIB
+# When a seeded run's guests boot: in 2035, so that files are from their past.
+EPOCH = 2051222400
 
 _LAUNCHER_PROPERTIES = ("id", "netdev", "mac", "bus", "addr", "driver")
 PLACE = r"(?:node)?([0-9]{1,9})(?:\.([0-9]{1,9}))?"
@@ -119,14 +122,24 @@ class Config:
     power_can_fail: bool = False  # on Soft-RoCE nodes too
     warm: bool = False  # start from a saved state, where that is possible
     ram_files: Path | None = None  # a folder, for snapshots
+    seed: int | None = None
+    disturb: tuple[str, ...] = ()
+    journal: Path | None = None
+    restarts: bool = False  # for many seeded runs, on copies of the pmem
+    frozen: tuple[Path, ...] = ()  # shares in which a change is only reported
 
     @property
     def nodes(self) -> int:
         return len(self.nics)
 
     @property
+    def seeded(self) -> bool:
+        return self.seed is not None
+
+    @property
     def records(self) -> bool:
-        return bool(self.trace or self.keeps_record)
+        """A seeded run always does, or asking for a trace would change it."""
+        return bool(self.trace or self.keeps_record or self.seeded)
 
     @property
     def shares(self) -> list[Mount]:
@@ -184,8 +197,18 @@ class Config:
             self._validate_device_option(option)
         if (self.suppressions or self.findings) and not self.sanitized:
             raise UsageError("--suppress and --findings need --sanitize")
+        self._validate_seed()
         self._validate_shares()
         self._validate_paths()
+
+    def _validate_seed(self) -> None:
+        if (self.disturb or self.journal) and not self.seeded:
+            raise UsageError("--disturb and --journal need --seed")
+        if self.seeded and self.accel == "kvm":
+            raise UsageError("a seeded run needs TCG, not --accel kvm: only "
+                             "an emulated CPU counts its instructions")
+        for word in {*self.disturb} - {disturbances.ALL}:
+            self.check_place(Place(disturbances.node_of(word)))
 
     def _validate_device_option(self, option: DeviceOption) -> None:
         if option.name in _LAUNCHER_PROPERTIES:
@@ -232,7 +255,7 @@ class Config:
         if self.pmem and self.pmem.exists():
             check_folder("--pmem", self.pmem)
         outputs = {"--pcap": self.pcap, "--trace": self.trace,
-                   "--findings": self.findings}
+                   "--findings": self.findings, "--journal": self.journal}
         for option, file in outputs.items():
             if file:
                 check_folder(option, file.parent)

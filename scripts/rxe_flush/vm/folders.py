@@ -29,7 +29,8 @@ def tagged(config: Config) -> dict[str, Mount]:
 
 def qemu_args(config: Config) -> list[str]:
     argv = [word for tag, mount in tagged(config).items()
-            for word in _device(tag, mount.source)]
+            for word in _device(tag, mount.source, **(
+                {"frozen": "on"} if mount.source in config.frozen else {}))]
     if config.root:
         argv += _device("root", config.root, readonly="on")
     return argv

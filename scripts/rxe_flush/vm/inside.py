@@ -5,6 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from .agent import Order
@@ -21,7 +22,7 @@ class Worker:
     """
 
     def __init__(self, answer: Callable[[Sequence[str]], tuple[int, str]],
-                 changing: "threading.RLock") -> None:
+                 changing: AbstractContextManager[object]) -> None:
         self._answer = answer
         self._changing = changing
         self._work: queue.SimpleQueue[
@@ -38,7 +39,7 @@ class Worker:
         if self._work.qsize() >= _MAX_WAITING:
             order.reply(125, "rxe-flush: too many commands are waiting\n")
         else:
-            self.submit(lambda: self._obey(order))
+            self.submit(lambda: self.obey(order))
 
     def refuse_the_rest(self) -> None:
         with self._changing:
@@ -47,7 +48,7 @@ class Worker:
     def close(self) -> None:
         self._work.put(None)
 
-    def _obey(self, order: Order) -> None:
+    def obey(self, order: Order) -> None:
         try:
             with self._changing:
                 if order.is_current() and not self._closed:

@@ -3,13 +3,11 @@
 
 import json
 import re
-import time
 from collections.abc import Iterable, Mapping
-from concurrent import futures
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Error, UsageError
-from . import faults, network, provider, setup
+from . import disturbances, faults, network, provider, setup
 from .agent import DEFAULT_TIMEOUT
 from .cmdline import DEVICES, nic_id
 from .config import FAULT_PREFIX, RXE_FLUSH, Place
@@ -127,6 +125,26 @@ class Nic:
             self._set_address_lost(True)
             self._set_address_lost(False)
 
+    def seed_faults(self, seed: int) -> None:
+        """A seed that the user has given the faults stands."""
+        name = f"{FAULT_PREFIX}seed"
+        if self.kind == RXE_FLUSH:
+            given = self.node.machine.config.properties(self.node.index,
+                                                        self.rail)
+            self._set(name, self.get(name) if name in given
+                      else str(disturbances.derived_seed(seed, name)))
+
+    def renew(self) -> None:
+        """Before a seeded load: make the device forget all that it learned."""
+        seed = self.node.seed
+        if seed and self.kind == RXE_FLUSH:
+            self._set("renew", seed.shuffles * disturbances.derived_seed(
+                seed.seed, self.node.index, self.rail))
+
+    def _set(self, name: str, value: object) -> None:
+        self.node.qmp("qom-set", path=f"{DEVICES}/{self.id}", property=name,
+                      value=value)
+
     def start_afresh(self, new_qemu: bool) -> None:
         """The guest has booted again, or gone back to a snapshot."""
         if self._moved_from is not None:
@@ -180,9 +198,9 @@ class Nic:
         """The node's power may fail meanwhile, and its job then never ends."""
         node = self.node
         job = node.set_up([step], setup.nics(node.machine, [self.rail]))
-        deadline = time.monotonic() + DEFAULT_TIMEOUT
-        while (not futures.wait([job.status], 0.1).done
-               and time.monotonic() < deadline):
+        deadline = node.clock.now() + DEFAULT_TIMEOUT
+        while (not node.clock.wait(job.status.done, 0.1)
+               and node.clock.now() < deadline):
             if not node.qmp("query-status")["running"]:
                 raise Error(f"{node.name} has been stopped")
         return job.wait(0).stdout

@@ -9,7 +9,6 @@ import signal
 import socket
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent import futures
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,11 @@ from ..errors import DiskFull, Error, GuestError, Stopped, Timeout, UsageError
 from ..progress import indent, say, tail
 from . import folders, illegal, network, provider, setup
 from .agent import DEFAULT_TIMEOUT, Agent, Job, Order, Request, Result, Sink
-from .cmdline import DEVICES, RECORDER, Machine, Ram
+from .clock import HOST, Clock
+from .cmdline import DEVICES, LOCKSTEP_ID, RECORDER, Machine, Ram
 from .config import FSDAX, RXE_FLUSH, SHARE
 from .console import Console
+from .disturbances import NodeSeed
 from .monitor import Monitor
 from .nic import Nic, change_faults
 from .refusals import Refusals
@@ -53,8 +54,9 @@ def add_up(counters: Iterable[Mapping[str, int]]) -> dict[str, int]:
 
 class Node:
     def __init__(self, machine: Machine, cable: network.Cable | None,
-                 folder: Path) -> None:
+                 folder: Path, clock: Clock = HOST) -> None:
         self.machine = machine
+        self.clock = clock
         self.index = machine.index
         self.name = f"node{self.index}"
         self.address = network.address(self.index)
@@ -78,6 +80,7 @@ class Node:
         self.take_order: Callable[[Order], None] | None = None
         self.launched: Callable[[Node], None] = lambda node: None
         self.revive: Callable[[Node], None] = lambda node: node.launch()
+        self.seed: NodeSeed | None = None
         self._folder = folder
         self._boots = 0
         self._refusals: Refusals | None = None
@@ -118,7 +121,8 @@ class Node:
               contextlib.ExitStack() as afterwards):
             fds = [agent_end.fileno(), monitor_end.fileno()]
             argv = [*self.machine.argv(self.console.path, fds[0], fds[1],
-                                       self.cable, ram), *extra_args]
+                                       self.cable, ram, self.clock.fds),
+                    *extra_args]
             if self.machine.config.log_refusals:
                 self._refusals = Refusals()
                 afterwards.callback(os.close, self._refusals.fd)
@@ -127,17 +131,28 @@ class Node:
             Path(f"{stem}-command").write_text(shlex.join(argv) + "\n",
                                                errors="surrogateescape")
             # Linux's autogroups compare niceness only within a session.
-            self.qemu = process.spawn(
+            self.qemu = self.clock.lasting(lambda: process.spawn(
                 argv, log, orphan_signal="KILL", own_session=False,
-                pass_fds=[*fds, *(self.cable.fds if self.cable else [])])
+                pass_fds=[*fds, *self.clock.fds,
+                          *(self.cable.fds if self.cable else [])]))
         self.monitor = Monitor(monitor, self.machine.artifacts.upstream)
         self.stage = "booting"
-        self.agent = Agent(self.name, agent,
+        self.agent = Agent(self.index, agent, self.clock,
                            partial(self._explain_loss, self.qemu),
                            self.take_order)
         if ram.private:
             self.agent.ready.set_result(None)
         self.launched(self)
+        self.sow()
+
+    def sow(self) -> None:
+        """Have all that is left to chance start from its seed, if any."""
+        if self.seed:
+            for name in "disturb", "seed":
+                self.qmp("qom-set", path=f"{DEVICES}/{LOCKSTEP_ID}",
+                         property=name, value=getattr(self.seed, name))
+            for nic in self.nics:
+                nic.seed_faults(self.seed.seed)
 
     def start_set_up(self) -> Job:
         """Bring up the NIC and the rest. Give the result to `adopt`."""
@@ -206,6 +221,7 @@ class Node:
         self.monitor.close()
         if self.cable:
             self.cable.take_down()
+        self.clock.detach(self.index)
 
     def boot(self) -> None:
         """Start a node that has been killed."""
@@ -301,8 +317,8 @@ class Node:
             return server
         probe = self.start(["sh", "-c", _UNTIL_LISTENING, "sh",
                             str(port or "[0-9]+")], system=True)
-        futures.wait([server.status, probe.status], DEFAULT_TIMEOUT,
-                     futures.FIRST_COMPLETED)
+        self.clock.wait(lambda: not (server.running and probe.running),
+                        DEFAULT_TIMEOUT)
         if probe.running:
             probe.signal(signal.SIGKILL)
             raise (Timeout if server.running else Error)(
@@ -347,6 +363,11 @@ class Node:
                     it for nic in self.nics if nic.kind == RXE_FLUSH
                     for it in nic.get("findings")]
         return [it for boot in list(self._findings.values()) for it in boot]
+
+    def forget_reports(self) -> None:
+        """For a node whose next run has nothing to do with its last."""
+        self._findings.clear()
+        self.console.new_complaint()
 
     def fault(self, **settings: object) -> None:
         """Change faults, as in `fault(drop="1%", link_down=False)`."""

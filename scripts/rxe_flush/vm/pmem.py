@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The files behind the guests' NVDIMMs."""
 
+import contextlib
 import errno
 import fcntl
 import mmap
@@ -9,6 +10,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from .. import disk, process
 from ..errors import Error
 from ..paths import reopening
 from .config import (DEFAULT_PMEM_SIZE, DEVDAX, FSDAX, MIB, PMEM_ALIGNMENT,
-                     PMEM_RANGE, format_size)
+                     PMEM_RANGE, Config, format_size)
 
 # Linux marks a namespace with an info block.
 _MODES = {b"NVDIMM_DAX_INFO\0": DEVDAX, b"NVDIMM_PFN_INFO\0": FSDAX}
@@ -60,6 +62,11 @@ class PmemFile:
     @property
     def handle(self) -> Path:
         return reopening(self._file)
+
+    @property
+    def saved(self) -> Path:
+        """Where a working copy has the copy that it goes back to."""
+        return self.path.with_suffix(".saved")
 
     @property
     def mode(self) -> str:
@@ -108,6 +115,16 @@ class PmemFile:
                 copy.seek(start)
                 for at in range(start, end, MIB):
                     copy.write(source[at:min(at + MIB, end)])
+
+    def checksum(self) -> int:
+        """Return one that is the same however its zeros are stored."""
+        fd, zeros, total = self._file.fileno(), bytes(MIB), 0
+        for offset in sorted({at for start, end in _extents(fd, 0) for at
+                              in range(start - start % MIB, end, MIB)}):
+            if (data := os.pread(fd, MIB, offset)) != zeros:
+                total = zlib.crc32(data, zlib.crc32(b"%d" % offset, total))
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)  # see _is_blank
+        return total
 
     def close(self) -> None:
         with disk.writing(self.path), self._file:
@@ -171,6 +188,16 @@ def _extents(fd: int, offset: int) -> Iterator[tuple[int, int]]:
     except OSError as error:
         if error.errno != errno.ENXIO:
             raise
+
+
+def copy_all(config: Config, folder: Path) -> None:
+    """Make working copies of those of the user's files that exist."""
+    for index in range(config.nodes):
+        path = config.pmem and path_of(config.pmem, index)
+        if path and path.exists():
+            with contextlib.closing(PmemFile(
+                    path, config.pmem_size, config.pmem_mode, read_only=True)):
+                copy_sparsely(path, path_of(folder, index))
 
 
 def copy_sparsely(*paths: Path) -> None:

@@ -16,8 +16,10 @@ from .. import cache
 from ..errors import GuestError
 from ..progress import say
 from . import setup, state_file
+from .clock import HOST
 from .cmdline import Machine, Ram
 from .config import FAULT_PREFIX, GIB, KERNELS, SANITIZE, DeviceOption, Place
+from .lockstep import Lockstep
 from .monitor import QmpError
 from .node import Node
 
@@ -49,7 +51,8 @@ def saved_boot(machine: Machine) -> Path | None:
     template = dataclasses.replace(
         machine, index=0, record=None, config=dataclasses.replace(
             config, nics=(machine.nic,), device_options=options, pcap=None,
-            soft_rails=soft_rails, log_refusals=False))
+            soft_rails=soft_rails, log_refusals=False, restarts=False,
+            frozen=()))
     key = cache.digest(
         [_HOST_PATH.sub("", word)
          for word in template.argv(Path(), 0, 0, None, Ram())],
@@ -77,13 +80,14 @@ def _save(machine: Machine, out: Path) -> None:
     logs = cache.new_run_folder()
     with contextlib.ExitStack() as afterwards:
         afterwards.callback(cache.release, logs)
-        node = Node(machine, None, logs)
+        clock = (afterwards.enter_context(contextlib.closing(Lockstep()))
+                 if machine.config.seeded else HOST)
+        node = Node(machine, None, logs, clock)
         afterwards.callback(node.kill)
         node.launch(ram=Ram(out / "ram"))
-        try:
-            node.agent.ready.result(_BOOT_SECONDS)
-        except TimeoutError:
-            raise GuestError(node.report("did not boot")) from None
+        if not clock.wait(node.agent.ready.done, _BOOT_SECONDS):
+            raise GuestError(node.report("did not boot"))
+        node.agent.ready.result()
         node.run(setup.preload(machine), system=True)
         node.check()
         with _explained(node):

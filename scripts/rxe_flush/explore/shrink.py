@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Finding the few disturbances that a failure needs, by delta debugging."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ..progress import indent
+from ..vm.disturbances import Disturbance
+
+Words = tuple[str, ...]
+# Runs with each list in turn. For the first run that fails as before, it
+# returns the disturbances that took place.
+FirstFailure = Callable[[Iterable[Words]], Sequence[Disturbance] | None]
+
+MAX_RUNS = 400
+
+
+def words_of(disturbances: Iterable[Disturbance]) -> Words:
+    return tuple(dict.fromkeys(it.word for it in disturbances))
+
+
+def shrink(disturbances: Sequence[Disturbance],
+           first_failure: FirstFailure) -> Sequence[Disturbance]:
+    """Return some with which it fails, and of which none can be left out.
+
+    After MAX_RUNS, that last part is not known.
+    """
+    tried: set[Words] = set()
+
+    def untried(candidates: Iterable[Words]) -> Iterator[Words]:
+        for words in candidates:
+            if words not in tried and len(tried) < MAX_RUNS:
+                tried.add(words)
+                yield words
+
+    while disturbances:
+        fewer = first_failure(untried(_candidates(words_of(disturbances))))
+        if fewer is None:
+            break
+        disturbances = fewer
+    return disturbances
+
+
+def _candidates(words: Words) -> Iterator[Words]:
+    """Leaving one out renumbers later occasions, so ends go first."""
+    yield ()
+    parts = 1
+    while parts < len(words):
+        parts = min(2 * parts, len(words))
+        cuts = [len(words) * n // parts for n in range(parts + 1)]
+        spans = list(itertools.pairwise(cuts))[::-1]
+        yield from (words[start:end] for start, end in spans)
+        yield from (words[:start] + words[end:] for start, end in spans)
+
+
+def describe(disturbances: Sequence[Disturbance]) -> str:
+    if not disturbances:
+        return "it needs no disturbance"
+    these = ("this disturbance" if len(disturbances) == 1
+             else f"these {len(disturbances)} disturbances")
+    return f"it needs {these}:\n{indent(map(str, disturbances))}"

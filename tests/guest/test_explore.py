@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`explore`, and the pytest plugin's exploring."""
+
+import subprocess
+from xml.etree import ElementTree
+
+from rxe_flush import host
+
+from .harness import launcher
+from .seed_support import SeedTest, digest_of, repeat_command
+
+_CHANGES = """
+set -e
+[ "$(ls; cat kept/file; stat -c %a kept/file)" = "kept
+old
+644" ]
+echo new >> kept/file; chmod 600 kept/file; mkdir -p new/deep; chmod 0 new
+[ $(($(od -N1 -An -tu1 /dev/urandom) % 2)) = 0 ] || { mv kept moved
+    ln -s "$0" kept; }
+"""
+
+_TEST = """
+import pytest
+
+@pytest.fixture
+def marked(cluster):
+    cluster[0].run("mkdir /once")
+    return cluster
+
+@pytest.mark.rxe_flush_explore(runs=8)
+@pytest.mark.rxe_flush(root=None, share="share", rails=2)
+@pytest.mark.parametrize("twin", ["right", "wrong"])
+def test_race(marked, twin):
+    marked[0].run(["./races", twin, "tracked_after_post"])
+"""
+
+
+class Explore(SeedTest):
+    def explore(self, status, *arguments):
+        result = launcher("explore", *arguments)
+        self.assertEnded(result, status)
+        return result.stdout.decode()
+
+    def test_race_is_shrunk_and_its_command_repeats_it(self):
+        junit = self.folder / "junit.xml"
+        report = self.explore(1, *self.install_races(), "--junit", junit, "--",
+                              "./races", "wrong", "pd_freed_first")
+        self.assertRegex(report, r"it needs this disturbance:\n +at .* a "
+                         "thread is preempted")
+        self.assertIn("the last events of the QPs", report)
+        failure, = ElementTree.parse(junit).iter("failure")
+        self.assertIn(failure.text, report)
+        again = subprocess.run(repeat_command(report), capture_output=True,
+                               text=True)
+        self.assertEqual(again.returncode, 1)
+        self.assertEqual(digest_of(again.stderr), digest_of(report))
+
+    def test_right_twin_passes(self):
+        report = self.explore(0, *self.install_races(), "--runs", "20", "--",
+                              "./races", "right", "pd_freed_first")
+        self.assertEqual(report, "seeds: 20 passed, 0 failed\n")
+
+    def test_hang_is_a_failure(self):
+        report = self.explore(1, *self.install_races(), "--timeout", "5", "--",
+                              "./races", "wrong", "poll_then_arm")
+        self.assertIn("FAILURE: it was still running after 5 s", report)
+        self.assertIn("--timeout", repeat_command(report))
+
+    def test_kernel_warning_is_a_failure(self):
+        report = self.explore(1, "--", "sh", "-c",
+                              "echo '<2>WARNING: planted' > /dev/kmsg")
+        self.assertIn("FAILURE: node0's kernel reported a problem", report)
+        self.assertIn("it needs no disturbance", report)
+
+    def test_missing_command_is_inconclusive(self):
+        self.explore(3, "--", "no-such-program")
+
+    def test_each_run_gets_the_share_as_it_was(self):
+        outside = self.folder / "outside"
+        for folder in self.share / "kept", outside:
+            folder.mkdir()
+            (folder / "file").write_text("old\n")
+            (folder / "file").chmod(0o644)
+        self.explore(0, "--share", self.share, "--runs", "10", "--", "sh",
+                     "-c", _CHANGES, outside)
+        self.assertEqual([it.name for it in self.share.iterdir()], ["kept"])
+        for folder in self.share / "kept", outside:
+            self.assertEqual((folder / "file").read_text(), "old\n")
+
+    def test_pytest_marker(self):
+        host.require(["python3-pytest"])
+        self.install_races()
+        report = self.pytest(_TEST)
+        self.assertIn(" 1 failed, 1 passed in ", report)
+        self.assertIn("after ibv_post_send", report)
+        self.assertIn(" 1 failed in ",
+                      self.pytest(_TEST, *repeat_command(report)[1:]))
