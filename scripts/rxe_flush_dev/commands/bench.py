@@ -14,7 +14,8 @@ from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
 from ..bench import (chart, features, host, network, overhead, persistence,
-                     pollers, results, scaling, starting, versus, workloads)
+                     pollers, results, scaling, seeds, starting, versus,
+                     workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -62,7 +63,8 @@ def _measure(names: Sequence[str], accel: str, provider: str,
         yield from pollers.rows(polling, base, repeats)
     if watched := [name for name in overhead.MEASURES if name in names]:
         yield from overhead.rows(watched, base, repeats)
-    for name, measure in (network.MEASURES | persistence.MEASURES).items():
+    for name, measure in (network.MEASURES | persistence.MEASURES
+                          | seeds.MEASURES).items():
         if name in names:
             say(f"measuring {name}")
             yield from measure(repeats)
@@ -88,7 +90,7 @@ def _choose(filters: Sequence[str]) -> list[str]:
     compared = [*versus.MEASURES, *features.MEASURES, *features.SEVERAL_CPUS]
     names = [*(it.names[0] for it in compared), *scaling.MEASURES,
              *pollers.MEASURES, *overhead.MEASURES, *network.MEASURES,
-             *persistence.MEASURES, *starting.MEASURES]
+             *persistence.MEASURES, *seeds.MEASURES, *starting.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "

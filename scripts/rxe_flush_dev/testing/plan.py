@@ -27,6 +27,7 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "sanitized": [partial(pyunit.run, tier="sanitized", package="sanitized")],
     "proofs": [partial(pyunit.run, tier="proofs", package="proofs")],
     "pressure": [partial(pyunit.run, tier="pressure", package="pressure")],
+    "seeds": [partial(pyunit.run, tier="seeds", package="seeds")],
     "suites": [partial(pyunit.run, tier="suites", package="suites")],
     "tree": [partial(pyunit.run, tier="tree", package="own_kernel")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
@@ -66,6 +67,7 @@ def run_slow(report: Report) -> None:
     runs: list[tuple[str, list[str], Callable[[], Subject]]] = [
         ("install", ["install"], choose),
         ("crash", ["proofs"], choose),
+        ("seeded", ["seeds"], choose),
         ("stock", ["sanitized"], choose),
         ("software", ["suites"], choose),
         ("pressure", ["pressure"], choose),
