@@ -25,13 +25,16 @@ int main(int argc, char **argv)
     return MPI_Finalize();
 }
 """
-# node1 and node2 each replicate a log, and both to node0.
-_TWO_WRITERS = """
+# One process replicates a log, while another writes further into the pmem.
+_WRITERS = """
+bw="ib_write_bw -F -x $RXF_GID -n 5 -s 1048576 -p 7"
 if [ $RXF_NODE = 0 ]; then
-    ib_write_bw -F -x $RXF_GID -n 100 -p 7 --mmap=/dev/dax0.0 \\
-        --mmap-offset=16777216 -s 1048576 > /dev/null & ./log-target
-elif [ $RXF_NODE = 1 ]; then ./log-writer node0 5
-else until ib_write_bw -F -x $RXF_GID -n 5 -p 7 node0; do sleep 0.01; done; fi
+    $bw --mmap=/dev/dax0.0 --mmap-offset=16777216 > /dev/null &
+    ./log-target
+else
+    ./log-writer node0 5 &
+    until $bw node0 > /dev/null; do sleep 0.01; done; wait
+fi
 """
 
 
@@ -71,9 +74,9 @@ class Repeats(SeedTest):
 
         def run(**options):
             result = launcher(
-                "crash-test", "--seed", "3", "--share", self.share, "--nodes",
-                "3", "--pmem-size", "32M", "--points", "4", "--workload",
-                _TWO_WRITERS, "--check", crash_support.CHECK, **options)
+                "crash-test", "--seed", "3", "--share", self.share,
+                "--pmem-size", "32M", "--points", "3", "--workload", _WRITERS,
+                "--check", crash_support.CHECK, **options)
             self.assertEnded(result, 0)
             return result.stdout, digest_of(result.stderr.decode())
 

@@ -6,6 +6,7 @@ in a buffer, and it is synchronous, so a line that was printed is on the host
 however soon afterwards the power fails.
 """
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -69,6 +70,8 @@ class Command:
         path.unlink(missing_ok=True)
         with path.open("xb") as file:
             file.write(text)
+            file.flush()
+            os.utime(file.fileno(), ns=(self.node.clock.wall_clock_ns(),) * 2)
 
     def describe(self) -> str:
         lines = self._stdout().decode(errors="replace").splitlines()

@@ -124,7 +124,7 @@ class Snapshot(_Moment):
         node.launch([*(word for bank in self._banks
                        for word in rewinder(bank.id, bank.file(stem))),
                      *rewinder(PMEM_ID, self._pmem.saved),
-                     "-incoming", "defer"], Ram(stem, private=True))
+                     *state_file.INCOMING], Ram(stem, private=True))
         state_file.start_loading(node, self._state)
         state_file.finish_loading(node)
         node.stage = "running"

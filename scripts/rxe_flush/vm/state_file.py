@@ -8,6 +8,9 @@ from pathlib import Path
 from ..errors import Error, Timeout
 from .node import Node
 
+# It has not moved, so it tells no switch.
+INCOMING = ["-incoming", "defer", "-global", "migration.announce-rounds=0"]
+
 _SECONDS = 120
 
 
@@ -17,7 +20,7 @@ def save(node: Node, file: Path) -> None:
 
 
 def start_loading(node: Node, file: Path) -> None:
-    """QEMU must have been started with `-incoming defer`."""
+    """QEMU must have been started with INCOMING."""
     _migrate(node, "migrate-incoming", file)
 
 

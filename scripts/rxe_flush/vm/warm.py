@@ -25,8 +25,6 @@ from .node import Node
 
 _MAX_MEMORY = 4 * GIB  # the file grows with it
 _BOOT_SECONDS = 120
-# It has not moved, so it tells no switch.
-_INCOMING = ["-incoming", "defer", "-global", "migration.announce-rounds=0"]
 # Properties that only a NIC with a driver shows.
 _NOT_SAVED = (FAULT_PREFIX, SANITIZE, "limits", "shuffle")
 _HOST_PATH = re.compile(r",(mem-)?path=(,,|[^,])*")
@@ -64,7 +62,7 @@ def saved_boot(machine: Machine) -> Path | None:
 def start(nodes: Mapping[Node, Path]) -> None:
     """Each step is begun on all nodes before it is awaited on any."""
     for node, saved in nodes.items():
-        node.launch(_INCOMING, Ram(saved / "ram", private=True))
+        node.launch(state_file.INCOMING, Ram(saved / "ram", private=True))
     for node, saved in nodes.items():
         with _explained(node):
             state_file.start_loading(node, saved / "state")
