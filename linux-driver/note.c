@@ -34,7 +34,7 @@ void rxf_note(struct rxf_dev *dev, enum rxf_note_about about, u32 handle,
 
 /*
  * How many entries of a ring are its owner's. Hardware need not round up, so a
- * program that is being watched gets what it asked for and no more.
+ * program under the sanitizer gets what it asked for and no more.
  */
 u32 rxf_grant(struct rxf_dev *dev, u32 asked, u32 room, u32 limit, bool user)
 {

@@ -24,7 +24,7 @@
 
 /* A shorter wait is a pause between polls, and needs no event to end it */
 #define SHORTEST_MS 50
-/* A look into an epoll instance is slow, so a busy loop is spared it */
+/* A look into an epoll instance is slow, so only an idle loop gets one */
 #define IDLE_MS     10
 /* How long an asynchronous event may wait, as a completion may */
 #define UNREAD_MS   400
@@ -55,7 +55,7 @@ static bool has_timed_out(ssize_t result, long long start)
     result; \
 })
 
-static bool is_watched(int ms)
+static bool is_checked(int ms)
 {
     return has_channels() && (ms < 0 || ms >= SHORTEST_MS);
 }
@@ -83,7 +83,7 @@ INTERPOSED ssize_t read(int fd, void *buf, size_t count)
 
     if (count != sizeof(struct ib_uverbs_comp_event_desc) || !is_channel(fd) ||
         fcntl(fd, F_GETFL) & O_NONBLOCK) {
-        return hear(fd, real_read(fd, buf, count));
+        return note_input(fd, real_read(fd, buf, count));
     }
     start = now_ms();
     sleep_add(&sleep, fd);
@@ -118,7 +118,7 @@ static Sleep selected(int count, const fd_set *readable)
 #define WAIT(ms, awaited, call) ({ \
     long long start; \
     Sleep sleep; \
-    if (!is_watched(ms)) { \
+    if (!is_checked(ms)) { \
         return call; \
     } \
     start = now_ms(); \
@@ -272,7 +272,7 @@ INTERPOSED int epoll_wait(int fd, struct epoll_event *events, int most, int ms)
 {
     Epoll epoll = { fd, events, most, ms, NULL, 0 };
 
-    return is_watched(ms) ? wait_in_parts(epoll, CALLER)
+    return is_checked(ms) ? wait_in_parts(epoll, CALLER)
                           : REAL(epoll_wait)(fd, events, most, ms);
 }
 
@@ -281,7 +281,7 @@ INTERPOSED int epoll_pwait(int fd, struct epoll_event *events, int most, int ms,
 {
     Epoll epoll = { fd, events, most, ms, mask, 0 };
 
-    return is_watched(ms) ? wait_in_parts(epoll, CALLER)
+    return is_checked(ms) ? wait_in_parts(epoll, CALLER)
                           : REAL(epoll_pwait)(fd, events, most, ms, mask);
 }
 
@@ -291,7 +291,7 @@ INTERPOSED int epoll_pwait2(int fd, struct epoll_event *events, int most,
 {
     Epoll epoll = { fd, events, most, timespec_ms(timeout), mask, 0 };
 
-    return is_watched(epoll.ms)
+    return is_checked(epoll.ms)
            ? wait_in_parts(epoll, CALLER)
            : REAL(epoll_pwait2)(fd, events, most, timeout, mask);
 }

@@ -71,8 +71,8 @@ void sleep_end(void *sleep);
 /* Whether an asynchronous event is there that will not wake it */
 bool sleep_misses_event(const Sleep *sleep, bool report);
 
-/* hear.c. Returns @result, which is that of reading from @fd. */
-ssize_t hear(int fd, ssize_t result);
+/* input.c. Returns @result, which is that of reading from @fd. */
+ssize_t note_input(int fd, ssize_t result);
 
 /* memory.c */
 void add_region(struct ibv_mr *mr, void *addr, size_t length, uint64_t iova,

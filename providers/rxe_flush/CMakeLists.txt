@@ -10,6 +10,7 @@ rdma_provider(rxe_flush
   dm.c
   domain.c
   mr.c
+  note.c
   poll.c
   post_recv.c
   post_send.c
@@ -19,6 +20,5 @@ rdma_provider(rxe_flush
   seeded.c
   srq.c
   trace.c
-  watch.c
   yield.c
 )

@@ -514,7 +514,7 @@ static int rxf_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw,
 	if (mr && verbs_get_mr(mr)->mr_type != IBV_MR_TYPE_MR)
 		return EOPNOTSUPP;
 
-	/* Through the context, where watch.c sees the post */
+	/* Through the context, where note.c sees the post */
 	err = ibv_post_send(qp, &wr, &bad_wr);
 	if (!err)
 		mw->rkey = wr.bind_mw.rkey;

@@ -97,7 +97,7 @@ static void rxf_free_context(struct ibv_context *context)
 {
 	struct rxf_context *ctx = to_rxf_context(context);
 
-	rxf_unwatch_context(ctx);
+	rxf_stop_notes(ctx);
 	if (ctx->doorbells)
 		munmap(ctx->doorbells, ctx->info.doorbells.size);
 	if (ctx->pollers)
@@ -159,7 +159,7 @@ rxf_new_context(struct ibv_device *device, int cmd_fd,
 	verbs_set_ops(&ctx->vctx, &rxf_srq_ops);
 	rxf_seeded_init(ctx);
 	if (ctx->info.flags & RXF_CONTEXT_NOTES)
-		rxf_watch_context(ctx);
+		rxf_start_notes(ctx);
 	return &ctx->vctx;
 }
 

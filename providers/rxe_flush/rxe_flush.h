@@ -58,7 +58,7 @@ struct rxf_wq {
 	const __le32 *tail;
 	__le32 polled;
 
-	/* watch.c's */
+	/* note.c's */
 	pthread_mutex_t posting;	/* keeps a post with its notes */
 	const char *stack;		/* that the device was last told */
 	uint8_t repeats;
@@ -266,9 +266,9 @@ void rxf_trace_receives(struct ibv_context *context, struct rxf_wq *wq,
 /* Returns how many completions, up to @most, the caller is now to take */
 uint32_t rxf_trace_poll(struct rxf_cq *cq, uint32_t most);
 
-/* watch.c */
-void rxf_watch_context(struct rxf_context *ctx);
-void rxf_unwatch_context(struct rxf_context *ctx);
+/* note.c */
+void rxf_start_notes(struct rxf_context *ctx);
+void rxf_stop_notes(struct rxf_context *ctx);
 
 /* yield.c */
 void rxf_thread_progressed(void);

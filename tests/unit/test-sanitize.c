@@ -260,7 +260,7 @@ static void credit_by_socket(Pair *p, bool wrong)
 {
     post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
     pid += wrong;
-    note(&p->a, RXF_ABOUT_PROCESS, 0, RXF_NOTE_HEARD, 0);
+    note(&p->a, RXF_ABOUT_PROCESS, 0, RXF_NOTE_INPUT, 0);
     pid = PID;
     p->a.buf[0]++;
     take(&p->a, 1);

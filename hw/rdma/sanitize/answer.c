@@ -13,9 +13,9 @@ static bool is_finished(const SanRequest *request)
 void san_answer_transmit(RoceQp *qp, RoceSend *send)
 {
     SanMachine *machine = san_of(qp->obj.verbs)->machine;
-    SanQp *books = san_qp(qp);
+    SanQp *shadow = san_qp(qp);
     SanRequest *request = g_queue_peek_nth(
-        &books->sq.waiting, g_queue_link_index(&qp->sq.sends, &send->link));
+        &shadow->sq.waiting, g_queue_link_index(&qp->sq.sends, &send->link));
 
     if (!request || request->tries++ || request->answered ||
         san_is_fetch(request)) {
@@ -26,8 +26,8 @@ void san_answer_transmit(RoceQp *qp, RoceSend *send)
         san_check_buffer(request);
     }
     request->sent_at = ++machine->clock;
-    san_move(&request->in_answer, &books->sent);
-    san_move(&books->in_senders, &machine->senders);
+    san_move(&request->in_answer, &shadow->sent);
+    san_move(&shadow->in_senders, &machine->senders);
 }
 
 /* While a try is unaccounted for, the peer may have taken that one */
@@ -60,23 +60,23 @@ void san_answer_finish(SanRequest *request)
 }
 
 /* No peer knows that its response has landed, but by a later request */
-static void free_fetches_before(SanQp *books, const SanRequest *later)
+static void free_fetches_before(SanQp *shadow, const SanRequest *later)
 {
     SanRequest *fetch;
 
-    while ((fetch = san_first(&books->fetches)) && fetch->time < later->time &&
+    while ((fetch = san_first(&shadow->fetches)) && fetch->time < later->time &&
            is_finished(fetch)) {
         san_check_buffer(fetch);
         san_request_disown(fetch);
     }
 }
 
-static void free_sent(SanQp *books, uint64_t time)
+static void free_sent(SanQp *shadow, uint64_t time)
 {
     SanRequest *request;
 
-    while ((request = san_first(&books->sent)) && request->sent_at < time) {
-        free_fetches_before(books, request);
+    while ((request = san_first(&shadow->sent)) && request->sent_at < time) {
+        free_fetches_before(shadow, request);
         san_check_buffer(request);
         if (is_finished(request)) {
             san_request_disown(request);
@@ -87,7 +87,7 @@ static void free_sent(SanQp *books, uint64_t time)
         }
     }
     if (!request) {
-        san_move(&books->in_senders, NULL);
+        san_move(&shadow->in_senders, NULL);
     }
 }
 
@@ -106,13 +106,13 @@ static void learn(SanMachine *machine, const SanQueue *queue, uint32_t pid,
     GList *next;
 
     for (GList *link = machine->senders.head; link; link = next) {
-        SanQp *books = link->data;
+        SanQp *shadow = link->data;
 
         next = link->next;
-        if ((RoceQp *)books->sq.owner != source &&
-            (is_its_own(&books->sq, privileged, pid) ||
-             (queue && queue->domain == books->sq.domain))) {
-            free_sent(books, time);
+        if ((RoceQp *)shadow->sq.owner != source &&
+            (is_its_own(&shadow->sq, privileged, pid) ||
+             (queue && queue->domain == shadow->sq.domain))) {
+            free_sent(shadow, time);
         }
     }
 }

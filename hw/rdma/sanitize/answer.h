@@ -13,7 +13,7 @@
 #ifndef HW_RDMA_SANITIZE_ANSWER_H
 #define HW_RDMA_SANITIZE_ANSWER_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* As RoceObserver has them */
 void san_answer_transmit(RoceQp *qp, RoceSend *send);

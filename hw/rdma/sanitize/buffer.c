@@ -97,7 +97,7 @@ static bool has_keys(RoceVerbs *verbs, const RoceSgl *sgl)
     return true;
 }
 
-SanResult san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer)
+SanResult san_buffer_snapshot(SanBuffers *buffers, SanBuffer *buffer)
 {
     uint64_t len = roce_sgl_length(&buffer->sgl);
     RxfHost *host = buffers->verbs->host;

@@ -35,7 +35,7 @@ typedef struct SanBuffers {
 
 typedef struct SanBuffer {
     RoceSgl sgl;
-    uint8_t *copy;              /* NULL: it is not watched */
+    uint8_t *copy;              /* NULL: it is not compared */
     uint64_t since;             /* in the log */
 } SanBuffer;
 
@@ -58,9 +58,9 @@ void san_log_write(SanLog *log, uint64_t addr, uint64_t len);
 const RoceKey *san_sge_region(RoceVerbs *verbs, uint32_t pd,
                               const struct rxf_sge *sge, RoceSpan *span);
 
-SanResult san_buffer_watch(SanBuffers *buffers, SanBuffer *buffer);
+SanResult san_buffer_snapshot(SanBuffers *buffers, SanBuffer *buffer);
 void san_buffer_drop(SanBuffers *buffers, SanBuffer *buffer);
-/* Unless the result is SAN_OK, the buffer is not watched any further */
+/* Unless the result is SAN_OK, the snapshot is dropped */
 SanResult san_buffer_compare(SanBuffers *buffers, SanBuffer *buffer,
                              SanChange *change);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A region's books: the parts that its program no longer has
+ * A region's shadow: the parts that its program no longer has
  */
 
 #include "hw/rdma/sanitize/holes.h"
@@ -9,47 +9,47 @@
 /* The driver may look only after several calls */
 #define MAX_EXPECTED    8
 
-typedef struct Books {
+typedef struct Shadow {
     GArray *holes;              /* in order, and none overlaps another */
     SanHole expected[MAX_EXPECTED];
     uint32_t calls;
-} Books;
+} Shadow;
 
-static Books *open_books(RoceKey *region)
+static Shadow *shadow_of(RoceKey *region)
 {
-    Books *books = region->obj.observed;
+    Shadow *shadow = region->obj.observed;
 
-    if (!books) {
-        books = region->obj.observed = g_new0(Books, 1);
-        books->holes = g_array_new(false, false, sizeof(SanHole));
+    if (!shadow) {
+        shadow = region->obj.observed = g_new0(Shadow, 1);
+        shadow->holes = g_array_new(false, false, sizeof(SanHole));
     }
-    return books;
+    return shadow;
 }
 
 void san_holes_forget(RoceKey *region)
 {
-    Books *books = region->obj.observed;
+    Shadow *shadow = region->obj.observed;
 
-    san_of(region->obj.verbs)->holes -= books->holes->len;
-    g_array_unref(books->holes);
+    san_of(region->obj.verbs)->holes -= shadow->holes->len;
+    g_array_unref(shadow->holes);
 }
 
 void san_holes_expect(RoceKey *region, uint64_t offset, uint64_t len,
                       SanCause cause)
 {
-    Books *books = open_books(region);
+    Shadow *shadow = shadow_of(region);
 
-    books->expected[books->calls++ % MAX_EXPECTED] =
+    shadow->expected[shadow->calls++ % MAX_EXPECTED] =
         (SanHole) { offset, offset + len, cause };
 }
 
 SanCause san_holes_caller(const RoceKey *region, uint64_t offset, uint64_t len)
 {
-    const Books *books = region->obj.observed;
+    const Shadow *shadow = region->obj.observed;
 
-    for (uint32_t age = 1; books && age <= MAX_EXPECTED; age++) {
+    for (uint32_t age = 1; shadow && age <= MAX_EXPECTED; age++) {
         const SanHole *it =
-            &books->expected[(books->calls - age) % MAX_EXPECTED];
+            &shadow->expected[(shadow->calls - age) % MAX_EXPECTED];
 
         if (len ? san_overlap(offset, len, it->start, it->end - it->start)
                 : it->start == it->end) {
@@ -86,7 +86,7 @@ void san_holes_add(RoceKey *region, uint64_t offset, uint64_t len,
                    SanCause cause)
 {
     Sanitizer *san = san_of(region->obj.verbs);
-    GArray *holes = open_books(region)->holes;
+    GArray *holes = shadow_of(region)->holes;
     SanHole hole = { region->offset + offset, region->offset + offset + len,
                      cause };
     uint32_t first = search(holes, hole.start), end = first;
@@ -111,10 +111,10 @@ void san_holes_add(RoceKey *region, uint64_t offset, uint64_t len,
 
 const SanHole *san_holes_find(const RoceKey *region, const RoceSpan *span)
 {
-    const Books *books = region->obj.observed;
-    uint32_t index = books ? search(books->holes, span->offset) : 0;
+    const Shadow *shadow = region->obj.observed;
+    uint32_t index = shadow ? search(shadow->holes, span->offset) : 0;
 
-    return books && span->length && index < books->holes->len &&
-           hole_at(books->holes, index)->start < span->offset + span->length
-           ? hole_at(books->holes, index) : NULL;
+    return shadow && span->length && index < shadow->holes->len &&
+           hole_at(shadow->holes, index)->start < span->offset + span->length
+           ? hole_at(shadow->holes, index) : NULL;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A region's books: the parts that its program no longer has
+ * A region's shadow: the parts that its program no longer has
  */
 
 #ifndef HW_RDMA_SANITIZE_HOLES_H
 #define HW_RDMA_SANITIZE_HOLES_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* In offsets of the region's pages, as a span is */
 typedef struct SanHole {

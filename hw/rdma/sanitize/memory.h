@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_SANITIZE_MEMORY_H
 #define HW_RDMA_SANITIZE_MEMORY_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* The program has unmapped or freed this, counted from the region's start */
 void san_memory_gone(RoceKey *region, uint64_t offset, uint64_t len,

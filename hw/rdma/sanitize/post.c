@@ -147,13 +147,13 @@ static void admit(SanRequest *request)
 }
 
 /* A question may be written where its answer is awaited, as perftest does */
-static void excuse_question(const SanRequest *send)
+static void allow_send_from_receive(const SanRequest *send)
 {
     SanRequest *answer = san_first(&san_receive_queue(send->qp)->waiting);
 
     if (answer && answer->buffer.copy && !san_is_fetch(send) &&
         share_memory(send, answer)) {
-        san_watch_buffer(answer);
+        san_snapshot_buffer(answer);
     }
 }
 
@@ -173,7 +173,7 @@ static void describe_target(SanRequest *request, const RoceSend *send)
  * Checks it now, as it may get its old bytes back. Benchmarks post one long
  * buffer many times over, and then the latest copy will do for all.
  */
-static void hand_over(SanRequest *previous, const SanRequest *request)
+static void supersede(SanRequest *previous, const SanRequest *request)
 {
     san_check_buffer(previous);
     if (previous->kind == request->kind && request->length > SAN_RUN) {
@@ -209,10 +209,10 @@ static void enter_send(SanQueue *queue, const Slot *slot)
     }
     order(request, le32toh(send->wqe.flags) & RXF_SEND_FENCE);
     if (same_buffer(previous, request)) {
-        hand_over(previous, request);
+        supersede(previous, request);
     }
-    san_watch_buffer(request);
-    excuse_question(request);
+    san_snapshot_buffer(request);
+    allow_send_from_receive(request);
 }
 
 static void enter_receive(SanQueue *queue, const Slot *slot)
@@ -234,7 +234,7 @@ static void enter_receive(SanQueue *queue, const Slot *slot)
     if (same_buffer(previous, request)) {
         san_buffer_drop(&san_of_queue(queue)->buffers, &previous->buffer);
     } else {
-        san_watch_buffer(request);
+        san_snapshot_buffer(request);
     }
 }
 

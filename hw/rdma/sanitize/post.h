@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_SANITIZE_POST_H
 #define HW_RDMA_SANITIZE_POST_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* Enters what is new in the queue's ring */
 void san_post_scan(SanQueue *queue);

@@ -13,7 +13,7 @@
 #include "hw/rdma/sanitize/wakeup.h"
 
 /* A queue that we did not see being made has come with a migration */
-static void check_sight(const SanQueue *queue, RoceQp *qp, RoceCq *cq)
+static void report_blind_spots(const SanQueue *queue, RoceQp *qp, RoceCq *cq)
 {
     if (qp->obj.privileged) {
         /* Its management datagrams are no work of the user's */
@@ -32,7 +32,8 @@ void san_fetch(RoceQp *qp, bool receive)
     SanQueue *queue = receive ? san_receive_queue(qp) : &san_qp(qp)->sq;
     SanRequest *request;
 
-    check_sight(queue, qp, !receive ? qp->send_cq : qp->recv_cq ?: qp->srq->cq);
+    report_blind_spots(queue, qp,
+                       !receive ? qp->send_cq : qp->recv_cq ?: qp->srq->cq);
     if (queue->waiting.length <= (receive ? 0 : qp->sq.sends.length)) {
         san_post_scan(queue);
     }
@@ -43,19 +44,19 @@ void san_fetch(RoceQp *qp, bool receive)
     }
 }
 
-/* What the NIC is working on, if it is in the books */
+/* What the NIC is working on, if it has a shadow */
 static SanRequest *current(RoceQp *qp, bool receive)
 {
-    SanQp *books = san_qp(qp);
-    SanRequest *request = san_last(&books->taken);
+    SanQp *shadow = san_qp(qp);
+    SanRequest *request = san_last(&shadow->taken);
 
     if (receive) {
         return request && !request->in_cq.list ? request : NULL;
     }
-    if (!books->sq.waiting.length) {
-        san_post_scan(&books->sq);
+    if (!shadow->sq.waiting.length) {
+        san_post_scan(&shadow->sq);
     }
-    return san_first(&books->sq.waiting);
+    return san_first(&shadow->sq.waiting);
 }
 
 void san_fill(RoceQp *qp, bool receive, uint64_t end)
@@ -98,7 +99,7 @@ void san_finish(RoceQp *qp, bool receive, bool signaled)
     }
     /* On hardware the data could still be on its way, over what is written */
     if (request->filled && !request->answered) {
-        san_watch_buffer(request);
+        san_snapshot_buffer(request);
     } else if (receive) {
         san_request_release(request);
     }
@@ -125,20 +126,20 @@ static void retire_sends(SanRequest *signaled)
     } while (!last);
 }
 
-static void retire(SanCq *books, int64_t polled)
+static void retire(SanCq *shadow, int64_t polled)
 {
     SanRequest *request;
 
-    while ((request = san_first(&books->unpolled)) &&
+    while ((request = san_first(&shadow->unpolled)) &&
            request->completion <= polled) {
         (request->kind ? retire_sends : retire_receive)(request);
     }
 }
 
-static void check_room(SanCq *books, RoceQp *qp, const SanRequest *request)
+static void check_room(SanCq *shadow, RoceQp *qp, const SanRequest *request)
 {
-    RoceCq *cq = books->cq;
-    uint32_t depth = books->depth ?: roce_ring_mask(&cq->ring);
+    RoceCq *cq = shadow->cq;
+    uint32_t depth = shadow->depth ?: roce_ring_mask(&cq->ring);
 
     if (!cq->failed && !(cq->flags & RXF_CQ_IGNORE_OVERRUN) &&
         san_cq_entries(cq) >= depth) {
@@ -164,34 +165,34 @@ static RoceCq *cq_of(const SanRequest *request)
 void san_complete(RoceQp *qp, RoceCq *cq, bool urgent)
 {
     SanRequest *request = san_first(&san_qp(qp)->unwritten);
-    SanCq *books = san_cq(cq);
+    SanCq *shadow = san_cq(cq);
 
     /* One that was held back may be for a request that has been forgotten */
     if (request && cq != cq_of(request)) {
         request = NULL;
     }
-    check_room(books, qp, request);
-    books->written++;
-    san_wakeup_completed(books, urgent, !request || !request->kind ||
+    check_room(shadow, qp, request);
+    shadow->written++;
+    san_wakeup_completed(shadow, urgent, !request || !request->kind ||
                                         san_is_fetch(request));
     if (request) {
-        request->completion = books->written;
-        san_move(&request->in_cq, &books->unpolled);
+        request->completion = shadow->written;
+        san_move(&request->in_cq, &shadow->unpolled);
     }
-    if (!books->witnessed) {
-        retire(books, books->written);
+    if (!shadow->witnessed) {
+        retire(shadow, shadow->written);
     }
 }
 
 void san_polled(RoceCq *cq, uint32_t thread, bool one_more)
 {
-    SanCq *books = san_cq(cq);
+    SanCq *shadow = san_cq(cq);
 
-    books->witnessed = true;
-    books->polled = MAX(books->polled, books->written - san_cq_entries(cq));
-    books->polled = MIN(books->polled + one_more, books->written);
-    retire(books, books->polled);
-    san_wakeup_polled(books, thread);
+    shadow->witnessed = true;
+    shadow->polled = MAX(shadow->polled, shadow->written - san_cq_entries(cq));
+    shadow->polled = MIN(shadow->polled + one_more, shadow->written);
+    retire(shadow, shadow->polled);
+    san_wakeup_polled(shadow, thread);
 }
 
 /* A receive that no message has come for has done no harm */
@@ -212,13 +213,13 @@ static void judge_all(const GQueue *list)
 /* Programs go on to free the buffers without polling, and come to no harm */
 void san_give_up(RoceQp *qp, bool receives_too)
 {
-    SanQp *books = san_qp(qp);
+    SanQp *shadow = san_qp(qp);
 
-    judge_all(&books->finished);
-    judge_all(&books->sq.waiting);
+    judge_all(&shadow->finished);
+    judge_all(&shadow->sq.waiting);
     san_forget_sends(qp);
     if (receives_too) {
-        judge_all(&books->taken);
+        judge_all(&shadow->taken);
         san_forget_receives(qp);
     }
 }

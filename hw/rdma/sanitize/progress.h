@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_SANITIZE_PROGRESS_H
 #define HW_RDMA_SANITIZE_PROGRESS_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* As RoceObserver has them */
 void san_fetch(RoceQp *qp, bool receive);

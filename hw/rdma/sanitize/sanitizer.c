@@ -38,19 +38,19 @@ static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
 
 static void on_change_state(RoceQp *qp, enum rxf_qp_state state)
 {
-    SanQp *books = qp->obj.observed;
+    SanQp *shadow = qp->obj.observed;
 
-    if (!books || (state != RXF_QPS_RESET && state < RXF_QPS_SQE)) {
+    if (!shadow || (state != RXF_QPS_RESET && state < RXF_QPS_SQE)) {
         return;
     }
     san_give_up(qp, state != RXF_QPS_SQE);
     if (state == RXF_QPS_SQE) {
         return;
     }
-    if (books->was_written) {
+    if (shadow->was_written) {
         san_memory_check_flushed(qp);
     }
-    books->was_written = books->sq.abandoned = books->rq.abandoned = false;
+    shadow->was_written = shadow->sq.abandoned = shadow->rq.abandoned = false;
 }
 
 static void on_free(RoceObject *obj)
@@ -241,7 +241,7 @@ static bool note_process(RoceVerbs *verbs, const struct rxf_note *note)
 
     if (note->type == RXF_NOTE_GAP && value < RXF_NUM_GAPS) {
         san_report_gap(findings, value, process_of(note));
-    } else if (note->type == RXF_NOTE_HEARD) {
+    } else if (note->type == RXF_NOTE_INPUT) {
         san_answer_by_socket(san_of(verbs), le32toh(note->pid));
     } else if (note->type == RXF_NOTE_UNREAD) {
         san_report(findings, SAN_LOST_WAKEUP,

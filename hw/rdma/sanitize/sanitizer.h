@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The sanitizer: finds misuse of verbs that this NIC would forgive and hardware
- * may not. It only watches, and is no part of the saved state.
+ * may not. It only observes, and is no part of the saved state.
  */
 
 #ifndef HW_RDMA_SANITIZE_SANITIZER_H
 #define HW_RDMA_SANITIZE_SANITIZER_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* Both need a NIC that has no objects */
 void san_start(RoceVerbs *verbs, RoceScheduler *sched);

@@ -9,109 +9,109 @@
  * A thread that has other CQs to wait for may never arm this one, or may reap
  * its sends only when it needs their slots.
  */
-static bool is_awaited(const SanCq *books)
+static bool is_awaited(const SanCq *shadow)
 {
-    bool has_news = books->last_news > MAX(books->polled, 0);
+    bool has_news = shadow->last_news > MAX(shadow->polled, 0);
 
-    return books->how & RXF_SLEEP_ALONE ||
-           (books->cq->arm && !books->announced) ||
-           (books->was_armed && has_news);
+    return shadow->how & RXF_SLEEP_ALONE ||
+           (shadow->cq->arm && !shadow->announced) ||
+           (shadow->was_armed && has_news);
 }
 
 /*
  * It is no mistake to sleep past unsolicited completions, or to leave the
  * polling to another thread.
  */
-static bool is_neglected(const SanCq *books)
+static bool is_neglected(const SanCq *shadow)
 {
-    const RoceCq *cq = books->cq;
+    const RoceCq *cq = shadow->cq;
 
-    return (!books->announced || books->how & RXF_SLEEP_PAST_EVENTS) &&
+    return (!shadow->announced || shadow->how & RXF_SLEEP_PAST_EVENTS) &&
            (cq->arm != ROCE_ARM_SOLICITED ||
-            books->last_urgent > MAX(books->polled, 0)) &&
-           (!books->poller || books->poller == books->sleeper) &&
-           is_awaited(books) && san_cq_entries(cq);
+            shadow->last_urgent > MAX(shadow->polled, 0)) &&
+           (!shadow->poller || shadow->poller == shadow->sleeper) &&
+           is_awaited(shadow) && san_cq_entries(cq);
 }
 
-static void report(SanCq *books)
+static void report(SanCq *shadow)
 {
-    const SanRequest *oldest = san_first(&books->unpolled);
+    const SanRequest *oldest = san_first(&shadow->unpolled);
     SanSubject subject = oldest ? san_subject(oldest) : (SanSubject) { 0 };
-    const RoceCq *cq = books->cq;
+    const RoceCq *cq = shadow->cq;
 
-    subject.process = books->process;
-    subject.stack = books->stack;
+    subject.process = shadow->process;
+    subject.stack = shadow->stack;
     san_report(&san_of(cq->obj.verbs)->findings, SAN_LOST_WAKEUP, subject,
                "thread %u sleeps on CQ 0x%x, which holds %u completion(s) and "
-               "%s", books->sleeper, cq->obj.handle, san_cq_entries(cq),
-               books->announced ? "has had its event, with no poll since" :
+               "%s", shadow->sleeper, cq->obj.handle, san_cq_entries(cq),
+               shadow->announced ? "has had its event, with no poll since" :
                cq->arm ? "was armed after they came" : "is not armed");
 }
 
-static void set_timer(SanCq *books, bool on)
+static void set_timer(SanCq *shadow, bool on)
 {
-    RoceVerbs *verbs = books->cq->obj.verbs;
+    RoceVerbs *verbs = shadow->cq->obj.verbs;
 
-    roce_timer_set(san_of(verbs)->sched, &books->timer,
+    roce_timer_set(san_of(verbs)->sched, &shadow->timer,
                    on ? verbs->host->now + SAN_SLEEP_NS : RXF_NEVER);
 }
 
 static void look(void *opaque)
 {
-    SanCq *books = opaque;
-    bool neglected = is_neglected(books);
+    SanCq *shadow = opaque;
+    bool neglected = is_neglected(shadow);
 
-    if (neglected && books->held) {
-        report(books);
-        books->held = false;
+    if (neglected && shadow->held) {
+        report(shadow);
+        shadow->held = false;
     } else {
-        books->held = neglected;
-        set_timer(books, true);
+        shadow->held = neglected;
+        set_timer(shadow, true);
     }
 }
 
 void san_wakeup_sleep(RoceCq *cq, uint32_t thread, uint32_t how,
                       const char *stack)
 {
-    SanCq *books = san_cq(cq);
+    SanCq *shadow = san_cq(cq);
 
-    books->sleeper = thread;
-    books->how = how;
-    books->stack = stack;
-    books->held = false;
-    books->timer.expire = look;
-    look(books);
+    shadow->sleeper = thread;
+    shadow->how = how;
+    shadow->stack = stack;
+    shadow->held = false;
+    shadow->timer.expire = look;
+    look(shadow);
 }
 
 void san_wakeup_wake(RoceCq *cq, bool timed_out)
 {
-    SanCq *books = san_cq(cq);
+    SanCq *shadow = san_cq(cq);
 
-    if (timed_out && books->held && is_neglected(books)) {
-        report(books);
+    if (timed_out && shadow->held && is_neglected(shadow)) {
+        report(shadow);
     }
-    books->held = false;
-    set_timer(books, false);
+    shadow->held = false;
+    set_timer(shadow, false);
 }
 
-void san_wakeup_completed(SanCq *books, bool urgent, bool has_data)
+void san_wakeup_completed(SanCq *shadow, bool urgent, bool has_data)
 {
     if (urgent || has_data) {
-        books->last_news = books->written;
+        shadow->last_news = shadow->written;
     }
     if (urgent) {
-        books->last_urgent = books->written;
+        shadow->last_urgent = shadow->written;
     }
-    if (roce_cq_notifies(books->cq, urgent)) {
-        books->announced = books->was_armed = true;
+    if (roce_cq_notifies(shadow->cq, urgent)) {
+        shadow->announced = shadow->was_armed = true;
     }
 }
 
-void san_wakeup_polled(SanCq *books, uint32_t thread)
+void san_wakeup_polled(SanCq *shadow, uint32_t thread)
 {
-    books->poller = thread;
-    books->announced = books->held = false;
-    if (thread == books->sleeper) {
-        set_timer(books, false);
+    shadow->poller = thread;
+    shadow->announced = shadow->held = false;
+    if (thread == shadow->sleeper) {
+        set_timer(shadow, false);
     }
 }

@@ -6,7 +6,7 @@
 #ifndef HW_RDMA_SANITIZE_WAKEUP_H
 #define HW_RDMA_SANITIZE_WAKEUP_H
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 /* Completions must have waited this long, or for all of a timed sleep */
 #define SAN_SLEEP_NS (400 * RXF_MS)
@@ -15,7 +15,7 @@
 void san_wakeup_sleep(RoceCq *cq, uint32_t thread, uint32_t how,
                       const char *stack);
 void san_wakeup_wake(RoceCq *cq, bool timed_out);
-void san_wakeup_completed(SanCq *books, bool urgent, bool has_data);
-void san_wakeup_polled(SanCq *books, uint32_t thread);
+void san_wakeup_completed(SanCq *shadow, bool urgent, bool has_data);
+void san_wakeup_polled(SanCq *shadow, uint32_t thread);
 
 #endif

@@ -778,7 +778,7 @@ enum rxf_note_type {
     RXF_NOTE_POISONED,          /* a queue's next post has address value */
     RXF_NOTE_UNREAD,            /* the process sleeps on unread async events */
     RXF_NOTE_GAP,               /* value is an enum rxf_gap of the process */
-    RXF_NOTE_HEARD,             /* the process has read a socket or a pipe */
+    RXF_NOTE_INPUT,             /* the process has read a socket or a pipe */
     RXF_NUM_NOTE_TYPES,
 };
 

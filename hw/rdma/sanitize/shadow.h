@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The sanitizer's books: each request, from its post until the program can know
- * that it has completed
+ * Shadow state: each request, from its post until the program can know that it
+ * has completed
  *
  * The NIC is done with a request much sooner than hardware need be, so its own
- * progress proves nothing. The books begin empty after a migration, and may be
- * short of a request at any time. That hides mistakes, which is reported as a
- * gap, but never invents one.
+ * progress proves nothing. The shadow is empty after a migration, and may lack
+ * a request at any time. That can hide a mistake, and is then reported as
+ * unchecked, but it never invents one.
  */
 
-#ifndef HW_RDMA_SANITIZE_LEDGER_H
-#define HW_RDMA_SANITIZE_LEDGER_H
+#ifndef HW_RDMA_SANITIZE_SHADOW_H
+#define HW_RDMA_SANITIZE_SHADOW_H
 
 #include "hw/rdma/roce/transport/sched.h"
 #include "hw/rdma/roce/verbs/sq.h"
@@ -128,11 +128,11 @@ typedef struct SanRequest {
     struct rxf_sge sge[];
 } SanRequest;
 
-/* These three open an object's books if need be */
+/* These three make an object's shadow if need be */
 SanQp *san_qp(RoceQp *qp);
 SanQueue *san_srq(RoceSrq *srq);
 SanCq *san_cq(RoceCq *cq);
-/* The books of its protection domain, or NULL if that has no queues */
+/* The shadow of its protection domain, or NULL if that has no queues */
 SanDomain *san_domain(const RoceKey *key);
 void san_forget_sends(RoceQp *qp);
 void san_forget_receives(RoceQp *qp);
@@ -149,7 +149,7 @@ void san_request_free(SanRequest *request);
 SanSubject san_subject(const SanRequest *request);
 bool san_uses(const SanRequest *request, uint32_t key);
 void san_gap(const SanQueue *queue, SanGap gap);
-void san_watch_buffer(SanRequest *request);
+void san_snapshot_buffer(SanRequest *request);
 /* Reports it if the program has changed a buffer that is not its own */
 void san_check_buffer(SanRequest *request);
 /* To the end of @list, or with NULL out of any */

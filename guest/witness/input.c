@@ -14,30 +14,30 @@
 #include "witness.h"
 
 /* The end of a stream is news too */
-ssize_t hear(int fd, ssize_t result)
+ssize_t note_input(int fd, ssize_t result)
 {
     struct stat status;
 
     if (result >= 0 && has_channels() && !fstat(fd, &status) &&
         (S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode))) {
-        note_process(RXF_NOTE_HEARD, 0);
+        note_process(RXF_NOTE_INPUT, 0);
     }
     return result;
 }
 
-#define HEARS(name, parameters, ...) \
+#define INPUT(name, parameters, ...) \
     INTERPOSED ssize_t name parameters \
     { \
-        return hear(fd, REAL(name)(fd, __VA_ARGS__)); \
+        return note_input(fd, REAL(name)(fd, __VA_ARGS__)); \
     }
 
-HEARS(__read_chk, (int fd, void *buf, size_t count, size_t size),
+INPUT(__read_chk, (int fd, void *buf, size_t count, size_t size),
       buf, count, size)
-HEARS(readv, (int fd, const struct iovec *iov, int count), iov, count)
-HEARS(recv, (int fd, void *buf, size_t count, int flags), buf, count, flags)
-HEARS(__recv_chk, (int fd, void *buf, size_t count, size_t size, int flags),
+INPUT(readv, (int fd, const struct iovec *iov, int count), iov, count)
+INPUT(recv, (int fd, void *buf, size_t count, int flags), buf, count, flags)
+INPUT(__recv_chk, (int fd, void *buf, size_t count, size_t size, int flags),
       buf, count, size, flags)
-HEARS(recvfrom, (int fd, void *buf, size_t count, int flags,
+INPUT(recvfrom, (int fd, void *buf, size_t count, int flags,
                  __SOCKADDR_ARG from, socklen_t *length),
       buf, count, flags, from, length)
-HEARS(recvmsg, (int fd, struct msghdr *message, int flags), message, flags)
+INPUT(recvmsg, (int fd, struct msghdr *message, int flags), message, flags)

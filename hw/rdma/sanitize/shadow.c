@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The sanitizer's books
+ * Shadow state
  */
 
-#include "hw/rdma/sanitize/ledger.h"
+#include "hw/rdma/sanitize/shadow.h"
 
 #define MAX_REQUESTS 262144
 
@@ -55,15 +55,15 @@ static void close_queue(SanQueue *queue)
 
 SanQp *san_qp(RoceQp *qp)
 {
-    SanQp *books = qp->obj.observed;
+    SanQp *shadow = qp->obj.observed;
 
-    if (!books) {
-        books = qp->obj.observed = g_new0(SanQp, 1);
-        books->in_senders.link.data = books;
-        open_queue(&books->sq, &qp->obj, &qp->sq.ring, qp->pd, false);
-        open_queue(&books->rq, &qp->obj, &qp->rq.ring, qp->pd, true);
+    if (!shadow) {
+        shadow = qp->obj.observed = g_new0(SanQp, 1);
+        shadow->in_senders.link.data = shadow;
+        open_queue(&shadow->sq, &qp->obj, &qp->sq.ring, qp->pd, false);
+        open_queue(&shadow->rq, &qp->obj, &qp->rq.ring, qp->pd, true);
     }
-    return books;
+    return shadow;
 }
 
 SanQueue *san_srq(RoceSrq *srq)
@@ -77,15 +77,15 @@ SanQueue *san_srq(RoceSrq *srq)
 
 SanCq *san_cq(RoceCq *cq)
 {
-    SanCq *books = cq->obj.observed;
+    SanCq *shadow = cq->obj.observed;
 
-    if (!books) {
-        books = cq->obj.observed = g_new0(SanCq, 1);
-        books->cq = cq;
-        books->polled = INT32_MIN;
-        roce_timer_init(&books->timer, NULL, books);
+    if (!shadow) {
+        shadow = cq->obj.observed = g_new0(SanCq, 1);
+        shadow->cq = cq;
+        shadow->polled = INT32_MIN;
+        roce_timer_init(&shadow->timer, NULL, shadow);
     }
-    return books;
+    return shadow;
 }
 
 SanDomain *san_domain(const RoceKey *key)
@@ -120,10 +120,10 @@ static void forget_taken(SanQueue *srq)
     g_autoptr(GList) qps = roce_objects(srq->owner->verbs, ROCE_KIND_QP);
 
     for (GList *qp = qps; qp; qp = qp->next) {
-        SanQp *books = ((RoceObject *)qp->data)->observed;
+        SanQp *shadow = ((RoceObject *)qp->data)->observed;
         GList *next;
 
-        for (GList *link = books ? books->taken.head : NULL; link;
+        for (GList *link = shadow ? shadow->taken.head : NULL; link;
              link = next) {
             next = link->next;
             if (((SanRequest *)link->data)->queue == srq) {
@@ -135,24 +135,24 @@ static void forget_taken(SanQueue *srq)
 
 void san_forget_object(RoceObject *obj)
 {
-    void *books = obj->observed;
+    void *shadow = obj->observed;
 
-    if (!books) {
+    if (!shadow) {
         return;
     }
     if (obj->kind == ROCE_KIND_QP) {
         san_forget_sends((RoceQp *)obj);
         san_forget_receives((RoceQp *)obj);
-        san_move(&((SanQp *)books)->in_senders, NULL);
-        close_queue(&((SanQp *)books)->sq);
-        close_queue(&((SanQp *)books)->rq);
+        san_move(&((SanQp *)shadow)->in_senders, NULL);
+        close_queue(&((SanQp *)shadow)->sq);
+        close_queue(&((SanQp *)shadow)->rq);
     } else if (obj->kind == ROCE_KIND_SRQ) {
         if (((RoceSrq *)obj)->xrcd) {
-            forget_taken(books);
+            forget_taken(shadow);
         }
-        close_queue(books);
+        close_queue(shadow);
     } else if (obj->kind == ROCE_KIND_CQ) {
-        roce_timer_set(san_of(obj->verbs)->sched, &((SanCq *)books)->timer,
+        roce_timer_set(san_of(obj->verbs)->sched, &((SanCq *)shadow)->timer,
                        RXF_NEVER);
     }
     g_clear_pointer(&obj->observed, g_free);
@@ -246,7 +246,7 @@ void san_gap(const SanQueue *queue, SanGap gap)
     san_report_gap(&san_of_queue(queue)->findings, gap, queue->process);
 }
 
-static void explain(const SanRequest *request, SanResult result)
+static void report_unless_ok(const SanRequest *request, SanResult result)
 {
     if (result != SAN_OK) {
         san_gap(request->queue, result == SAN_ABSENT ? SAN_GAP_ABSENT :
@@ -254,10 +254,11 @@ static void explain(const SanRequest *request, SanResult result)
     }
 }
 
-void san_watch_buffer(SanRequest *request)
+void san_snapshot_buffer(SanRequest *request)
 {
-    explain(request, san_buffer_watch(&san_of_queue(request->queue)->buffers,
-                                      &request->buffer));
+    SanBuffers *buffers = &san_of_queue(request->queue)->buffers;
+
+    report_unless_ok(request, san_buffer_snapshot(buffers, &request->buffer));
 }
 
 void san_check_buffer(SanRequest *request)
@@ -270,7 +271,7 @@ void san_check_buffer(SanRequest *request)
     result = request->answered ? SAN_OK :
              san_buffer_compare(&san->buffers, &request->buffer, &change);
     if (result != SAN_CHANGED) {
-        explain(request, result);
+        report_unless_ok(request, result);
         return;
     }
     subject = san_subject(request);

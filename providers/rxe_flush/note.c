@@ -102,7 +102,7 @@ static void rxf_note_caller(struct ibv_qp *qp, const char *stack)
 	sq->stack = stack;
 }
 
-static int rxf_end_watched_post(struct ibv_qp *ibqp, int err)
+static int rxf_end_noted_post(struct ibv_qp *ibqp, int err)
 {
 	struct rxf_user_note note = rxf_about_sq(ibqp);
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
@@ -121,7 +121,7 @@ static bool rxf_has_sges(const struct ibv_send_wr *wr)
 	       wr->opcode != IBV_WR_LOCAL_INV && wr->opcode != IBV_WR_BIND_MW;
 }
 
-static int rxf_watch_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
+static int rxf_noted_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
 			       struct ibv_send_wr **bad_wr)
 {
 	const char *stack = RXF_STACK(qp->context);
@@ -135,17 +135,17 @@ static int rxf_watch_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
 		if (rxf_has_sges(wr))
 			rxf_inspect(rxf_about_sq(qp), wr->sg_list, wr->num_sge,
 				    sq);
-	return rxf_end_watched_post(qp, rxf_post_send_ops.post_send(qp, first,
-								    bad_wr));
+	return rxf_end_noted_post(qp, rxf_post_send_ops.post_send(qp, first,
+								  bad_wr));
 }
 
-static void rxf_watch_wr_start(struct ibv_qp_ex *qp)
+static void rxf_noted_wr_start(struct ibv_qp_ex *qp)
 {
 	pthread_mutex_lock(&to_rxf_qp(&qp->qp_base)->sq.posting);
 	rxf_plain_qp.wr_start(qp);
 }
 
-static void rxf_watch_wr_abort(struct ibv_qp_ex *qp)
+static void rxf_noted_wr_abort(struct ibv_qp_ex *qp)
 {
 	rxf_plain_qp.wr_abort(qp);
 	pthread_mutex_unlock(&to_rxf_qp(&qp->qp_base)->sq.posting);
@@ -164,7 +164,7 @@ static void rxf_inspect_slot(struct rxf_qp *qp, uint32_t pending)
 		}, 1, &qp->sq);
 }
 
-static int rxf_watch_wr_complete(struct ibv_qp_ex *ibqp)
+static int rxf_noted_wr_complete(struct ibv_qp_ex *ibqp)
 {
 	struct rxf_qp *qp = to_rxf_qp(&ibqp->qp_base);
 	uint32_t i;
@@ -172,8 +172,8 @@ static int rxf_watch_wr_complete(struct ibv_qp_ex *ibqp)
 	rxf_note_caller(&ibqp->qp_base, RXF_STACK(ibqp->qp_base.context));
 	for (i = 0; !qp->post.err && i < qp->post.count; i++)
 		rxf_inspect_slot(qp, i);
-	return rxf_end_watched_post(&ibqp->qp_base,
-				    rxf_plain_qp.wr_complete(ibqp));
+	return rxf_end_noted_post(&ibqp->qp_base,
+				  rxf_plain_qp.wr_complete(ibqp));
 }
 
 static void rxf_begin_receives(struct rxf_wq *wq, struct rxf_user_note note,
@@ -200,7 +200,7 @@ static int rxf_end_receives(struct rxf_wq *wq, struct rxf_user_note note,
 	return err;
 }
 
-static int rxf_watch_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
+static int rxf_noted_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 			       struct ibv_recv_wr **bad_wr)
 {
 	struct rxf_user_note note = { qp->context, RXF_ABOUT_RQ, qp->handle,
@@ -213,7 +213,7 @@ static int rxf_watch_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 				bad_wr);
 }
 
-static int rxf_watch_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
+static int rxf_noted_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				   struct ibv_recv_wr **bad_wr)
 {
 	struct rxf_user_note note = { srq->context, RXF_ABOUT_SRQ, srq->handle,
@@ -227,7 +227,7 @@ static int rxf_watch_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 }
 
 /* Before the program can act on it, while its buffers must be as posted */
-static int rxf_watch_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
+static int rxf_noted_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 {
 	int count = rxf_poll_ops.poll_cq(cq, most, wc);
 
@@ -243,24 +243,24 @@ static int rxf_note_one_more(struct ibv_cq_ex *cq, int err)
 	return err;
 }
 
-static int rxf_watch_start_poll(struct ibv_cq_ex *cq,
+static int rxf_noted_start_poll(struct ibv_cq_ex *cq,
 				struct ibv_poll_cq_attr *attr)
 {
 	return rxf_note_one_more(cq, rxf_plain_cq.start_poll(cq, attr));
 }
 
-static int rxf_watch_next_poll(struct ibv_cq_ex *cq)
+static int rxf_noted_next_poll(struct ibv_cq_ex *cq)
 {
 	return rxf_note_one_more(cq, rxf_plain_cq.next_poll(cq));
 }
 
-static int rxf_watch_req_notify_cq(struct ibv_cq *cq, int solicited_only)
+static int rxf_noted_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
 	RXF_WITNESS(arm, cq);
 	return rxf_poll_ops.req_notify_cq(cq, solicited_only);
 }
 
-static struct ibv_qp *rxf_watch_create_qp_ex(struct ibv_context *context,
+static struct ibv_qp *rxf_noted_create_qp_ex(struct ibv_context *context,
 					     struct ibv_qp_init_attr_ex *attr)
 {
 	struct ibv_qp *qp = rxf_qp_ops.create_qp_ex(context, attr);
@@ -268,11 +268,11 @@ static struct ibv_qp *rxf_watch_create_qp_ex(struct ibv_context *context,
 
 	if (qp && to_rxf_qp(qp)->vqp.comp_mask & VERBS_QP_EX) {
 		rxf_plain_qp.wr_start = extended->wr_start;
-		extended->wr_start = rxf_watch_wr_start;
+		extended->wr_start = rxf_noted_wr_start;
 		rxf_plain_qp.wr_complete = extended->wr_complete;
-		extended->wr_complete = rxf_watch_wr_complete;
+		extended->wr_complete = rxf_noted_wr_complete;
 		rxf_plain_qp.wr_abort = extended->wr_abort;
-		extended->wr_abort = rxf_watch_wr_abort;
+		extended->wr_abort = rxf_noted_wr_abort;
 	}
 	return qp;
 }
@@ -289,7 +289,7 @@ static struct ibv_cq *rxf_adopt_cq(struct ibv_cq *cq,
 	return cq;
 }
 
-static struct ibv_cq *rxf_watch_create_cq(struct ibv_context *context, int cqe,
+static struct ibv_cq *rxf_noted_create_cq(struct ibv_context *context, int cqe,
 					  struct ibv_comp_channel *channel,
 					  int comp_vector)
 {
@@ -298,21 +298,21 @@ static struct ibv_cq *rxf_watch_create_cq(struct ibv_context *context, int cqe,
 }
 
 static struct ibv_cq_ex *
-rxf_watch_create_cq_ex(struct ibv_context *context,
+rxf_noted_create_cq_ex(struct ibv_context *context,
 		       struct ibv_cq_init_attr_ex *attr)
 {
 	struct ibv_cq_ex *cq = rxf_cq_ops.create_cq_ex(context, attr);
 
 	if (rxf_adopt_cq(ibv_cq_ex_to_cq(cq), attr->channel)) {
 		rxf_plain_cq.start_poll = cq->start_poll;
-		cq->start_poll = rxf_watch_start_poll;
+		cq->start_poll = rxf_noted_start_poll;
 		rxf_plain_cq.next_poll = cq->next_poll;
-		cq->next_poll = rxf_watch_next_poll;
+		cq->next_poll = rxf_noted_next_poll;
 	}
 	return cq;
 }
 
-static int rxf_watch_destroy_cq(struct ibv_cq *cq)
+static int rxf_noted_destroy_cq(struct ibv_cq *cq)
 {
 	int err;
 
@@ -323,7 +323,7 @@ static int rxf_watch_destroy_cq(struct ibv_cq *cq)
 	return err;
 }
 
-static struct ibv_mr *rxf_watch_reg_mr(struct ibv_pd *pd, void *addr,
+static struct ibv_mr *rxf_noted_reg_mr(struct ibv_pd *pd, void *addr,
 				       size_t length, uint64_t iova, int access)
 {
 	struct ibv_mr *mr = rxf_mr_ops.reg_mr(pd, addr, length, iova, access);
@@ -335,7 +335,7 @@ static struct ibv_mr *rxf_watch_reg_mr(struct ibv_pd *pd, void *addr,
 	return mr;
 }
 
-static int rxf_watch_rereg_mr(struct verbs_mr *vmr, int flags,
+static int rxf_noted_rereg_mr(struct verbs_mr *vmr, int flags,
 			      struct ibv_pd *pd, void *addr, size_t length,
 			      int access)
 {
@@ -353,7 +353,7 @@ static int rxf_watch_rereg_mr(struct verbs_mr *vmr, int flags,
 	return err;
 }
 
-static int rxf_watch_dereg_mr(struct verbs_mr *vmr)
+static int rxf_noted_dereg_mr(struct verbs_mr *vmr)
 {
 	struct ibv_mr *mr = &vmr->ibv_mr;
 	struct rxf_user_note note = { mr->context, RXF_ABOUT_REGION, mr->handle,
@@ -368,33 +368,33 @@ static int rxf_watch_dereg_mr(struct verbs_mr *vmr)
 	return rxf_free_unless(err, vmr);
 }
 
-static const struct verbs_context_ops rxf_watch_ops = {
-	.create_cq = rxf_watch_create_cq,
-	.create_cq_ex = rxf_watch_create_cq_ex,
-	.create_qp_ex = rxf_watch_create_qp_ex,
-	.dereg_mr = rxf_watch_dereg_mr,
-	.destroy_cq = rxf_watch_destroy_cq,
-	.poll_cq = rxf_watch_poll_cq,
-	.post_recv = rxf_watch_post_recv,
-	.post_send = rxf_watch_post_send,
-	.post_srq_recv = rxf_watch_post_srq_recv,
-	.reg_mr = rxf_watch_reg_mr,
-	.req_notify_cq = rxf_watch_req_notify_cq,
-	.rereg_mr = rxf_watch_rereg_mr,
+static const struct verbs_context_ops rxf_noted_ops = {
+	.create_cq = rxf_noted_create_cq,
+	.create_cq_ex = rxf_noted_create_cq_ex,
+	.create_qp_ex = rxf_noted_create_qp_ex,
+	.dereg_mr = rxf_noted_dereg_mr,
+	.destroy_cq = rxf_noted_destroy_cq,
+	.poll_cq = rxf_noted_poll_cq,
+	.post_recv = rxf_noted_post_recv,
+	.post_send = rxf_noted_post_send,
+	.post_srq_recv = rxf_noted_post_srq_recv,
+	.reg_mr = rxf_noted_reg_mr,
+	.req_notify_cq = rxf_noted_req_notify_cq,
+	.rereg_mr = rxf_noted_rereg_mr,
 };
 
-void rxf_watch_context(struct rxf_context *ctx)
+void rxf_start_notes(struct rxf_context *ctx)
 {
 	struct ibv_context *context = &ctx->vctx.context;
 
-	verbs_set_ops(&ctx->vctx, &rxf_watch_ops);
+	verbs_set_ops(&ctx->vctx, &rxf_noted_ops);
 	if (&rxf_witness_1)
 		rxf_witness_1.add_context(context, rxf_note);
 	else
 		rxf_note_gap(context, RXF_GAP_NO_WITNESS);
 }
 
-void rxf_unwatch_context(struct rxf_context *ctx)
+void rxf_stop_notes(struct rxf_context *ctx)
 {
 	RXF_WITNESS(remove_context, &ctx->vctx.context);
 }
