@@ -149,6 +149,46 @@ static bool old_packet_meets_new_qp(Pair *p)
     return !memcmp(p->b.buf, p->a.buf, 8);
 }
 
+typedef enum Reconnect { SAME_PSN, NEW_PSN, LATER, NEW_PROGRAM } Reconnect;
+
+/* The old SEND found no receive, and both QPs are made again */
+static bool gets_old_message(Pair *p, Reconnect how)
+{
+    DrvWr second = pair_wr(p, 2, RXF_WR_SEND, 8);
+    DrvQueue *old_cq = p->a.cq;
+
+    drv_post_send(p->a.qp, pair_wr(p, 1, RXF_WR_SEND, 8));
+    world_run(p->world, 3 * MS);
+    assert_ok(drv_command_on(p->a.drv, RXF_CMD_DESTROY_QP, p->a.qp->qpn));
+    assert_ok(drv_command_on(p->b.drv, RXF_CMD_DESTROY_QP, p->b.qp->qpn));
+    world_run(p->world, how == LATER ? 10 * SECOND : 0);
+    if (how == NEW_PROGRAM) {
+        assert_ok(drv_command_on(p->a.drv, RXF_CMD_DESTROY_CQ, old_cq->handle));
+    }
+    pair_create(p, (DrvQpInit) { 0 }, (DrvQpInit) { 0 });
+    if (how == NEW_PSN) {
+        p->a.attr.sq_psn = p->b.attr.rq_psn = htole32(0x400000);
+    }
+    pair_start(p);
+    end_recv(&p->b, 3, 8);
+    second.sge.addr += 8;
+    pair_do(p, second, RXF_WC_SUCCESS);
+    drv_expect(p->b.cq, 3, RXF_WC_SUCCESS);
+    return !memcmp(p->b.buf, p->a.buf, 8);
+}
+
+static bool stray_packet_needs_the_same_psn(Pair *p)
+{
+    bool met = gets_old_message(p, SAME_PSN);
+
+    for (Reconnect how = NEW_PSN; how <= NEW_PROGRAM; how++) {
+        world_run(p->world, 10 * SECOND);
+        pair_connect(p, RXF_QPT_RC);
+        g_assert_false(gets_old_message(p, how));
+    }
+    return met;
+}
+
 /* The first has its data, and waits for the second */
 static bool completions_come_in_a_burst(Pair *p)
 {
@@ -216,6 +256,21 @@ static bool is_torn(Pair *p)
            memcmp(p->b.buf, p->a.buf, 8);
 }
 
+static bool immediate_is_torn_until_its_completion(Pair *p)
+{
+    bool torn;
+
+    end_recv(&p->b, 1, 0);
+    drv_post_send(p->a.qp, pair_wr(p, 2, RXF_WR_WRITE_IMM, 256));
+    world_run(p->world, 0);
+    torn = is_torn(p);
+    while (!drv_ring_producer(&p->b.cq->ring)) {
+        world_step(p->world, p->world->now + SECOND);
+    }
+    g_assert_cmpmem(p->b.buf, 256, p->a.buf, 256);
+    return torn;
+}
+
 static bool data_waits_for_its_key(Pair *p)
 {
     bool torn;
@@ -281,8 +336,10 @@ int main(int argc, char **argv)
     ADD("/shuffle/message-lands-out-of-order", message_lands_out_of_order);
     ADD("/shuffle/flag-passes-relaxed-data", flag_passes_relaxed_data);
     ADD("/shuffle/old-packet-meets-new-qp", old_packet_meets_new_qp);
+    ADD("/shuffle/stray-packet", stray_packet_needs_the_same_psn);
     ADD("/shuffle/completions-come-in-a-burst", completions_come_in_a_burst);
     ADD("/shuffle/qps-interleave", qps_interleave);
+    ADD("/shuffle/immediate-is-torn", immediate_is_torn_until_its_completion);
     ADD("/shuffle/data-waits-for-its-key", data_waits_for_its_key);
     ADD("/shuffle/completion-waits-for-its-qp", completion_waits_for_its_qp);
     ADD("/shuffle/is-settled-by-migration", is_settled_by_migration);

@@ -280,7 +280,6 @@ static RoceObject *load_object(RoceVerbs *verbs, const ObjectCodec *codec,
     load_staged(verbs, stream);
     handle = le32toh(cmd.handle);
     roce_handle_table(verbs, codec->kind)->next_handle = handle;
-    roce_handle_table(verbs, codec->kind)->freed = 0;
     if (!stream->error && !roce_object_find(verbs, codec->kind, handle) &&
         codec->create(verbs, &cmd, &err) == RXF_OK) {
         obj = roce_object_find(verbs, codec->kind, handle);

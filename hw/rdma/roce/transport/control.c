@@ -54,6 +54,7 @@ static void stop(RoceConn *conn)
 {
     if (conn->shuffled) {
         roce_shuffle_settle_object(conn->transport, &conn->qp.obj);
+        roce_shuffle_close(conn);
     }
     /* Frames can arrive while the last ones are sent */
     roce_qp_set_state(&conn->qp, RXF_QPS_RESET);
@@ -128,6 +129,9 @@ static void enter_state(RoceConn *conn, enum rxf_qp_state to)
         recover_send_queue(conn);
     }
     if (to == RXF_QPS_ERR || qp->state == RXF_QPS_ERR) {
+        if (conn->shuffled) {
+            roce_shuffle_close(conn);
+        }
         roce_qp_set_error(qp, RXF_QPS_ERR);
         return;
     }

@@ -236,6 +236,11 @@ static RoceStep send_packet(RoceConn *conn, RoceSend *send, RxfError *err)
     describe_target(send, offset, &pkt);
     if (last) {
         describe_last(send, &pkt);
+    }
+    if (conn->shuffled && roce_shuffle_replaces(conn, &pkt)) {
+        return ROCE_STEP_YIELD;
+    }
+    if (last) {
         ROCE_OBSERVE(qp->obj.verbs, transmit, qp, send);
     }
     roce_completer_sent(conn, psns, pkt.ack_request,

@@ -23,6 +23,7 @@ typedef enum Choice {
     CHOOSE_PLACEMENT,
     CHOOSE_COMPLETION,
     CHOOSE_YIELD,
+    CHOOSE_STRAY,
 } Choice;
 
 typedef struct Completion {
@@ -32,29 +33,43 @@ typedef struct Completion {
     bool solicited;
 } Completion;
 
+/* A request's packet that no ACK has covered, and so may be in the network */
+typedef struct Stray {
+    RocePacket pkt;
+    GBytes *payload;            /* NULL: there is none */
+    struct rxf_av av;
+    uint32_t cq;                /* its QP's; it does not outlast the program */
+    int64_t expires;
+} Stray;
+
 struct RoceShuffle {
     uint64_t seed;
+    uint32_t qps;               /* that have been made */
     GQueue completions;
     RoceTimer timer;
     GQueue keepers;             /* QPs that have data to place */
+    Stray stray;                /* of the last QP that was closed with one */
 };
 
 struct RoceShuffled {
+    uint64_t seed;              /* another for each QP that has this number */
     RoceTimer requester, responder; /* each is set while its task is delayed */
     uint32_t requests, writes, completions, steps;
     bool retries;               /* when it has sent all that it can */
     bool responding;
+    Stray oldest;
 
     GList link;
     GBytes *data;
     uint64_t addr;
     uint32_t rkey;
     bool passed;                /* by a later WRITE */
+    bool announced;             /* by a completion that is held back too */
 };
 
 static uint64_t draw(const RoceConn *conn, Choice choice, uint32_t number)
 {
-    return rxf_random(rxf_random(conn->transport->shuffle->seed, choice),
+    return rxf_random(rxf_random(conn->shuffled->seed, choice),
                       (uint64_t)conn->qp.obj.handle << 32 | number);
 }
 
@@ -143,6 +158,69 @@ RoceStep roce_shuffle_after_request(RoceConn *conn, RoceStep result)
     return maybe_yield(conn, result);
 }
 
+static void forget_stray(Stray *stray)
+{
+    g_clear_pointer(&stray->payload, g_bytes_unref);
+}
+
+/* A QP's timeout is at least the time that a packet can stay in its network */
+void roce_shuffle_close(RoceConn *conn)
+{
+    RoceShuffle *shuffle = conn->transport->shuffle;
+    Stray *oldest = &conn->shuffled->oldest;
+    const RoceQp *qp = &conn->qp;
+
+    if (oldest->payload && roce_qp_can_send(qp) && !qp->obj.privileged &&
+        roce_window_outstanding(conn) &&
+        oldest->pkt.psn == conn->window.oldest_psn &&
+        draw(conn, CHOOSE_STRAY, conn->shuffled->requests) % 4) {
+        forget_stray(&shuffle->stray);
+        shuffle->stray = (Stray) {
+            oldest->pkt, g_steal_pointer(&oldest->payload), qp->attr.av,
+            qp->send_cq->obj.handle,
+            roce_conn_host(conn)->now + roce_timeout_ns(qp->attr.timeout),
+        };
+    }
+    forget_stray(oldest);
+}
+
+/* It comes at the worst moment: when the peer's new QP expects its PSN */
+static bool send_stray(RoceConn *conn, const RocePacket *pkt)
+{
+    Stray *stray = &conn->transport->shuffle->stray;
+    RoceFrame *tx = &conn->transport->port.tx;
+
+    if (!stray->payload || stray->pkt.psn != pkt->psn ||
+        stray->pkt.dest_qpn != pkt->dest_qpn ||
+        memcmp(stray->av.dgid, conn->qp.attr.av.dgid, ROCE_GID_LEN) ||
+        roce_conn_host(conn)->now > stray->expires) {
+        return false;
+    }
+    stray->pkt.payload = NULL;
+    if (stray->pkt.payload_len) {
+        memcpy(tx->payload, g_bytes_get_data(stray->payload, NULL),
+               stray->pkt.payload_len);
+    }
+    roce_conn_build(conn, &stray->av, &stray->pkt);
+    forget_stray(stray);
+    return true;
+}
+
+bool roce_shuffle_replaces(RoceConn *conn, const RocePacket *pkt)
+{
+    Stray *oldest = &conn->shuffled->oldest;
+
+    if (!roce_qp_is_reliable(&conn->qp)) {
+        return false;
+    }
+    if (pkt->psn == conn->window.oldest_psn) {
+        forget_stray(oldest);
+        oldest->pkt = *pkt;
+        oldest->payload = g_bytes_new(pkt->payload, pkt->payload_len);
+    }
+    return send_stray(conn, pkt);
+}
+
 /* Meanwhile WRITEs and SENDs overtake, and one ACK comes to cover many */
 bool roce_shuffle_delays_responder(RoceConn *conn)
 {
@@ -177,7 +255,9 @@ bool roce_shuffle_is_delaying(const RoceConn *conn)
 void roce_shuffle_attach(RoceConn *conn)
 {
     RoceShuffled *shuffled = conn->shuffled = g_new0(RoceShuffled, 1);
+    RoceShuffle *shuffle = conn->transport->shuffle;
 
+    shuffled->seed = rxf_random(shuffle->seed, shuffle->qps++);
     shuffled->link.data = conn;
     roce_timer_init(&shuffled->requester, wake_requester, conn);
     roce_timer_init(&shuffled->responder, wake_responder, conn);
@@ -236,6 +316,7 @@ static GBytes *take_data(RoceConn *conn)
         g_queue_unlink(&conn->transport->shuffle->keepers,
                        &conn->shuffled->link);
     }
+    conn->shuffled->announced = false;
     return g_steal_pointer(&conn->shuffled->data);
 }
 
@@ -282,6 +363,18 @@ bool roce_shuffle_make_way(RoceConn *conn, const RocePacket *pkt)
     return shuffled->passed || roce_shuffle_place_data(conn);
 }
 
+/* Data that could yet fail to land must do so before there is a completion */
+static bool precede_immediate(RoceConn *conn, RxfError *err)
+{
+    RoceShuffled *shuffled = conn->shuffled;
+    const RoceKey *key = roce_key_find(conn->qp.obj.verbs, shuffled->rkey);
+
+    shuffled->announced = shuffled->data && key && !key->pages.table &&
+                          key->type == RXF_KEY_REGION;
+    return shuffled->announced || roce_shuffle_place_data(conn) ||
+           rxf_fail(err, "its start could not be placed");
+}
+
 bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,
                         RxfOrigin origin, RxfError *err)
 {
@@ -291,8 +384,17 @@ bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,
     span.length -= kept;
     return roce_span_write(conn->qp.obj.verbs, &span, pkt->payload + kept,
                            origin, err) &&
-           (!(pkt->flags & ROCE_IMM) || roce_shuffle_place_data(conn) ||
-            rxf_fail(err, "its start could not be placed"));
+           (!(pkt->flags & ROCE_IMM) || precede_immediate(conn, err));
+}
+
+static void write_completion(Completion *it)
+{
+    RoceConn *conn = (RoceConn *)it->qp;
+
+    if (conn->shuffled->announced && !roce_shuffle_place_data(conn)) {
+        it->cqe.status = RXF_WC_WR_FLUSH_ERR;
+    }
+    roce_qp_write_completion(it->qp, it->cq, &it->cqe, it->solicited);
 }
 
 static void write_completions(void *opaque)
@@ -304,7 +406,7 @@ static void write_completions(void *opaque)
     while (shuffle->completions.length) {
         g_autofree Completion *it = g_queue_pop_head(&shuffle->completions);
 
-        roce_qp_write_completion(it->qp, it->cq, &it->cqe, it->solicited);
+        write_completion(it);
     }
 }
 
@@ -322,10 +424,11 @@ static bool keep_completion(RoceQp *qp, RoceCq *cq, const struct rxf_cqe *cqe,
         write_completions(conn->transport);
     }
     if (!shuffle->completions.length) {
-        if (!length || roce_conn_host(conn)->paused) {
+        if (!conn->shuffled->announced &&
+            (!length || roce_conn_host(conn)->paused)) {
             return false;
         }
-        set_timer(conn, &shuffle->timer, length);
+        set_timer(conn, &shuffle->timer, length ?: SHORTEST_DELAY);
     }
     g_queue_push_tail(&shuffle->completions,
                       g_memdup2(&completion, sizeof(completion)));
@@ -353,6 +456,9 @@ void roce_shuffle_settle_object(RoceTransport *transport, RoceObject *obj)
     RoceShuffle *shuffle = transport->shuffle;
     GList *next;
 
+    if (obj->kind == ROCE_KIND_CQ && obj->handle == shuffle->stray.cq) {
+        forget_stray(&shuffle->stray);
+    }
     /* An XRC SRQ can go before the QPs that have taken its receives */
     if (obj->kind == ROCE_KIND_SRQ && ((RoceSrq *)obj)->cq) {
         obj = &((RoceSrq *)obj)->cq->obj;
@@ -369,7 +475,7 @@ void roce_shuffle_settle_object(RoceTransport *transport, RoceObject *obj)
         next = link->next;
         if (obj == &it->qp->obj || obj == &it->cq->obj) {
             g_queue_delete_link(&shuffle->completions, link);
-            roce_qp_write_completion(it->qp, it->cq, &it->cqe, it->solicited);
+            write_completion(it);
             g_free(it);
         }
     }
@@ -393,12 +499,17 @@ void roce_shuffle_settle_events(RoceTransport *transport)
 
 void roce_shuffle_drop(RoceTransport *transport)
 {
+    g_autoptr(GList) qps = roce_objects(&transport->verbs, ROCE_KIND_QP);
     RoceShuffle *shuffle = transport->shuffle;
 
     while (shuffle->keepers.length) {
         g_bytes_unref(take_data(shuffle->keepers.head->data));
     }
     g_queue_clear_full(&shuffle->completions, g_free);
+    forget_stray(&shuffle->stray);
+    for (GList *link = qps; link; link = link->next) {
+        forget_stray(&((RoceConn *)link->data)->shuffled->oldest);
+    }
     roce_timer_set(&transport->sched, &shuffle->timer, RXF_NEVER);
 }
 

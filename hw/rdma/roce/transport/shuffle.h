@@ -3,7 +3,7 @@
  * Doing what hardware may do and seldom does
  *
  * Each choice comes from the seed, the QP, and the number of the request or the
- * completion. So the same program meets the same ones, whatever its timing.
+ * completion. So the same run meets the same ones, whatever its timing.
  * Nothing here is saved: a NIC settles when it is paused.
  */
 
@@ -27,6 +27,11 @@ RoceStep roce_shuffle_after_request(RoceConn *conn, RoceStep result);
 RoceStep roce_shuffle_after_response(RoceConn *conn, RoceStep result);
 /* Whether its responder has work, and is putting that off */
 bool roce_shuffle_is_delaying(const RoceConn *conn);
+
+/* The program stops the QP, which may leave a packet in the network */
+void roce_shuffle_close(RoceConn *conn);
+/* Whether such a packet has been built in place of @pkt, which must wait */
+bool roce_shuffle_replaces(RoceConn *conn, const RocePacket *pkt);
 
 /* Places a WRITE's packet, but may keep its message's start until later */
 bool roce_shuffle_write(RoceConn *conn, const RocePacket *pkt, RoceSpan span,

@@ -95,12 +95,8 @@ bool roce_context_exists(uint32_t context, RxfError *err)
 static uint32_t next_handle(RoceVerbs *verbs, RoceKind kind)
 {
     RoceTable *table = roce_handle_table(verbs, kind);
-    uint32_t handle = table->freed;
+    uint32_t handle;
 
-    table->freed = 0;
-    if (handle && !roce_object_find(verbs, kind, handle)) {
-        return handle;
-    }
     do {
         if (table->next_handle < FIRST_HANDLE ||
             table->next_handle > LAST_HANDLE) {
@@ -141,7 +137,7 @@ void roce_object_free(RoceObject *obj)
     if (verbs->reuses_handles && !obj->privileged &&
         obj->handle >= FIRST_HANDLE &&
         (obj->kind == ROCE_KIND_QP || obj->kind == ROCE_KIND_MR)) {
-        table->freed = obj->handle;
+        table->next_handle = MIN(table->next_handle, obj->handle);
     }
     verbs->tables[obj->kind].count[obj->privileged]--;
     rxf_count(verbs->host, RXF_CNT_QPS + obj->kind, -1);

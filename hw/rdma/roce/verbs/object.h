@@ -63,7 +63,6 @@ typedef struct RoceTable {
     GHashTable *objects;
     RoceObject *recent[2];      /* by the handle's lowest bit */
     uint32_t next_handle;
-    uint32_t freed;             /* a handle to give out next, or zero */
     uint32_t count[2];          /* indexed by RoceObject.privileged */
 } RoceTable;
 
@@ -77,7 +76,7 @@ struct RoceVerbs {
     /* Optional: takes a completion, for roce_qp_write_completion() */
     bool (*keep_completion)(struct RoceQp *qp, struct RoceCq *cq,
                             const struct rxf_cqe *cqe, bool solicited);
-    bool reuses_handles;        /* of programs' QPs and keys, at once */
+    bool reuses_handles;        /* of programs' QPs and keys, lowest first */
     RoceObserver *observer;     /* or NULL */
     uint64_t limits[RXF_NUM_LIMITS];    /* limits.c */
 
