@@ -284,6 +284,9 @@ static struct ib_mr *rxf_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
 		return ERR_PTR(-EOPNOTSUPP);
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->access;
+	if (flags & (IB_MR_REREG_TRANS | IB_MR_REREG_PD))
+		rxf_note(dev, RXF_ABOUT_REGION, ibmr->lkey, RXF_NOTE_DEREGISTER,
+			 true);
 	if (flags & IB_MR_REREG_TRANS &&
 	    (access | mr->access) & IB_ACCESS_ON_DEMAND)
 		return rxf_replace_region(mr, pd, start, length, iova, access);

@@ -1,9 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Telling the device's sanitizer what only the guest knows */
 
+#include <linux/mm.h>
 #include <linux/sched/signal.h>
 
 #include "note.h"
+
+/*
+ * Whether another process can tell the current one things through memory. A
+ * device's rings are no such memory, and nor is a file that is only read.
+ */
+bool rxf_shares_memory(struct rxf_sharing *last)
+{
+	VMA_ITERATOR(vmi, current->mm, 0);
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+	bool found = false;
+
+	if (READ_ONCE(last->total_vm) == READ_ONCE(mm->total_vm))
+		return READ_ONCE(last->found);
+
+	mmap_read_lock(mm);
+	for_each_vma(vmi, vma)
+		found |= vma->vm_flags & VM_SHARED && vma->vm_file &&
+			 S_ISREG(file_inode(vma->vm_file)->i_mode);
+	WRITE_ONCE(last->found, found);
+	WRITE_ONCE(last->total_vm, mm->total_vm);
+	mmap_read_unlock(mm);
+	return found;
+}
 
 /* It is from the current thread */
 struct rxf_command rxf_note_command(enum rxf_note_about about, u32 handle,

@@ -4,6 +4,13 @@
 
 #include "verbs.h"
 
+/* What rxf_shares_memory() has found, and how large the process was then */
+struct rxf_sharing {
+	unsigned long total_vm;
+	bool found;
+};
+
+bool rxf_shares_memory(struct rxf_sharing *last);
 struct rxf_command rxf_note_command(enum rxf_note_about about, u32 handle,
 				    enum rxf_note_type type, u64 value);
 void rxf_note(struct rxf_dev *dev, enum rxf_note_about about, u32 handle,

@@ -161,7 +161,9 @@ static int rxf_user_doorbell(struct rxf_dev *dev, struct rxf_qp *qp)
 	/* A doorbell may be left out, or take effect after we have returned */
 	if (unlikely(dev->takes_notes)) {
 		rxf_mappings_settle(dev);
-		rxf_note(dev, RXF_ABOUT_SQ, qp->ibqp.qp_num, RXF_NOTE_POSTED, 0);
+		rxf_note(dev, RXF_ABOUT_SQ, qp->ibqp.qp_num, RXF_NOTE_POSTED,
+			 rxf_shares_memory(&qp->sharing) ?
+			 RXF_POSTED_SHARES_MEMORY : 0);
 	}
 
 	/* Before RTS, this makes the device discard what is being refused */

@@ -2,7 +2,7 @@
 /* Queue pairs: creation, attributes and multicast */
 
 #include "ah.h"
-#include "note.h"
+#include "mapping.h"
 #include "odp.h"
 #include "qp.h"
 #include "srq.h"
@@ -213,6 +213,10 @@ static int rxf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	struct rxf_dev *dev = to_rxf_dev(ibqp->device);
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
 
+	/* The sanitizer must know what was unmapped while the QP lived */
+	if (udata)
+		rxf_mappings_settle(dev);
+
 	if (xa_erase_irq(&dev->qps, ibqp->qp_num) && !qp->user) {
 		rxf_cq_remove_source(ibqp->send_cq, &qp->sq_source);
 		rxf_cq_remove_source(ibqp->recv_cq, &qp->rq_source);
@@ -358,6 +362,9 @@ static int rxf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	struct rxf_qp *qp = to_rxf_qp(ibqp);
 	struct rxf_qp_attr now;
 	int err;
+
+	if (udata)
+		rxf_mappings_settle(to_rxf_dev(ibqp->device));
 
 	guard(mutex)(&qp->lock);
 

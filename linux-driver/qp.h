@@ -3,6 +3,7 @@
 #define RXF_QP_H
 
 #include "cq.h"
+#include "note.h"
 
 struct rxf_qp {
 	struct ib_qp ibqp;
@@ -18,6 +19,7 @@ struct rxf_qp {
 	enum ib_qp_state state;
 	struct rdma_ah_attr ah_attr;
 	struct work_struct fault_work;
+	struct rxf_sharing sharing;
 };
 
 #define to_rxf_qp(ptr)	container_of(ptr, struct rxf_qp, ibqp)

@@ -4,16 +4,14 @@
  */
 
 #include <errno.h>
-#include <glob.h>
+#include <linux/kcmp.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/single_threaded.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -108,47 +106,6 @@ void note_process(enum rxf_note_type type, uint64_t value)
     drop_lock();
 }
 
-static bool has_io_uring(void)
-{
-    static const char name[] = "anon_inode:[io_uring]";
-    char target[sizeof(name)];
-    bool found = false;
-    glob_t fds;
-
-    if (glob("/proc/self/fd/[0-9]*", GLOB_NOSORT, NULL, &fds)) {
-        return false;
-    }
-    for (size_t i = 0; i < fds.gl_pathc && !found; i++) {
-        found = readlink(fds.gl_pathv[i], target, sizeof(target)) ==
-                sizeof(name) - 1 && !memcmp(target, name, sizeof(name) - 1);
-    }
-    globfree(&fds);
-    return found;
-}
-
-static atomic_ulong armings;
-
-/* Linux does not say what one waits for */
-void meet_io_uring(void)
-{
-    static atomic_bool told;
-
-    if (armings && !atomic_exchange(&told, true)) {
-        note_process(RXF_NOTE_GAP, RXF_GAP_IO_URING);
-    }
-}
-
-/* liburing makes its own system calls, so look for one, ever more seldom */
-void arm(struct ibv_cq *cq)
-{
-    int saved = errno;
-
-    if (cq->channel && __builtin_popcountl(++armings) == 1 && has_io_uring()) {
-        meet_io_uring();
-    }
-    errno = saved;
-}
-
 bool is_channel(int fd)
 {
     const Channel *it;
@@ -162,9 +119,6 @@ bool is_channel(int fd)
     drop_lock();
     return it;
 }
-
-/* The names that the headers now give strtoul and sscanf need glibc 2.38 */
-unsigned long old_strtoul(const char *, char **, int) __asm__("strtoul");
 
 static void await(Sleep *sleep, int fd, bool edge, int depth);
 
@@ -197,30 +151,56 @@ static void await_members(Sleep *sleep, int epoll, bool edge, int depth)
     fclose(file);
 }
 
+/* Returns the channel's own descriptor if @fd is a copy of one, or else -1 */
+static int find_original(int fd)
+{
+    int last = -1, found = -1;
+    pid_t pid = getpid();
+
+    if (!take_lock()) {
+        return -1;
+    }
+    for (const Channel *it = channels; it && found < 0; it = it->next) {
+        if (fd_of(it) != last &&
+            !syscall(SYS_kcmp, pid, pid, KCMP_FILE, fd, fd_of(it))) {
+            found = fd_of(it);
+        }
+        last = fd_of(it);
+    }
+    drop_lock();
+    return found;
+}
+
+/* Channels, epoll instances and rings are all files with no type */
 static void await(Sleep *sleep, int fd, bool edge, int depth)
 {
     struct Awaited *more;
-    struct stat status;
+    int channel = fd;
 
-    if (is_channel(fd)) {
-        more = realloc(sleep->fds, (sleep->count + 1) * sizeof(*more));
-        if (more) {
-            sleep->fds = more;
-            more[sleep->count++] = (struct Awaited) { fd, edge };
+    if (!is_channel(fd)) {
+        if (depth > MAX_NESTING || file_type(fd)) {
+            return;
         }
-    } else if (depth < MAX_NESTING && !fstat(fd, &status) &&
-               !(status.st_mode & S_IFMT)) {
-        /* It has no type, so it may be an epoll instance */
+        channel = find_original(fd);
+    }
+    if (channel < 0) {
+        uring_awaited(fd);
         await_members(sleep, fd, edge, depth);
+        return;
+    }
+    more = realloc(sleep->fds, (sleep->count + 1) * sizeof(*more));
+    if (more) {
+        sleep->fds = more;
+        more[sleep->count++] = (struct Awaited) { channel, edge };
     }
 }
 
-void sleep_add(Sleep *sleep, int fd)
+void sleep_add(Sleep *sleep, int fd, bool edge)
 {
     int saved = errno, state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    await(sleep, fd, false, 0);
+    await(sleep, fd, edge, 0);
     pthread_setcancelstate(state, NULL);
     errno = saved;
 }

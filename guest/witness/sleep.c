@@ -22,14 +22,14 @@
 
 #include "witness.h"
 
-/* A shorter wait is a pause between polls, and needs no event to end it */
-#define SHORTEST_MS 50
 /* A look into an epoll instance is slow, so only an idle loop gets one */
 #define IDLE_MS     10
 /* How long an asynchronous event may wait, as a completion may */
 #define UNREAD_MS   400
 
-static long long now_ms(void)
+atomic_bool has_waited;
+
+long long now_ms(void)
 {
     struct timespec now;
 
@@ -57,7 +57,11 @@ static bool has_timed_out(ssize_t result, long long start)
 
 static bool is_checked(int ms)
 {
-    return has_channels() && (ms < 0 || ms >= SHORTEST_MS);
+    if (!has_channels()) {
+        return false;
+    }
+    has_waited = true;
+    return ms < 0 || ms >= SHORTEST_MS;
 }
 
 /* Negative is for ever. One that is invalid is left for Linux to refuse. */
@@ -68,6 +72,12 @@ static int to_ms(time_t seconds, long nanoseconds)
     }
     return seconds >= INT_MAX / 1000 - 1
            ? -1 : seconds * 1000 + (nanoseconds + 999999) / 1000000;
+}
+
+static int timeval_ms(const struct timeval *timeout)
+{
+    return timeout ? to_ms(timeout->tv_sec + timeout->tv_usec / 1000000,
+                           timeout->tv_usec % 1000000 * 1000) : -1;
 }
 
 static int timespec_ms(const struct timespec *timeout)
@@ -85,8 +95,9 @@ INTERPOSED ssize_t read(int fd, void *buf, size_t count)
         fcntl(fd, F_GETFL) & O_NONBLOCK) {
         return note_input(fd, real_read(fd, buf, count));
     }
+    has_waited = true;
     start = now_ms();
-    sleep_add(&sleep, fd);
+    sleep_add(&sleep, fd, false);
     return SLEEP(&sleep, CALLER, start, real_read(fd, buf, count));
 }
 
@@ -96,7 +107,7 @@ static Sleep polled(const struct pollfd *fds, nfds_t count)
 
     for (nfds_t i = 0; i < count; i++) {
         if (fds[i].fd >= 0 && fds[i].events & (POLLIN | POLLRDNORM)) {
-            sleep_add(&sleep, fds[i].fd);
+            sleep_add(&sleep, fds[i].fd, false);
         }
     }
     return sleep;
@@ -108,7 +119,7 @@ static Sleep selected(int count, const fd_set *readable)
 
     for (int fd = 0; readable && fd < count; fd++) {
         if (FD_ISSET(fd, readable)) {
-            sleep_add(&sleep, fd);
+            sleep_add(&sleep, fd, false);
         }
     }
     return sleep;
@@ -156,10 +167,7 @@ INTERPOSED int __ppoll_chk(struct pollfd *fds, nfds_t count,
 INTERPOSED int select(int count, fd_set *in, fd_set *out, fd_set *errors,
                       struct timeval *timeout)
 {
-    int ms = timeout ? to_ms(timeout->tv_sec + timeout->tv_usec / 1000000,
-                             timeout->tv_usec % 1000000 * 1000) : -1;
-
-    return WAIT(ms, selected(count, in),
+    return WAIT(timeval_ms(timeout), selected(count, in),
                 REAL(select)(count, in, out, errors, timeout));
 }
 
@@ -174,7 +182,7 @@ static Sleep in_epoll(int fd)
 {
     Sleep sleep = { 0 };
 
-    sleep_add(&sleep, fd);
+    sleep_add(&sleep, fd, false);
     return sleep;
 }
 
@@ -192,17 +200,28 @@ INTERPOSED long syscall(long number, ...)
 
 #define CALL REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5])
     switch (number) {
+    case SYS_read:
+        return note_input(a[0], CALL);
+    case SYS_poll:
+        return WAIT(a[2], polled((void *)a[0], (unsigned)a[1]), CALL);
     case SYS_ppoll:
         return WAIT(timespec_ms((void *)a[2]),
                     polled((void *)a[0], (unsigned)a[1]), CALL);
+    case SYS_select:
+        return WAIT(timeval_ms((void *)a[4]), selected(a[0], (void *)a[1]),
+                    CALL);
     case SYS_pselect6:
         return WAIT(timespec_ms((void *)a[4]), selected(a[0], (void *)a[1]),
                     CALL);
+    case SYS_epoll_wait:
     case SYS_epoll_pwait:
         return WAIT(a[3], in_epoll(a[0]), CALL);
+    case SYS_epoll_pwait2:
+        return WAIT(timespec_ms((void *)a[3]), in_epoll(a[0]), CALL);
+    case SYS_io_uring_setup:
     case SYS_io_uring_enter:
-        meet_io_uring();
-        return CALL;
+    case SYS_io_uring_register:
+        return uring_syscall(number, a, CALLER);
     default:
         return CALL;
     }

@@ -36,6 +36,9 @@ static void add_context(struct ibv_context *context, rxf_note_fn *providers)
 
 static void remove_context(struct ibv_context *context)
 {
+    if (context) {
+        report_unseen_sleeps();
+    }
     forget_channels(context);
     forget_regions(context);
 }
@@ -52,7 +55,7 @@ static void __attribute__((constructor)) prepare_for_forks(void)
     pthread_atfork(NULL, NULL, start_child);
 }
 
-INTERPOSED const struct rxf_witness rxf_witness_1 = {
+INTERPOSED const struct rxf_witness RXF_WITNESS = {
     .stack = stack_at,
     .add_context = add_context,
     .remove_context = remove_context,
@@ -61,11 +64,8 @@ INTERPOSED const struct rxf_witness rxf_witness_1 = {
     .arm = arm,
     .add_region = add_region,
     .remove_region = remove_region,
-    .inspect = inspect,
+    .prefetch = prefetch,
+    .has_checker = has_checker,
+    .find_poison = find_poison,
+    .define = define,
 };
-
-/* AddressSanitizer would not start behind a library that is preloaded */
-INTERPOSED const char *__asan_default_options(void)
-{
-    return "verify_asan_link_order=0";
-}

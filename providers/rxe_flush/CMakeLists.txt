@@ -9,6 +9,7 @@ rdma_provider(rxe_flush
   cq.c
   dm.c
   domain.c
+  inspect.c
   mr.c
   note.c
   poll.c

@@ -7,15 +7,12 @@
 
 #include <config.h>
 
-#include <hw/rdma/rxe-flush-preload.h>
 #include <hw/rdma/rxe-flush-witness.h>
 
-#include "rxe_flush.h"
+#include "note.h"
 
-#define RXF_WITNESS(call, ...) \
-	(&rxf_witness_1 ? rxf_witness_1.call(__VA_ARGS__) : (void)0)
-#define RXF_ASK_WITNESS(absent, call, ...) \
-	(&rxf_witness_1 ? rxf_witness_1.call(__VA_ARGS__) : (absent))
+#define RXF_TELL_WITNESS(call, ...) \
+	(&RXF_WITNESS ? RXF_WITNESS.call(__VA_ARGS__) : (void)0)
 #define RXF_STACK(context) \
 	rxf_stack(context, __builtin_frame_address(0), \
 		  __builtin_return_address(0))
@@ -24,7 +21,10 @@
 static struct ibv_qp_ex rxf_plain_qp;
 static struct ibv_cq_ex rxf_plain_cq;
 
-static void rxf_note(const struct rxf_user_note *note)
+/* AddressSanitizer or Valgrind */
+static bool rxf_has_checker;
+
+void rxf_note(const struct rxf_user_note *note)
 {
 	DECLARE_COMMAND_BUFFER(cmd, UVERBS_OBJECT_DEVICE, RXF_METHOD_NOTE, 5);
 	int saved = errno;
@@ -62,22 +62,12 @@ static void rxf_note_cq(struct ibv_cq *cq, enum rxf_note_type type,
 static const char *rxf_stack(struct ibv_context *context, void *frame,
 			     void *caller)
 {
-	const char *stack = RXF_ASK_WITNESS(NULL, stack, frame, caller);
+	const char *stack = &RXF_WITNESS ? RXF_WITNESS.stack(frame, caller) :
+					   NULL;
 
-	if (!stack && &rxf_witness_1)
+	if (!stack && &RXF_WITNESS)
 		rxf_note_gap(context, RXF_GAP_STACKS);
 	return stack;
-}
-
-/* @post says which queue the SGEs are for */
-static void rxf_inspect(struct rxf_user_note post, const struct ibv_sge *sges,
-			uint32_t count, const struct rxf_wq *wq)
-{
-	post.type = RXF_NOTE_POISONED;
-	for (; count && count <= wq->max_sge && !post.value; count--, sges++)
-		post.value = RXF_ASK_WITNESS(0, inspect, post.context, sges);
-	if (post.value)
-		rxf_note(&post);
 }
 
 static struct rxf_user_note rxf_about_sq(struct ibv_qp *qp)
@@ -131,10 +121,13 @@ static int rxf_noted_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
 
 	pthread_mutex_lock(&sq->posting);
 	rxf_note_caller(qp, stack);
-	for (left = sq->max_wr; wr && left; wr = wr->next, left--)
+	for (left = sq->max_wr; wr && left; wr = wr->next, left--) {
+		if (rxf_has_checker)
+			rxf_inspect_target(rxf_about_sq(qp), sq, wr);
 		if (rxf_has_sges(wr))
-			rxf_inspect(rxf_about_sq(qp), wr->sg_list, wr->num_sge,
-				    sq);
+			rxf_inspect_post(rxf_about_sq(qp), sq, wr->sg_list,
+					 wr->num_sge, rxf_fetches(wr->opcode));
+	}
 	return rxf_end_noted_post(qp, rxf_post_send_ops.post_send(qp, first,
 								  bad_wr));
 }
@@ -151,29 +144,13 @@ static void rxf_noted_wr_abort(struct ibv_qp_ex *qp)
 	pthread_mutex_unlock(&to_rxf_qp(&qp->qp_base)->sq.posting);
 }
 
-static void rxf_inspect_slot(struct rxf_qp *qp, uint32_t pending)
-{
-	const struct rxf_send_wqe *wqe = rxf_wq_slot(&qp->sq, pending);
-	const struct rxf_sge *sge = (const void *)(wqe + 1);
-	uint32_t left;
-
-	for (left = le32toh(wqe->num_sge); left; left--, sge++)
-		rxf_inspect(rxf_about_sq(&qp->vqp.qp), &(struct ibv_sge) {
-			le64toh(sge->addr), le32toh(sge->length),
-			le32toh(sge->lkey)
-		}, 1, &qp->sq);
-}
-
 static int rxf_noted_wr_complete(struct ibv_qp_ex *ibqp)
 {
-	struct rxf_qp *qp = to_rxf_qp(&ibqp->qp_base);
-	uint32_t i;
+	struct ibv_qp *qp = &ibqp->qp_base;
 
-	rxf_note_caller(&ibqp->qp_base, RXF_STACK(ibqp->qp_base.context));
-	for (i = 0; !qp->post.err && i < qp->post.count; i++)
-		rxf_inspect_slot(qp, i);
-	return rxf_end_noted_post(&ibqp->qp_base,
-				  rxf_plain_qp.wr_complete(ibqp));
+	rxf_note_caller(qp, RXF_STACK(qp->context));
+	rxf_inspect_batch(rxf_about_sq(qp), to_rxf_qp(qp));
+	return rxf_end_noted_post(qp, rxf_plain_qp.wr_complete(ibqp));
 }
 
 static void rxf_begin_receives(struct rxf_wq *wq, struct rxf_user_note note,
@@ -183,7 +160,8 @@ static void rxf_begin_receives(struct rxf_wq *wq, struct rxf_user_note note,
 
 	pthread_mutex_lock(&wq->posting);
 	for (left = wq->max_wr; wr && left; wr = wr->next, left--)
-		rxf_inspect(note, wr->sg_list, wr->num_sge, wq);
+		rxf_inspect_post(note, wq, wr->sg_list, wr->num_sge,
+				 note.about == RXF_ABOUT_SRQ);
 }
 
 static int rxf_end_receives(struct rxf_wq *wq, struct rxf_user_note note,
@@ -226,10 +204,24 @@ static int rxf_noted_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				bad_wr);
 }
 
+/* One at a time, since only the last is kept, and whoever polls replaces it */
+static int rxf_poll_and_inspect(struct ibv_cq *cq, int most, struct ibv_wc *wc)
+{
+	static pthread_mutex_t polling = PTHREAD_MUTEX_INITIALIZER;
+	int count = 0;
+
+	pthread_mutex_lock(&polling);
+	for (; count < most && rxf_poll_ops.poll_cq(cq, 1, &wc[count]); count++)
+		rxf_inspect_completion(to_rxf_cq(cq));
+	pthread_mutex_unlock(&polling);
+	return count;
+}
+
 /* Before the program can act on it, while its buffers must be as posted */
 static int rxf_noted_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 {
-	int count = rxf_poll_ops.poll_cq(cq, most, wc);
+	int count = rxf_has_checker ? rxf_poll_and_inspect(cq, most, wc) :
+				      rxf_poll_ops.poll_cq(cq, most, wc);
 
 	if (count > 0)
 		rxf_note_cq(cq, RXF_NOTE_POLLED, 0);
@@ -238,6 +230,8 @@ static int rxf_noted_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 
 static int rxf_note_one_more(struct ibv_cq_ex *cq, int err)
 {
+	if (!err && rxf_has_checker)
+		rxf_inspect_completion(to_rxf_cq(ibv_cq_ex_to_cq(cq)));
 	if (!err)
 		rxf_note_cq(ibv_cq_ex_to_cq(cq), RXF_NOTE_POLLED, 1);
 	return err;
@@ -256,7 +250,7 @@ static int rxf_noted_next_poll(struct ibv_cq_ex *cq)
 
 static int rxf_noted_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	RXF_WITNESS(arm, cq);
+	RXF_TELL_WITNESS(arm, cq);
 	return rxf_poll_ops.req_notify_cq(cq, solicited_only);
 }
 
@@ -284,7 +278,7 @@ static struct ibv_cq *rxf_adopt_cq(struct ibv_cq *cq,
 	if (cq) {
 		cq->channel = channel;
 		rxf_note_cq(cq, RXF_NOTE_WITNESS, 0);
-		RXF_WITNESS(add_cq, cq);
+		RXF_TELL_WITNESS(add_cq, cq);
 	}
 	return cq;
 }
@@ -316,10 +310,10 @@ static int rxf_noted_destroy_cq(struct ibv_cq *cq)
 {
 	int err;
 
-	RXF_WITNESS(remove_cq, cq);
+	RXF_TELL_WITNESS(remove_cq, cq);
 	err = rxf_cq_ops.destroy_cq(cq);
 	if (err)
-		RXF_WITNESS(add_cq, cq);
+		RXF_TELL_WITNESS(add_cq, cq);
 	return err;
 }
 
@@ -329,26 +323,34 @@ static struct ibv_mr *rxf_noted_reg_mr(struct ibv_pd *pd, void *addr,
 	struct ibv_mr *mr = rxf_mr_ops.reg_mr(pd, addr, length, iova, access);
 
 	if (mr)
-		RXF_WITNESS(add_region, mr, addr, length,
-			    access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
-			    access & IBV_ACCESS_ON_DEMAND);
+		RXF_TELL_WITNESS(add_region, mr, addr, length, iova, access);
 	return mr;
+}
+
+/* The driver tells of the deregistration itself */
+static void rxf_note_deregisterer(struct ibv_mr *mr, const char *stack)
+{
+	struct rxf_user_note note = { mr->context, RXF_ABOUT_REGION, mr->handle,
+				      RXF_NOTE_UNMAPPING, .stack = stack };
+
+	rxf_note(&note);
 }
 
 static int rxf_noted_rereg_mr(struct verbs_mr *vmr, int flags,
 			      struct ibv_pd *pd, void *addr, size_t length,
 			      int access)
 {
-	int err = rxf_mr_ops.rereg_mr(vmr, flags, pd, addr, length, access);
 	struct ibv_mr *mr = &vmr->ibv_mr;
+	int err;
 
+	rxf_note_deregisterer(mr, RXF_STACK(mr->context));
+	err = rxf_mr_ops.rereg_mr(vmr, flags, pd, addr, length, access);
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
 		access = vmr->access;
 	if (!err && flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
-		RXF_WITNESS(remove_region, mr);
-		RXF_WITNESS(add_region, mr, addr, length,
-			    access & IBV_ACCESS_ZERO_BASED ? 0 : (uintptr_t)addr,
-			    access & IBV_ACCESS_ON_DEMAND);
+		RXF_TELL_WITNESS(remove_region, mr);
+		RXF_TELL_WITNESS(add_region, mr, addr, length, (uintptr_t)addr,
+				 access);
 	}
 	return err;
 }
@@ -356,15 +358,12 @@ static int rxf_noted_rereg_mr(struct verbs_mr *vmr, int flags,
 static int rxf_noted_dereg_mr(struct verbs_mr *vmr)
 {
 	struct ibv_mr *mr = &vmr->ibv_mr;
-	struct rxf_user_note note = { mr->context, RXF_ABOUT_REGION, mr->handle,
-				      RXF_NOTE_UNMAPPING,
-				      .stack = RXF_STACK(mr->context) };
 	int err;
 
-	rxf_note(&note);
+	rxf_note_deregisterer(mr, RXF_STACK(mr->context));
 	err = ibv_cmd_dereg_mr(vmr);
 	if (!err)
-		RXF_WITNESS(remove_region, mr);
+		RXF_TELL_WITNESS(remove_region, mr);
 	return rxf_free_unless(err, vmr);
 }
 
@@ -388,13 +387,15 @@ void rxf_start_notes(struct rxf_context *ctx)
 	struct ibv_context *context = &ctx->vctx.context;
 
 	verbs_set_ops(&ctx->vctx, &rxf_noted_ops);
-	if (&rxf_witness_1)
-		rxf_witness_1.add_context(context, rxf_note);
-	else
+	if (&RXF_WITNESS) {
+		rxf_has_checker = RXF_WITNESS.has_checker();
+		RXF_WITNESS.add_context(context, rxf_note);
+	} else {
 		rxf_note_gap(context, RXF_GAP_NO_WITNESS);
+	}
 }
 
 void rxf_stop_notes(struct rxf_context *ctx)
 {
-	RXF_WITNESS(remove_context, &ctx->vctx.context);
+	RXF_TELL_WITNESS(remove_context, &ctx->vctx.context);
 }

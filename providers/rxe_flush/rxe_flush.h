@@ -62,6 +62,7 @@ struct rxf_wq {
 	pthread_mutex_t posting;	/* keeps a post with its notes */
 	const char *stack;		/* that the device was last told */
 	uint8_t repeats;
+	uint32_t inspected;		/* inspect.c's index in a send queue */
 };
 
 /* From the start of a post to its end, under the send queue's lock */

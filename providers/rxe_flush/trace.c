@@ -46,7 +46,7 @@ static void rxf_load_unwinder(void)
 	void *library = dlopen(RXF_WITNESS_FILE, RTLD_NOW | RTLD_LOCAL);
 
 	if (library)
-		rxf_unwinder = dlsym(library, "rxf_witness_1");
+		rxf_unwinder = dlsym(library, RXF_WITNESS_NAME);
 	else
 		dlerror();
 }

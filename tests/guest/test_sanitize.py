@@ -16,7 +16,7 @@ from . import verbs
 from .harness import guests, launcher
 from .stock import StockTest
 
-SOURCES = ("mistakes", "reported", "lifetimes")
+SOURCES = ("mistakes", "reported", "lifetimes", "answers", "uring")
 TWINS = dict(re.findall(r'(?m)^TWINS\((\w+), "(.*)"\)', "".join(
     (ROOT / verbs.FOLDER / f"{name}.c").read_text() for name in SOURCES)))
 
@@ -51,6 +51,10 @@ class Rules(StockTest):
         by_name = {it.process: it for it in found}
         for name, cause in (("key_after_reply", "deregistered"),
                             ("freed_payload", "freed"),
+                            ("reallocated", "freed"),
+                            ("late_write", "freed"),
+                            ("reregistered", "deregistered"),
+                            ("mapped_over", "unmapped"),
                             ("unmapped_read", "unmapped"),
                             ("partly_unmapped", "unmapped")):
             self.assertRegex(str(by_name[name]),
@@ -62,24 +66,33 @@ class Rules(StockTest):
 
     def test_what_goes_unchecked_is_told(self):
         node = self.nodes[0]
-        self.cases(node, "send_buffer", env={"RXF_PROVIDER": "stock"})
-        gap, = self.cluster.findings.take(node)
-        self.assertEqual((gap.rule, gap.process), ("unchecked", "send_buffer"))
-        self.assertIn("does not use the rxe_flush provider", gap.message)
+        for name, env, words in (
+                ("send_buffer", {"RXF_PROVIDER": "stock"},
+                 "does not use the rxe_flush provider"),
+                ("by_shared_memory", {}, "only if the peer had answered"),
+                ("never_waits", {}, "never waits in the C library"),
+                ("unseen_ring", {}, "has an io_uring"),
+                ("small_cq", {"LD_PRELOAD": "libc.so.6"},
+                 "has an allocator of its own")):
+            self.cases(node, name, env=env)
+            gap, = self.cluster.findings.take(node)
+            self.assertEqual(gap.rule, "unchecked")
+            self.assertIn(words, gap.message)
 
     def test_address_sanitizer(self):
         node, findings = self.nodes[0], self.cluster.findings
         program = self.program(
             *(verbs.FOLDER / f"{name}.c"
               for name in ("lifetimes", "cases", "lib")),
-            flags=("-O0", "-fsanitize=address", "-libverbs"))
+            flags=("-O0", "-fsanitize=address", "-DWITH_ASAN", "-libverbs"))
         command = ["env", "ASAN_OPTIONS=detect_leaks=0", program, "overlong",
-                   "freed_payload"]
+                   "freed_payload", "pooled", "poisoned_target"]
         node.run(command)
         self.assertEqual(findings.take(node), [])
         node.run(command, env={"WRONG": "1"})
         self.assertEqual([it.rule for it in findings.take(node)],
-                         ["poisoned-memory", "freed-in-flight"])
+                         ["poisoned-memory", "freed-in-flight",
+                          *["poisoned-memory"] * 3])
 
     def test_stock_tools_are_clean(self):
         self.rping(self.server, self.client)
@@ -99,7 +112,19 @@ class Rules(StockTest):
         self.assertRegex(refused.stdout, r"ibv_modify_qp.* is 22, not 0")
 
 
-class Transports(StockTest):
+class TransportPrograms:
+    def transports(self):
+        """Return the one that links libibverbs, and the one that loads it."""
+        folder = Path("tests/guest/transports")
+        return [self.program(
+            *(folder / f"{name}.c" for name in names.split()),
+            verbs.FOLDER / "lib.c", flags=("-g", "-O0", *flags))
+            for names, flags in (
+                ("transports sending receiving registration ordering events",
+                 ["-libverbs"]), ("dlopen transports nccl", []))]
+
+
+class Transports(TransportPrograms, StockTest):
     """Twins that were written with no knowledge of the sanitizer."""
 
     config = Rules.config
@@ -114,7 +139,8 @@ class Transports(StockTest):
         "queue-overflow": "send_queue_unreaped",
         "cq-overrun": "cq_too_small",
         "deregistered-in-flight": "nccl_early_dereg nvme_reply_then_dereg",
-        "freed-in-flight": "freed_small_message freed_large_message",
+        "freed-in-flight": """
+            freed_small_message freed_large_message gloo_unmapped_receive""",
         "stale-key": """
             rcache_remapped rcache_purged rcache_moved rcache_many_holes
             rcache_not_on_demand""",
@@ -122,34 +148,30 @@ class Transports(StockTest):
         "lost-wakeup": """
             loop_select loop_ppoll loop_raw_ppoll loop_fortified_poll
             loop_epoll_before_cq loop_nested_epoll loop_lazy_send_cq
-            loop_masked_poll loop_oneshot loop_async_edge""",
+            loop_masked_poll loop_oneshot loop_async_edge loop_io_uring""",
     }
 
+    # A right program can make the same calls, and the summary says so.
+    unchecked = {"pool_double_put", "hedged_read", "brpc_unsolicite"}
+
     def run_twins(self, twin):
-        """Return the findings of all, which are in two programs."""
-        node, folder = self.nodes[0], Path("tests/guest/transports")
-        for names, flags in (
-                ("transports sending receiving registration ordering events",
-                 ["-libverbs"]), ("dlopen transports nccl", [])):
-            program = self.program(
-                *(folder / f"{name}.c" for name in names.split()),
-                verbs.FOLDER / "lib.c", flags=("-g", "-O0", *flags))
+        node = self.nodes[0]
+        for program in self.transports():
             listed = node.run([program, "list"]).stdout
             node.run([program, twin, *re.findall(r"(?m)^\w+", listed)])
         return self.cluster.findings.take(node)
 
     def test_right_twins_are_not_blamed(self):
-        found = self.run_twins("right")
-        self.assertEqual([str(it) for it in found if it.fails], [])
-        self.assertEqual({it.process for it in found
-                          if it.rule == "unchecked"}, {"loop_io_uring"})
+        self.assertEqual([str(it) for it in self.run_twins("right")], [])
 
     def test_wrong_twins_are_caught(self):
-        found = [it for it in self.run_twins("wrong") if it.fails]
-        self.assertEqual({(it.process, it.rule) for it in found},
+        found = self.run_twins("wrong")
+        self.assertEqual({(it.process, it.rule) for it in found if it.fails},
                          {(name[:15], rule)
                           for rule, names in self.caught.items()
                           for name in names.split()})
+        self.assertLessEqual(self.unchecked, {
+            it.process for it in found if it.rule == "unchecked"})
         for it in found:
             if it.process == "threads_one_qp":
                 self.assertIn("guilty_worker", it.names)

@@ -5,7 +5,8 @@ harness = declare_dependency(
                             'harness/board.c', 'harness/host.c',
                             'harness/pair.c', 'harness/ports.c',
                             'harness/peer.c', 'harness/pmem.c',
-                            'harness/stream.c', 'harness/world.c',
+                            'harness/sanitize.c', 'harness/stream.c',
+                            'harness/world.c',
                             dependencies: roce),
   dependencies: roce)
 
@@ -14,7 +15,7 @@ foreach name : [
   'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
   'order', 'silence', 'port', 'link', 'sanitize', 'shuffle', 'other-nics',
   'paging', 'contexts', 'completions', 'reregister', 'xrc', 'failure',
-  'sanitize-rings', 'poll',
+  'sanitize-answers', 'sanitize-reports', 'sanitize-rings', 'poll',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

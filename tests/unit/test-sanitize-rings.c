@@ -2,7 +2,7 @@
 /*
  * Generated programs under the sanitizer. Each sends from a ring of buffers,
  * and refills one as soon as a credit allows. The seed chooses how messages and
- * credits travel, the network's faults, and who runs when.
+ * credits travel, where the peer is, the network's faults, and who runs when.
  */
 
 #include "harness/pair.h"
@@ -32,7 +32,8 @@ static uint32_t below(Program *it, uint32_t limit)
 static void note(End *end, enum rxf_note_about about, enum rxf_note_type type)
 {
     drv_note(end->drv, about == RXF_ABOUT_CQ ? end->cq->handle : end->qp->qpn,
-             (struct rxf_note) { .about = about, .type = type, .pid = 1 });
+             (struct rxf_note) { .about = about, .type = type,
+                                 .pid = 1 + end->process });
 }
 
 static void post(End *end, DrvWr wr)
@@ -210,9 +211,22 @@ static const SanFinding *first_error(End *end)
 
 static void connect_qps(Pair *p)
 {
-    pair_connect(p, RXF_QPT_RC);
+    pair_create(p, (DrvQpInit) { 0 }, (DrvQpInit) { .pd = p->b.process });
+    pair_start(p);
+    note(&p->a, RXF_ABOUT_SQ, RXF_NOTE_POSTED);
+    note(&p->b, RXF_ABOUT_SQ, RXF_NOTE_POSTED);
     note(&p->a, RXF_ABOUT_CQ, RXF_NOTE_WITNESS);
     note(&p->b, RXF_ABOUT_CQ, RXF_NOTE_WITNESS);
+}
+
+/* b moves to a's device, and into a's process or another */
+static void move_peer(Pair *p, uint32_t process)
+{
+    p->b = p->a;
+    p->b.process = process;
+    p->b.buf += BUF_SIZE / 2;
+    p->b.mr = drv_reg_mr(p->a.drv, process, p->a.mr.addr + BUF_SIZE / 2,
+                         BUF_SIZE / 2, DRV_ACCESS_RW);
 }
 
 /*
@@ -227,14 +241,20 @@ static bool run(uint32_t seed, bool reckless)
     g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
     Program it = { .rand = rand, .reckless = reckless };
     HostConfig config = pair_config();
-    g_autoptr(Pair) p = NULL;
+    g_autoptr(Pair) hosts = NULL;
     const SanFinding *error;
+    Pair data, *p = &data;
 
     config.ram_size = 4 << 20;
     config.nic.sanitize = true;
     config.nic.shuffle = !reckless && below(&it, 2);
     config.nic.shuffle_seed = seed;
-    it.data = p = pair_hosts(config, config);
+    hosts = pair_hosts(config, config);
+    data = *hosts;
+    it.data = p;
+    if (below(&it, 2)) {
+        move_peer(p, below(&it, 2));
+    }
     p->world->verbose = false;
     p->a.buf[COUNTER] = p->b.buf[COUNTER] = 0;
     connect_qps(p);

@@ -6,29 +6,45 @@
 #include "hw/rdma/roce/verbs/paging.h"
 #include "hw/rdma/sanitize/buffer.h"
 
-void san_log_write(SanLog *log, uint64_t addr, uint64_t len)
+void san_log_aim(SanLog *log, const SanBuffer *buffer, uint64_t offset,
+                 uint64_t len)
+{
+    log->copy = buffer && buffer->copy && offset + len <= buffer->length
+                ? buffer->copy + offset : NULL;
+    log->room = log->copy ? len : 0;
+}
+
+void san_log_write(SanLog *log, uint64_t addr, const void *data, uint64_t len)
 {
     SanWrite *last = &log->latest[(log->writes - 1) % SAN_LOG_LEN];
+    SanWrite write = { addr, len, 0 };
 
-    if (log->writes > log->sealed && last->addr + last->len == addr) {
+    if (len && len <= log->room) {
+        write.copy = (uintptr_t)memcpy(log->copy, data, len);
+        log->copy += len;
+        log->room -= len;
+    }
+    if (log->writes > log->sealed && last->addr + last->len == addr &&
+        write.copy == (last->copy ? last->copy + last->len : 0)) {
         last->len += len;
     } else {
-        log->latest[log->writes++ % SAN_LOG_LEN] = (SanWrite) { addr, len };
+        log->latest[log->writes++ % SAN_LOG_LEN] = write;
     }
 }
 
-/* How many bytes from @addr on one write has covered, as far as is known */
-static uint64_t nic_wrote(const SanLog *log, uint64_t since, uint64_t addr)
+/* The NIC's latest write to @addr, as far as is known */
+static const SanWrite *find_write(const SanLog *log, uint64_t since,
+                                  uint64_t addr)
 {
     since = MAX(since, log->writes - MIN(log->writes, SAN_LOG_LEN));
     for (uint64_t i = log->writes; i-- > since;) {
         const SanWrite *write = &log->latest[i % SAN_LOG_LEN];
 
         if (addr - write->addr < write->len) {
-            return write->len - (addr - write->addr);
+            return write;
         }
     }
-    return 0;
+    return NULL;
 }
 
 /* Not a fast region, which a request before this one may yet point elsewhere */
@@ -52,7 +68,8 @@ typedef struct Run {
 } Run;
 
 /* Moves on to the next. Its length is zero at the end, or at a bad key. */
-static SanResult next_run(RoceVerbs *verbs, const RoceSgl *sgl, Run *run)
+static SanResult next_run(RoceVerbs *verbs, const RoceSgl *sgl, Run *run,
+                          uint64_t limit)
 {
     const struct rxf_sge *sge = sgl->sge, *end = sge + sgl->count;
     uint64_t offset = run->offset += run->len;
@@ -62,11 +79,12 @@ static SanResult next_run(RoceVerbs *verbs, const RoceSgl *sgl, Run *run)
     for (; sge < end && offset >= le32toh(sge->length); sge++) {
         offset -= le32toh(sge->length);
     }
-    if (sge == end || !san_sge_region(verbs, sgl->pd, sge, &span)) {
+    if (run->offset >= limit || sge == end ||
+        !san_sge_region(verbs, sgl->pd, sge, &span)) {
         return SAN_OK;
     }
     span.offset += offset;
-    span.length = MIN(span.length - offset, SAN_RUN);
+    span.length = MIN(span.length - offset, MIN(limit - run->offset, SAN_RUN));
     span.length = roce_span_reach(&span, false);
     if (!span.length) {
         return SAN_ABSENT;
@@ -79,7 +97,8 @@ static SanResult next_run(RoceVerbs *verbs, const RoceSgl *sgl, Run *run)
 void san_buffer_drop(SanBuffers *buffers, SanBuffer *buffer)
 {
     if (buffer->copy) {
-        buffers->bytes -= roce_sgl_length(&buffer->sgl);
+        san_log_aim(buffers->log, NULL, 0, 0);
+        buffers->bytes -= buffer->length;
         g_clear_pointer(&buffer->copy, g_free);
     }
 }
@@ -112,10 +131,11 @@ SanResult san_buffer_snapshot(SanBuffers *buffers, SanBuffer *buffer)
         return SAN_NO_ROOM;
     }
     buffer->copy = g_malloc(len);
+    buffer->length = len;
     buffer->since = buffers->log->sealed = buffers->log->writes;
     buffers->bytes += len;
     do {
-        result = next_run(buffers->verbs, &buffer->sgl, &run);
+        result = next_run(buffers->verbs, &buffer->sgl, &run, len);
     } while (run.len && host->ops->dma_read(host->opaque, run.bus,
                                             buffer->copy + run.offset,
                                             run.len));
@@ -137,30 +157,38 @@ static SanResult compare_run(SanBuffers *buffers, const SanBuffer *buffer,
                              run->len) || !memcmp(now, old, run->len)) {
         return SAN_OK;
     }
-    for (uint64_t i = 0, skip; i < run->len; i += skip) {
-        skip = now[i] == old[i] ? 1
-                                : nic_wrote(log, buffer->since, run->bus + i);
-        if (!skip) {
-            *change = (SanChange) { run->offset + i, run->addr + i, old[i],
-                                    now[i] };
-            return log->writes - buffer->since > SAN_LOG_LEN ? SAN_PAST_LOG
-                                                             : SAN_CHANGED;
+    for (uint64_t i = 0; i < run->len; i++) {
+        const SanWrite *write;
+        uint64_t into;
+
+        if (now[i] == old[i]) {
+            continue;
         }
+        write = find_write(log, buffer->since, run->bus + i);
+        into = write ? run->bus + i - write->addr : 0;
+        if (!write || write->copy + into == (uintptr_t)&old[i]) {
+            *change = (SanChange) { run->offset + i, run->addr + i, old[i],
+                                    now[i], false };
+            return write || log->writes - buffer->since <= SAN_LOG_LEN
+                   ? SAN_CHANGED : SAN_PAST_LOG;
+        }
+        change->by_nic = true;
+        i += write->len - into - 1;
     }
     return SAN_OK;
 }
 
 SanResult san_buffer_compare(SanBuffers *buffers, SanBuffer *buffer,
-                             SanChange *change)
+                             uint64_t start, uint64_t end, SanChange *change)
 {
+    Run run = { .offset = start };
     SanResult result;
-    Run run = { 0 };
 
     if (!buffer->copy) {
         return SAN_OK;
     }
     do {
-        result = next_run(buffers->verbs, &buffer->sgl, &run);
+        result = next_run(buffers->verbs, &buffer->sgl, &run, end);
         if (run.len) {
             result = compare_run(buffers, buffer, &run, change);
         }

@@ -24,10 +24,10 @@ const SanRuleInfo san_rules[SAN_NUM_RULES] = {
         "Poll the completion, or destroy the QP, before ibv_dereg_mr." },
     [SAN_FREED] = { "freed-in-flight", false,
         "Poll the completion, or destroy the QP, before the memory is freed "
-        "or unmapped." },
+        "or unmapped. Deregister memory that a peer may still use." },
     [SAN_POISONED] = { "poisoned-memory", false,
         "Keep the buffer's length within its allocation, and post no memory "
-        "that has been freed or has gone out of scope." },
+        "that is freed or goes out of scope before the completion." },
     [SAN_STALE_KEY] = { "stale-key", false,
         "Deregister memory before it is unmapped or freed, drop it from any "
         "registration cache, and register the new memory." },
@@ -39,7 +39,8 @@ const SanRuleInfo san_rules[SAN_NUM_RULES] = {
         "then sleep. Do so again after each event. An edge-triggered loop "
         "must read events until there are none." },
     [SAN_ORPHANED_RECEIVE] = { "orphaned-receive", true,
-        "Disconnect or destroy the QP before ibv_dereg_mr or munmap." },
+        "Disconnect or destroy the QP before its buffers are deregistered or "
+        "used again." },
     [SAN_UNFLUSHED_PMEM] = { "unflushed-pmem", true,
         "If the data is to survive a power failure, FLUSH it or have the "
         "target persist it." },
@@ -50,12 +51,16 @@ const SanRuleInfo san_rules[SAN_NUM_RULES] = {
 static const char *const gaps[SAN_NUM_GAPS] = {
     [RXF_GAP_NO_WITNESS] = "the witness library is not loaded, so there are "
         "no stacks, and sleeps, sockets, free() and poison are not seen",
-    [RXF_GAP_IO_URING] = "it has an io_uring, and sleeps in that are not "
-        "checked for lost-wakeup",
+    [RXF_GAP_IO_URING] = "it has an io_uring whose requests or waits cannot be "
+        "followed, so sleeps in that are not checked for lost-wakeup",
     [RXF_GAP_STACKS] = "there are too many call stacks, so a finding may have "
         "none",
     [RXF_GAP_EPOLL] = "/proc/self/fdinfo cannot be read, so sleeps in epoll "
         "are not checked for lost-wakeup",
+    [RXF_GAP_ALLOCATOR] = "it has an allocator of its own, so a buffer that is "
+        "freed in flight may be found only if it then changes",
+    [RXF_GAP_SLEEPS] = "it asks for completion events but never waits in the C "
+        "library, so any other sleep is not checked for lost-wakeup",
     [SAN_GAP_PROVIDER] = "it does not use the rxe_flush provider, so its "
         "polls, sleeps and posts of receives are not seen: requests are "
         "checked only until their completions are written",
@@ -74,10 +79,21 @@ static const char *const gaps[SAN_NUM_GAPS] = {
         "262,144 requests was reached",
     [SAN_GAP_FENCES] = "a request was checked for missing-fence only against "
         "the latest 256 READs and atomics",
-    [SAN_GAP_HOLES] = "unmapped pages were forgotten, since the limit of "
-        "1,048,576 holes in regions was reached",
+    [SAN_GAP_HOLES] = "unmapped or freed memory was forgotten, since the "
+        "limit of 1,048,576 holes in regions was reached",
     [SAN_GAP_FINDINGS] = "there are over 1,024 findings, so further ones are "
         "folded into one for each rule",
+    [SAN_GAP_ANSWER] = "a buffer was reused before its completion, which is "
+        "right only if the peer had answered; an answer may have come, but "
+        "what the peer knew cannot be seen",
+    [SAN_GAP_OVERWRITTEN] = "the NIC wrote other data over a buffer before its "
+        "completion was polled, which is right only if the first is not needed",
+    [SAN_GAP_REPEATED] = "a buffer was written while several receives were "
+        "posted to it, which is right only if their data is not needed",
+    [SAN_GAP_UNSOLICITED] = "a thread slept while unsolicited completions "
+        "waited, which is right only if they are meant to",
+    [SAN_GAP_OTHER_POLLER] = "a thread slept while completions waited, which "
+        "is right only if the thread that last polled them will do so again",
 };
 
 static guint hash_finding(const void *data)
@@ -148,7 +164,7 @@ static SanFinding *count(SanFindings *findings, SanFinding wanted)
     SanFinding *finding = g_hash_table_lookup(findings->index, &wanted);
 
     if (!finding && findings->list->len >= SAN_MAX_FINDINGS) {
-        if (wanted.rule != SAN_UNCHECKED) {
+        if (wanted.gap != SAN_GAP_FINDINGS) {
             san_report_gap(findings, SAN_GAP_FINDINGS, (SanProcess) { 0 });
         }
         wanted.subject = (SanSubject) { .qpn = wanted.subject.qpn };
@@ -177,14 +193,19 @@ void san_report(SanFindings *findings, SanRule rule, SanSubject subject,
     }
 }
 
-void san_report_gap(SanFindings *findings, SanGap gap, SanProcess process)
+void san_report_gap_of(SanFindings *findings, SanGap gap, SanSubject subject)
 {
     SanFinding *finding = count(findings, (SanFinding) {
-        .rule = SAN_UNCHECKED, .gap = gap, .subject.process = process,
+        .rule = SAN_UNCHECKED, .gap = gap, .subject = subject,
     });
 
     if (finding) {
         g_strlcpy(finding->text, gaps[gap], sizeof(finding->text));
         log_finding(findings->host, finding);
     }
+}
+
+void san_report_gap(SanFindings *findings, SanGap gap, SanProcess process)
+{
+    san_report_gap_of(findings, gap, (SanSubject) { .process = process });
 }

@@ -50,6 +50,11 @@ typedef enum SanGap {
     SAN_GAP_FENCES,
     SAN_GAP_HOLES,
     SAN_GAP_FINDINGS,
+    SAN_GAP_ANSWER,
+    SAN_GAP_OVERWRITTEN,
+    SAN_GAP_REPEATED,
+    SAN_GAP_UNSOLICITED,
+    SAN_GAP_OTHER_POLLER,
     SAN_NUM_GAPS,
 } SanGap;
 
@@ -98,5 +103,6 @@ const char *san_keep_stack(SanFindings *findings, const char *text, size_t len);
 void san_report(SanFindings *findings, SanRule rule, SanSubject subject,
                 const char *fmt, ...) G_GNUC_PRINTF(4, 5);
 void san_report_gap(SanFindings *findings, SanGap gap, SanProcess process);
+void san_report_gap_of(SanFindings *findings, SanGap gap, SanSubject subject);
 
 #endif

@@ -10,7 +10,8 @@
 #define MAX_EXPECTED    8
 
 typedef struct Shadow {
-    GArray *holes;              /* in order, and none overlaps another */
+    GArray *holes[SAN_NUM_HOLE_KINDS];  /* in order, and none overlap */
+    bool follows_heap, strict;
     SanHole expected[MAX_EXPECTED];
     uint32_t calls;
 } Shadow;
@@ -21,7 +22,9 @@ static Shadow *shadow_of(RoceKey *region)
 
     if (!shadow) {
         shadow = region->obj.observed = g_new0(Shadow, 1);
-        shadow->holes = g_array_new(false, false, sizeof(SanHole));
+        for (SanHoleKind kind = 0; kind < SAN_NUM_HOLE_KINDS; kind++) {
+            shadow->holes[kind] = g_array_new(false, false, sizeof(SanHole));
+        }
     }
     return shadow;
 }
@@ -30,8 +33,21 @@ void san_holes_forget(RoceKey *region)
 {
     Shadow *shadow = region->obj.observed;
 
-    san_of(region->obj.verbs)->holes -= shadow->holes->len;
-    g_array_unref(shadow->holes);
+    for (SanHoleKind kind = 0; kind < SAN_NUM_HOLE_KINDS; kind++) {
+        san_of(region->obj.verbs)->holes -= shadow->holes[kind]->len;
+        g_array_unref(shadow->holes[kind]);
+    }
+}
+
+void san_holes_follow_heap(RoceKey *region, bool strict)
+{
+    shadow_of(region)->follows_heap = true;
+    shadow_of(region)->strict = strict;
+}
+
+bool san_holes_are_strict(const RoceKey *region)
+{
+    return region->obj.observed && ((Shadow *)region->obj.observed)->strict;
 }
 
 void san_holes_expect(RoceKey *region, uint64_t offset, uint64_t len,
@@ -81,40 +97,73 @@ static uint32_t search(const GArray *holes, uint64_t offset)
     return low;
 }
 
-/* It takes in those that it overlaps, and the earliest cause is kept */
-void san_holes_add(RoceKey *region, uint64_t offset, uint64_t len,
-                   SanCause cause)
+static void insert(Sanitizer *san, GArray *holes, uint32_t index, SanHole hole)
 {
-    Sanitizer *san = san_of(region->obj.verbs);
-    GArray *holes = shadow_of(region)->holes;
-    SanHole hole = { region->offset + offset, region->offset + offset + len,
-                     cause };
-    uint32_t first = search(holes, hole.start), end = first;
-
-    if (!len) {
+    if (hole.start >= hole.end) {
         return;
     }
-    for (; end < holes->len && hole_at(holes, end)->start < hole.end; end++) {
-        const SanHole *old = hole_at(holes, end);
-
-        hole = (SanHole) { MIN(hole.start, old->start), MAX(hole.end, old->end),
-                           old->cause.stack ? old->cause : hole.cause };
-    }
-    if (end == first && san->holes == MAX_HOLES) {
+    if (san->holes == MAX_HOLES) {
         san_report_gap(&san->findings, SAN_GAP_HOLES, (SanProcess) { 0 });
         return;
     }
-    san->holes += 1 - (end - first);
-    g_array_remove_range(holes, first, end - first);
-    g_array_insert_val(holes, first, hole);
+    san->holes++;
+    g_array_insert_val(holes, index, hole);
 }
 
-const SanHole *san_holes_find(const RoceKey *region, const RoceSpan *span)
+/* Takes out those that overlap a range. The outer two go to @ends, if any. */
+static uint32_t take_out(Sanitizer *san, GArray *holes, uint64_t start,
+                         uint64_t end, SanHole ends[2])
+{
+    uint32_t first = search(holes, start), next = first;
+
+    for (; next < holes->len && hole_at(holes, next)->start < end; next++) {
+        ends[0] = *hole_at(holes, first);
+        ends[1] = *hole_at(holes, next);
+    }
+    san->holes -= next - first;
+    g_array_remove_range(holes, first, next - first);
+    return first;
+}
+
+/* It takes in those that it overlaps, and the earlier cause is kept */
+void san_holes_add(RoceKey *region, SanHoleKind kind, uint64_t offset,
+                   uint64_t len, SanCause cause)
+{
+    Sanitizer *san = san_of(region->obj.verbs);
+    Shadow *shadow = shadow_of(region);
+    uint64_t start = region->offset + offset, end = start + len;
+    SanHole old[2] = { { start, end, cause }, { start, end, cause } };
+    uint32_t index;
+
+    if (len && (kind != SAN_FREE || shadow->follows_heap)) {
+        index = take_out(san, shadow->holes[kind], start, end, old);
+        insert(san, shadow->holes[kind], index, (SanHole) {
+            MIN(start, old[0].start), MAX(end, old[1].end),
+            old[0].cause.stack ? old[0].cause : cause,
+        });
+    }
+}
+
+void san_holes_allocated(RoceKey *region, uint64_t offset, uint64_t len)
+{
+    Sanitizer *san = san_of(region->obj.verbs);
+    GArray *holes = shadow_of(region)->holes[SAN_FREE];
+    uint64_t start = region->offset + offset, end = start + len;
+    SanHole old[2] = { { .start = start }, { .end = end } };
+    uint32_t index = take_out(san, holes, start, end, old);
+
+    insert(san, holes, index, (SanHole) { end, old[1].end, old[1].cause });
+    insert(san, holes, index, (SanHole) { old[0].start, start, old[0].cause });
+}
+
+const SanHole *san_holes_find(const RoceKey *region, SanHoleKind kind,
+                              const RoceSpan *span)
 {
     const Shadow *shadow = region->obj.observed;
-    uint32_t index = shadow ? search(shadow->holes, span->offset) : 0;
+    const GArray *holes = shadow ? shadow->holes[kind] : NULL;
+    uint32_t index = holes ? search(holes, span->offset) : 0;
 
-    return shadow && span->length && index < shadow->holes->len &&
-           hole_at(shadow->holes, index)->start < span->offset + span->length
-           ? hole_at(shadow->holes, index) : NULL;
+    return holes && span->length && index < holes->len &&
+           hole_at(holes, index)->start < span->offset + span->length
+           ? hole_at(holes, index) : NULL;
 }

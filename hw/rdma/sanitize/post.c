@@ -113,11 +113,11 @@ static void check_fence(SanRequest *request, GQueue *unfenced)
     }
 }
 
-static void order(SanRequest *request, bool fenced)
+static void order(SanRequest *request)
 {
     GQueue *unfenced = &san_qp(request->qp)->unfenced;
 
-    while (fenced && unfenced->length) {
+    while (request->fenced && unfenced->length) {
         san_move(&san_first(unfenced)->in_unfenced, NULL);
     }
     if (request->kind->op != ROCE_OP_READ) {
@@ -175,6 +175,10 @@ static void describe_target(SanRequest *request, const RoceSend *send)
  */
 static void supersede(SanRequest *previous, const SanRequest *request)
 {
+    /* An RNR NAK may yet show that it is still the NIC's */
+    if (previous->owner == SAN_OWNER_UNCERTAIN && !san_is_finished(previous)) {
+        return;
+    }
     san_check_buffer(previous);
     if (previous->kind == request->kind && request->length > SAN_RUN) {
         san_buffer_drop(&san_of_queue(previous->queue)->buffers,
@@ -200,6 +204,7 @@ static void enter_send(SanQueue *queue, const Slot *slot)
     }
     request->kind = send->kind;
     request->wr_id = le64toh(send->wqe.wr_id);
+    request->fenced = le32toh(send->wqe.flags) & RXF_SEND_FENCE;
     describe_target(request, send);
     admit(request);
     /* It came with a migration, and what has freed its buffer did not */
@@ -207,7 +212,7 @@ static void enter_send(SanQueue *queue, const Slot *slot)
         san_request_release(request);
         return;
     }
-    order(request, le32toh(send->wqe.flags) & RXF_SEND_FENCE);
+    order(request);
     if (same_buffer(previous, request)) {
         supersede(previous, request);
     }
@@ -230,12 +235,13 @@ static void enter_receive(SanQueue *queue, const Slot *slot)
     }
     request->wr_id = le64toh(slot->receive.wr_id);
     admit(request);
-    /* Who posts one buffer many times over does not care what it holds */
+    /* Who posts one buffer many times over may not care what it holds */
     if (same_buffer(previous, request)) {
+        previous->repeated = request->repeated = true;
+        san_check_buffer(previous);
         san_buffer_drop(&san_of_queue(queue)->buffers, &previous->buffer);
-    } else {
-        san_snapshot_buffer(request);
     }
+    san_snapshot_buffer(request);
 }
 
 static bool is_open(const SanQueue *queue)

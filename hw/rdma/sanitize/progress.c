@@ -59,37 +59,56 @@ static SanRequest *current(RoceQp *qp, bool receive)
     return san_first(&shadow->sq.waiting);
 }
 
-void san_fill(RoceQp *qp, bool receive, uint64_t end)
+static void begin_filling(SanRequest *request)
+{
+    if (request->kind) {
+        san_answer_by_response(request);
+    } else {
+        san_memory_check_arrival(request);
+    }
+    /* Only what changes after its message is a mistake */
+    if (request->repeated) {
+        san_check_buffer(request);
+        san_buffer_drop(&san_of_queue(request->queue)->buffers,
+                        &request->buffer);
+    }
+    request->filled = true;
+}
+
+/* On hardware the data could be on its way until the poll, so the copy stays */
+void san_fill(RoceQp *qp, bool receive, uint64_t offset, uint64_t len)
 {
     SanRequest *request = current(qp, receive);
 
-    if (!request) {
-        return;
+    if (request) {
+        san_memory_check_poison(request, offset + len);
+        if (!request->filled) {
+            begin_filling(request);
+        }
+        san_check_part(request, offset, offset + len);
+        request->filled_to = MAX(request->filled_to, offset + len);
     }
-    san_memory_check_poison(request, end);
-    if (request->filled) {
-        return;
-    }
-    request->filled = true;
-    if (receive) {
-        san_memory_check_arrival(request);
-    } else {
-        /* A program may watch the buffer, and not the CQ */
-        san_answer(request->queue, UINT64_MAX);
-    }
-    san_check_buffer(request);
-    san_buffer_drop(&san_of(qp->obj.verbs)->buffers, &request->buffer);
+    san_log_aim(&san_of(qp->obj.verbs)->machine->log,
+                request ? &request->buffer : NULL, offset, len);
 }
 
 void san_finish(RoceQp *qp, bool receive, bool signaled)
 {
     SanRequest *request = current(qp, receive);
 
+    /* A WRITE's data needs no poll, and none is seen for an unknown receive */
+    if (receive && !(request && request->filled)) {
+        san_answer_deliver(qp, san_responder_psn(qp));
+    }
     if (!request) {
         return;
     }
     if (receive) {
-        request->time = ++san_of(qp->obj.verbs)->machine->clock;
+        request->known_at = ++san_of(qp->obj.verbs)->machine->clock;
+        request->psn = san_responder_psn(qp);
+        if (request->filled) {
+            san_answer_land(qp, request);
+        }
     } else {
         san_move(&request->in_queue, &san_qp(qp)->finished);
         san_answer_finish(request);
@@ -97,9 +116,11 @@ void san_finish(RoceQp *qp, bool receive, bool signaled)
     if (signaled) {
         san_move(&request->in_cq, &san_qp(qp)->unwritten);
     }
-    /* On hardware the data could still be on its way, over what is written */
-    if (request->filled && !request->answered) {
-        san_snapshot_buffer(request);
+    if (request->filled && request->owner != SAN_OWNER_PROGRAM) {
+        san_check_part(request, request->filled_to, UINT64_MAX);
+        if (!request->buffer.copy) {
+            san_snapshot_buffer(request);
+        }
     } else if (receive) {
         san_request_release(request);
     }
@@ -107,7 +128,7 @@ void san_finish(RoceQp *qp, bool receive, bool signaled)
 
 static void retire_receive(SanRequest *receive)
 {
-    san_answer(receive->queue, receive->time);
+    san_answer_by_poll(receive);
     san_check_buffer(receive);
     san_request_free(receive);
 }
@@ -121,6 +142,9 @@ static void retire_sends(SanRequest *signaled)
         SanRequest *request = san_first(finished);
 
         last = request == signaled;
+        if (request->filled) {
+            san_answer_by_poll(request);
+        }
         san_check_buffer(request);
         san_request_free(request);
     } while (!last);
@@ -178,6 +202,10 @@ void san_complete(RoceQp *qp, RoceCq *cq, bool urgent)
     if (request) {
         request->completion = shadow->written;
         san_move(&request->in_cq, &shadow->unpolled);
+        /* Its event tells of it too */
+        if (!request->kind && roce_cq_notifies(cq, urgent)) {
+            san_answer_deliver(qp, request->psn);
+        }
     }
     if (!shadow->witnessed) {
         retire(shadow, shadow->written);
@@ -195,11 +223,12 @@ void san_polled(RoceCq *cq, uint32_t thread, bool one_more)
     san_wakeup_polled(shadow, thread);
 }
 
-/* A receive that no message has come for has done no harm */
 static void judge(SanRequest *request)
 {
     if (request->kind || request->filled) {
         san_check_buffer(request);
+    } else {
+        san_memory_check_unused(request);
     }
 }
 
@@ -219,7 +248,12 @@ void san_give_up(RoceQp *qp, bool receives_too)
     judge_all(&shadow->sq.waiting);
     san_forget_sends(qp);
     if (receives_too) {
+        /* Those that have completed may still be polled, unseen */
+        if (shadow->taken.length) {
+            san_answer_deliver(qp, roce_psn_sub(san_responder_psn(qp), 1));
+        }
         judge_all(&shadow->taken);
+        judge_all(&shadow->rq.waiting);
         san_forget_receives(qp);
     }
 }

@@ -10,7 +10,7 @@
 
 /* As RoceObserver has them */
 void san_fetch(RoceQp *qp, bool receive);
-void san_fill(RoceQp *qp, bool receive, uint64_t end);
+void san_fill(RoceQp *qp, bool receive, uint64_t offset, uint64_t len);
 void san_finish(RoceQp *qp, bool receive, bool signaled);
 void san_complete(RoceQp *qp, RoceCq *cq, bool urgent);
 void san_lose_pages(RoceKey *key);

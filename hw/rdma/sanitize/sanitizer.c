@@ -13,9 +13,10 @@
 
 static GSList *machines;
 
-static void on_write(RoceVerbs *verbs, uint64_t addr, uint64_t len)
+static void on_write(RoceVerbs *verbs, uint64_t addr, const void *data,
+                     uint64_t len)
 {
-    san_log_write(&san_of(verbs)->machine->log, addr, len);
+    san_log_write(&san_of(verbs)->machine->log, addr, data, len);
 }
 
 static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
@@ -23,6 +24,7 @@ static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
 {
     uint64_t addr;
 
+    san_log_aim(&san_of(qp->obj.verbs)->machine->log, NULL, 0, 0);
     san_memory_check_remote(qp, key, span, rights);
     if (rights & RXF_ACCESS_REMOTE_READ) {
         return;
@@ -32,7 +34,7 @@ static void on_reach(RoceQp *qp, const RoceKey *key, const RoceSpan *span,
     /* An atomic's word does not go the way of other data */
     if (span->length == sizeof(uint64_t)) {
         roce_pages_run(span->pages, span->offset, 1, &addr);
-        on_write(qp->obj.verbs, addr, span->length);
+        on_write(qp->obj.verbs, addr, NULL, span->length);
     }
 }
 
@@ -166,6 +168,7 @@ static bool note_queue(SanQueue *queue, const struct rxf_note *note)
     if (note->type == RXF_NOTE_DEPTH) {
         queue->depth = value;
     } else if (note->type == RXF_NOTE_POSTED) {
+        queue->shares_memory = value & RXF_POSTED_SHARES_MEMORY;
         san_post_scan(queue);
         queue->poison = 0;
     } else if (note->type == RXF_NOTE_POISONED) {
@@ -197,6 +200,9 @@ static bool note_cq(RoceCq *cq, const struct rxf_note *note)
     case RXF_NOTE_POLLED:
         san_polled(cq, le32toh(note->tid), value);
         return true;
+    case RXF_NOTE_POISONED:
+        san_memory_poisoned(san_cq(cq), value);
+        return true;
     case RXF_NOTE_SLEEP:
         san_wakeup_sleep(cq, le32toh(note->tid), value,
                          stack_of(cq->obj.verbs, note));
@@ -217,6 +223,14 @@ static bool note_region(RoceKey *key, const struct rxf_note *note)
     if (key->type != RXF_KEY_REGION) {
         return false;
     }
+    if (note->type == RXF_NOTE_WITNESS) {
+        san_holes_follow_heap(key, offset);
+        return true;
+    }
+    if (note->type == RXF_NOTE_DEREGISTER) {
+        san_memory_deregistering(key, offset);
+        return true;
+    }
     offset = MIN(offset, key->length);
     len = MIN(len, key->length - offset);
     if (freed || note->type == RXF_NOTE_UNMAPPING) {
@@ -224,10 +238,12 @@ static bool note_region(RoceKey *key, const struct rxf_note *note)
                          (SanCause) { freed ? "freed" : "unmapped",
                                       stack_of(key->obj.verbs, note) });
     }
-    if (freed || note->type == RXF_NOTE_UNMAPPED) {
+    /* The driver does not look for holes in an on-demand region */
+    if (freed || note->type == RXF_NOTE_UNMAPPED ||
+        (note->type == RXF_NOTE_UNMAPPING && key->pages.table)) {
         san_memory_gone(key, offset, len, freed);
-    } else if (note->type == RXF_NOTE_DEREGISTER) {
-        san_memory_deregistering(key);
+    } else if (note->type == RXF_NOTE_ALLOCATED) {
+        san_holes_allocated(key, offset, len);
     } else {
         return note->type == RXF_NOTE_UNMAPPING;
     }
@@ -242,7 +258,7 @@ static bool note_process(RoceVerbs *verbs, const struct rxf_note *note)
     if (note->type == RXF_NOTE_GAP && value < RXF_NUM_GAPS) {
         san_report_gap(findings, value, process_of(note));
     } else if (note->type == RXF_NOTE_INPUT) {
-        san_answer_by_socket(san_of(verbs), le32toh(note->pid));
+        san_answer_by_input(san_of(verbs), le32toh(note->pid), value);
     } else if (note->type == RXF_NOTE_UNREAD) {
         san_report(findings, SAN_LOST_WAKEUP,
                    (SanSubject) { .process = process_of(note),

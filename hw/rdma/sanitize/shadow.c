@@ -197,7 +197,7 @@ SanRequest *san_request_new(SanQueue *queue, const struct rxf_sge *sge,
 
 void san_request_disown(SanRequest *request)
 {
-    request->answered = true;
+    request->owner = SAN_OWNER_PROGRAM;
     san_buffer_drop(&san_of_queue(request->queue)->buffers, &request->buffer);
     san_move(&request->in_answer, NULL);
     san_move(&request->in_unfenced, NULL);
@@ -246,6 +246,12 @@ void san_gap(const SanQueue *queue, SanGap gap)
     san_report_gap(&san_of_queue(queue)->findings, gap, queue->process);
 }
 
+void san_request_gap(const SanRequest *request, SanGap gap)
+{
+    san_report_gap_of(&san_of_queue(request->queue)->findings, gap,
+                      san_subject(request));
+}
+
 static void report_unless_ok(const SanRequest *request, SanResult result)
 {
     if (result != SAN_OK) {
@@ -261,24 +267,62 @@ void san_snapshot_buffer(SanRequest *request)
     report_unless_ok(request, san_buffer_snapshot(buffers, &request->buffer));
 }
 
-void san_check_buffer(SanRequest *request)
+/*
+ * A program aims results that it does not need at one word. A fenced request
+ * may send what a READ has brought since the post.
+ */
+static bool must_keep_data(const SanRequest *request)
 {
-    Sanitizer *san = san_of_queue(request->queue);
-    SanSubject subject;
-    SanChange change;
-    SanResult result;
+    return request->owner == SAN_OWNER_NIC &&
+           (request->filled || (request->refused && !request->fenced)) &&
+           roce_sgl_length(&request->buffer.sgl) > sizeof(uint64_t);
+}
 
-    result = request->answered ? SAN_OK :
-             san_buffer_compare(&san->buffers, &request->buffer, &change);
-    if (result != SAN_CHANGED) {
-        report_unless_ok(request, result);
+static void report_change(SanRequest *request, const SanChange *change)
+{
+    SanSubject subject = san_subject(request);
+
+    if (request->owner == SAN_OWNER_UNCERTAIN) {
+        san_request_gap(request, SAN_GAP_ANSWER);
         return;
     }
-    subject = san_subject(request);
-    subject.addr = change.addr;
-    san_report(&san->findings, !request->kind || san_is_fetch(request)
+    if (request->repeated && !request->filled) {
+        san_request_gap(request, SAN_GAP_REPEATED);
+        return;
+    }
+    subject.addr = change->addr;
+    san_report(&san_of_queue(request->queue)->findings,
+               !request->kind || san_is_fetch(request)
                ? SAN_RECEIVE_BUFFER : SAN_SEND_BUFFER, subject,
                "byte %" PRIu64 " of its %" PRIu64 " changed from 0x%02x to "
-               "0x%02x between the post and the completion", change.offset,
-               roce_sgl_length(&request->buffer.sgl), change.was, change.is);
+               "0x%02x between the post and the completion", change->offset,
+               roce_sgl_length(&request->buffer.sgl), change->was, change->is);
+}
+
+/* Returns whether the NIC has written other data there */
+static bool check(SanRequest *request, uint64_t start, uint64_t end)
+{
+    SanChange change = { 0 };
+    SanResult result = request->owner == SAN_OWNER_PROGRAM ? SAN_OK :
+        san_buffer_compare(&san_of_queue(request->queue)->buffers,
+                           &request->buffer, start, end, &change);
+
+    if (result == SAN_CHANGED) {
+        report_change(request, &change);
+    } else {
+        report_unless_ok(request, result);
+    }
+    return change.by_nic;
+}
+
+void san_check_buffer(SanRequest *request)
+{
+    if (check(request, 0, UINT64_MAX) && must_keep_data(request)) {
+        san_request_gap(request, SAN_GAP_OVERWRITTEN);
+    }
+}
+
+void san_check_part(SanRequest *request, uint64_t start, uint64_t end)
+{
+    check(request, start, end);
 }

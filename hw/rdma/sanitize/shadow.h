@@ -22,7 +22,7 @@ typedef struct SanMachine {
     const void *id;
     uint32_t users;
     uint64_t clock;             /* puts posts, packets and arrivals in order */
-    GQueue senders;             /* SanQps that may have something in sent */
+    GQueue senders;             /* SanQps that may await an answer */
     SanLog log;
 } SanMachine;
 
@@ -56,6 +56,7 @@ typedef struct SanQueue {
     bool is_receive;
     bool abandoned;             /* there were too many requests to follow */
     SanProcess process;
+    bool shares_memory;         /* with another process, at its last post */
     const char *stack;          /* of the post that is under way */
     uint64_t poison;            /* an address in that post, or zero */
     uint32_t depth;             /* what the program was granted, if known */
@@ -74,6 +75,8 @@ typedef struct SanQp {
     /* answer.c */
     GQueue fetches;             /* as unfenced, whatever has followed them */
     GQueue sent;                /* other requests that the peer may have */
+    GQueue delivered;           /* those that a local peer can know of */
+    bool peer_is_own;           /* a local peer is of the same program */
     SanLink in_senders;
 } SanQp;
 
@@ -92,30 +95,41 @@ typedef struct SanCq {
     int64_t last_news;          /* any but that of a send that succeeded */
     bool was_armed;
     bool announced;             /* by an event, since the last poll */
-    bool held;                  /* completions, at the last look */
+    unsigned last_verdict;      /* of this sleep, unless it was reported */
     uint32_t poller, sleeper;   /* threads */
     uint32_t how;               /* RXF_SLEEP_ bits */
     const char *stack;
 } SanCq;
 
+/* Whose a request's bytes are. Its key is the NIC's until the completion. */
+typedef enum SanOwner {
+    SAN_OWNER_NIC,
+    SAN_OWNER_UNCERTAIN,        /* something came that may be an answer */
+    SAN_OWNER_PROGRAM,
+} SanOwner;
+
 typedef struct SanRequest {
     SanLink in_queue;           /* waiting, finished or taken */
     SanLink in_cq;              /* unwritten or unpolled */
-    SanLink in_answer;          /* fetches or sent */
+    SanLink in_answer;          /* fetches, sent or delivered */
     SanLink in_domain, in_unfenced;
     SanQueue *queue;
     RoceQp *qp;                 /* NULL while it is in an SRQ */
     const RoceSendKind *kind;   /* NULL for a receive */
     const char *stack;
     uint64_t wr_id;
-    uint64_t time;              /* of a send's post, or a message's arrival */
+    uint64_t time;              /* of its post */
     int64_t completion;
-    bool filled;
+    bool filled, fenced;
+    uint64_t filled_to;
+    bool repeated;              /* receives next to it have the same buffer */
+    SanOwner owner;
     /* answer.c */
-    uint64_t sent_at;
+    uint64_t known_at;          /* its message came, or the peer can have it */
+    uint64_t landed_at;         /* a local peer took it, or zero */
+    uint32_t psn;               /* of its message's last packet */
     uint32_t tries;             /* that the peer is not known to have refused */
     bool refused;
-    bool answered;              /* its bytes are free, though not its key */
     /* What is wrong with a receive, and is an error if a message comes */
     uint32_t lost_key;
     bool freed;
@@ -149,9 +163,13 @@ void san_request_free(SanRequest *request);
 SanSubject san_subject(const SanRequest *request);
 bool san_uses(const SanRequest *request, uint32_t key);
 void san_gap(const SanQueue *queue, SanGap gap);
+/* The same, with the request's own stack */
+void san_request_gap(const SanRequest *request, SanGap gap);
 void san_snapshot_buffer(SanRequest *request);
 /* Reports it if the program has changed a buffer that is not its own */
 void san_check_buffer(SanRequest *request);
+/* Only these bytes, and only for the program's writes */
+void san_check_part(SanRequest *request, uint64_t start, uint64_t end);
 /* To the end of @list, or with NULL out of any */
 void san_move(SanLink *link, GQueue *list);
 /* How many completions are in the ring; none if it cannot be read */
@@ -183,6 +201,11 @@ static inline bool san_is_fetch(const SanRequest *request)
 {
     return request->kind && request->kind->op >= ROCE_OP_READ &&
            request->kind->op <= ROCE_OP_FETCH_ADD;
+}
+
+static inline bool san_is_finished(const SanRequest *request)
+{
+    return request->in_queue.list != &request->queue->waiting;
 }
 
 static inline SanRequest *san_first(const GQueue *list)

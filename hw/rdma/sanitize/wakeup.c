@@ -5,43 +5,68 @@
 
 #include "hw/rdma/sanitize/wakeup.h"
 
+typedef enum Verdict {
+    VERDICT_FINE,
+    VERDICT_UNSOLICITED,
+    VERDICT_OTHER_POLLER,
+    VERDICT_LOST,
+} Verdict;
+
+static bool is_unpolled(const SanCq *shadow, int64_t completion)
+{
+    return completion > MAX(shadow->polled, 0);
+}
+
 /*
  * A thread that has other CQs to wait for may never arm this one, or may reap
  * its sends only when it needs their slots.
  */
 static bool is_awaited(const SanCq *shadow)
 {
-    bool has_news = shadow->last_news > MAX(shadow->polled, 0);
-
     return shadow->how & RXF_SLEEP_ALONE ||
            (shadow->cq->arm && !shadow->announced) ||
-           (shadow->was_armed && has_news);
+           (shadow->was_armed && is_unpolled(shadow, shadow->last_news));
 }
 
 /*
- * It is no mistake to sleep past unsolicited completions, or to leave the
+ * It may be meant to sleep past unsolicited completions, or to leave the
  * polling to another thread.
  */
-static bool is_neglected(const SanCq *shadow)
+static Verdict judge(const SanCq *shadow)
 {
-    const RoceCq *cq = shadow->cq;
+    bool has_news = is_unpolled(shadow, shadow->last_news);
 
-    return (!shadow->announced || shadow->how & RXF_SLEEP_PAST_EVENTS) &&
-           (cq->arm != ROCE_ARM_SOLICITED ||
-            shadow->last_urgent > MAX(shadow->polled, 0)) &&
-           (!shadow->poller || shadow->poller == shadow->sleeper) &&
-           is_awaited(shadow) && san_cq_entries(cq);
+    if ((shadow->announced && !(shadow->how & RXF_SLEEP_PAST_EVENTS)) ||
+        !is_awaited(shadow) || !san_cq_entries(shadow->cq)) {
+        return VERDICT_FINE;
+    }
+    if (shadow->cq->arm == ROCE_ARM_SOLICITED &&
+        !is_unpolled(shadow, shadow->last_urgent)) {
+        return has_news ? VERDICT_UNSOLICITED : VERDICT_FINE;
+    }
+    if (shadow->poller && shadow->poller != shadow->sleeper) {
+        return VERDICT_OTHER_POLLER;
+    }
+    return VERDICT_LOST;
 }
 
-static void report(SanCq *shadow)
+static void report(SanCq *shadow, Verdict verdict)
 {
     const SanRequest *oldest = san_first(&shadow->unpolled);
     SanSubject subject = oldest ? san_subject(oldest) : (SanSubject) { 0 };
     const RoceCq *cq = shadow->cq;
+    SanFindings *findings = &san_of(cq->obj.verbs)->findings;
 
     subject.process = shadow->process;
     subject.stack = shadow->stack;
-    san_report(&san_of(cq->obj.verbs)->findings, SAN_LOST_WAKEUP, subject,
+    if (verdict != VERDICT_LOST) {
+        subject.opcode = NULL;
+        san_report_gap_of(findings, verdict == VERDICT_UNSOLICITED
+                          ? SAN_GAP_UNSOLICITED : SAN_GAP_OTHER_POLLER,
+                          subject);
+        return;
+    }
+    san_report(findings, SAN_LOST_WAKEUP, subject,
                "thread %u sleeps on CQ 0x%x, which holds %u completion(s) and "
                "%s", shadow->sleeper, cq->obj.handle, san_cq_entries(cq),
                shadow->announced ? "has had its event, with no poll since" :
@@ -59,15 +84,14 @@ static void set_timer(SanCq *shadow, bool on)
 static void look(void *opaque)
 {
     SanCq *shadow = opaque;
-    bool neglected = is_neglected(shadow);
+    Verdict verdict = judge(shadow);
+    bool reports = verdict && verdict == shadow->last_verdict;
 
-    if (neglected && shadow->held) {
-        report(shadow);
-        shadow->held = false;
-    } else {
-        shadow->held = neglected;
-        set_timer(shadow, true);
+    if (reports) {
+        report(shadow, verdict);
     }
+    shadow->last_verdict = reports ? VERDICT_FINE : verdict;
+    set_timer(shadow, !reports || verdict != VERDICT_LOST);
 }
 
 void san_wakeup_sleep(RoceCq *cq, uint32_t thread, uint32_t how,
@@ -78,7 +102,7 @@ void san_wakeup_sleep(RoceCq *cq, uint32_t thread, uint32_t how,
     shadow->sleeper = thread;
     shadow->how = how;
     shadow->stack = stack;
-    shadow->held = false;
+    shadow->last_verdict = VERDICT_FINE;
     shadow->timer.expire = look;
     look(shadow);
 }
@@ -87,10 +111,11 @@ void san_wakeup_wake(RoceCq *cq, bool timed_out)
 {
     SanCq *shadow = san_cq(cq);
 
-    if (timed_out && shadow->held && is_neglected(shadow)) {
-        report(shadow);
+    if (timed_out && shadow->last_verdict &&
+        shadow->last_verdict == judge(shadow)) {
+        report(shadow, shadow->last_verdict);
     }
-    shadow->held = false;
+    shadow->last_verdict = VERDICT_FINE;
     set_timer(shadow, false);
 }
 
@@ -110,7 +135,8 @@ void san_wakeup_completed(SanCq *shadow, bool urgent, bool has_data)
 void san_wakeup_polled(SanCq *shadow, uint32_t thread)
 {
     shadow->poller = thread;
-    shadow->announced = shadow->held = false;
+    shadow->announced = false;
+    shadow->last_verdict = VERDICT_FINE;
     if (thread == shadow->sleeper) {
         set_timer(shadow, false);
     }

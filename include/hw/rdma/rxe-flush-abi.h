@@ -763,11 +763,11 @@ struct rxf_gid_attr {
 /* What the sanitizer cannot see for itself */
 enum rxf_note_type {
     RXF_NOTE_DEPTH,             /* a queue or CQ was granted value entries */
-    RXF_NOTE_POSTED,            /* a queue has new requests */
+    RXF_NOTE_POSTED,            /* a queue has new requests; RXF_POSTED_ bits */
     RXF_NOTE_UNMAPPED,          /* length bytes of a region, at offset value */
-    RXF_NOTE_DEREGISTER,        /* a living program is destroying a region */
+    RXF_NOTE_DEREGISTER,        /* by a living program; value: to change it */
     /* The rest come from the process itself */
-    RXF_NOTE_WITNESS,           /* every poll of a CQ will have a note */
+    RXF_NOTE_WITNESS,           /* each poll or allocation will have a note */
     RXF_NOTE_CALLER,            /* the stack of a send queue's next posts */
     RXF_NOTE_FULL,              /* a queue had no room for wr_id value */
     RXF_NOTE_POLLED,            /* a CQ; value: one more than it has consumed */
@@ -775,12 +775,15 @@ enum rxf_note_type {
     RXF_NOTE_WAKE,              /* value: the sleep timed out */
     RXF_NOTE_UNMAPPING,         /* the stack that may unmap a region's range */
     RXF_NOTE_FREED,             /* free() takes a region's range */
-    RXF_NOTE_POISONED,          /* a queue's next post has address value */
+    RXF_NOTE_POISONED,          /* address value, in a next post or poll */
     RXF_NOTE_UNREAD,            /* the process sleeps on unread async events */
     RXF_NOTE_GAP,               /* value is an enum rxf_gap of the process */
-    RXF_NOTE_INPUT,             /* the process has read a socket or a pipe */
+    RXF_NOTE_INPUT,             /* it has read input; value: from this node */
+    RXF_NOTE_ALLOCATED,         /* malloc() gives out a region's range again */
     RXF_NUM_NOTE_TYPES,
 };
+
+#define RXF_POSTED_SHARES_MEMORY (1 << 0)   /* with other processes */
 
 #define RXF_SLEEP_ALONE         (1 << 0)    /* it waits for no other CQ */
 #define RXF_SLEEP_PAST_EVENTS   (1 << 1)    /* unread ones will not wake it */
@@ -791,6 +794,8 @@ enum rxf_gap {
     RXF_GAP_IO_URING,
     RXF_GAP_STACKS,
     RXF_GAP_EPOLL,
+    RXF_GAP_ALLOCATOR,
+    RXF_GAP_SLEEPS,
     RXF_NUM_GAPS,
 };
 

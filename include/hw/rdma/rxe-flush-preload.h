@@ -36,13 +36,25 @@ struct rxf_witness {
     void (*remove_cq)(struct ibv_cq *cq);
     void (*arm)(struct ibv_cq *cq);
     void (*add_region)(struct ibv_mr *mr, void *addr, size_t length,
-                       uint64_t iova, bool on_demand);
+                       uint64_t iova, unsigned access);
     void (*remove_region)(struct ibv_mr *mr);
-    /* Before an SGE is posted. Returns a poisoned address in it, or zero. */
-    uint64_t (*inspect)(struct ibv_context *context, const struct ibv_sge *sge);
+    /* Brings in an SGE's pages, if its region is on demand */
+    void (*prefetch)(struct ibv_context *context, const struct ibv_sge *sge);
+    /* Whether the program runs under AddressSanitizer or Valgrind */
+    bool (*has_checker)(void);
+    /*
+     * The first address in it that the checker forbids, or zero. With no
+     * context the SGE has an rkey, which may be of this process's memory.
+     */
+    uint64_t (*find_poison)(struct ibv_context *context,
+                            const struct ibv_sge *sge);
+    /* Tells the checker that the NIC has written it */
+    void (*define)(struct ibv_context *context, const struct ibv_sge *sge);
 };
 
-/* A change to the structure needs a new name */
-extern const struct rxf_witness rxf_witness_1 __attribute__((weak));
+/* A change to the structure needs a new number */
+#define RXF_WITNESS rxf_witness_2
+#define RXF_WITNESS_NAME "rxf_witness_2"
+extern const struct rxf_witness RXF_WITNESS __attribute__((weak));
 
 #endif

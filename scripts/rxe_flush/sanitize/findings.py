@@ -12,7 +12,7 @@ from typing import Any
 from .. import disk
 from ..paths import reopening
 from ..progress import indent, say
-from ..vm.config import Config
+from ..vm.config import SOFT_ROCE, Config
 from ..vm.node import Node
 from . import suppressions, symbols
 
@@ -61,17 +61,23 @@ class Finding:
         return _printable(f"{self.severity}: {self.rule} on {self.node}{who}"
                           + (f" (pid {self.pid})" if self.pid else ""))
 
+    @property
+    def verb(self) -> str:
+        """What the stack is of."""
+        return ("posted" if self.opcode and self.rule != "lost-wakeup"
+                else "sleeps")
+
     def __str__(self) -> str:
         request = [
             *([f"{self.opcode} with wr_id {_number(self.wr_id or 0)}"]
               if self.opcode else []),
             *([f"QP {self.qp:#x}"] if self.qp else []),
             *([f"address {self.address:#x}"] if self.address else [])]
-        verb = "sleeps" if self.rule == "lost-wakeup" else "posted"
         return f"sanitizer: {self.title}\n" + indent(map(_printable, [
             *([", ".join(request)] if request else []),
             *textwrap.wrap(self.message, _WIDTH),
-            *_calls(verb, self.stack), *_calls(self.cause, self.cause_stack),
+            *_calls(self.verb, self.stack),
+            *_calls(self.cause, self.cause_stack),
             *textwrap.wrap(f"To fix it: {self.fix}", _WIDTH)]))
 
 
@@ -109,7 +115,7 @@ class Findings:
         with self._lock:
             counts: dict[tuple[object, ...], int] = {}
             for node in self._nodes:
-                for raw in node.findings():
+                for raw in (*node.findings(), *self._unsanitized(node)):
                     key = (node.name, *map(raw.get, ("rule", "process",
                                                      "opcode", "stack",
                                                      "cause_stack")),
@@ -119,6 +125,9 @@ class Findings:
                     counts[key] = counts.get(key, 0) + raw["count"]
             for key, count in counts.items():
                 self._found[key].count = count
+            # By node, so that the order does not depend on when we asked.
+            self._found = {key: self._found[key]
+                           for key in (*counts, *self._found)}
             self._write()
             return list(self._found.values())
 
@@ -153,6 +162,16 @@ class Findings:
         say(summary(self._found.values()))
         return status(self._found.values())
 
+    def _unsanitized(self, node: Node) -> list[dict[str, Any]]:
+        config = self._config
+        if not config.sanitized or (node.index in config.sanitized and
+                                    SOFT_ROCE not in config.kinds(node.index)):
+            return []
+        return [{"rule": UNCHECKED, "severity": "note", "count": 1,
+                 "message": "it has a NIC with no sanitizer, such as "
+                            "Soft-RoCE, and nothing on that is checked",
+                 "fix": "Give the node an rxe-flush NIC that has it on."}]
+
     def _adopt(self, node: Node, raw: dict[str, Any]) -> Finding:
         fields: dict[str, Any] = {**raw, "node": node.name, **{
             name: symbols.frames(node, raw.get(name, ""))
@@ -178,6 +197,14 @@ def status(findings: Iterable[Finding]) -> int:
     return STATUS if any(finding.fails for finding in findings) else 0
 
 
+def _gap_lines(gap: Finding) -> list[str]:
+    calls = [it for it in gap.stack if not it.is_cxx_library][:2]
+    return [*textwrap.wrap(f"{gap.title.removeprefix('note: ')}: "
+                           f"{gap.message}", _WIDTH, subsequent_indent="  "),
+            *(_printable(f"  {words} {call}") for words, call
+              in zip((f"{gap.verb} at", "called by"), calls))]
+
+
 def summary(findings: Iterable[Finding]) -> str:
     everything = list(findings)
     shown = [it for it in everything if not it.suppressed]
@@ -194,8 +221,6 @@ def summary(findings: Iterable[Finding]) -> str:
         words.append(f"{hidden} suppressed")
     lines = [*(f"{it.title}, " + (f"{it.count} times" if it.count > 1
                                   else "once") for it in made),
-             *(line for it in gaps for line in textwrap.wrap(
-                 f"{it.title.removeprefix('note: ')}: {it.message}", _WIDTH,
-                 subsequent_indent="  "))]
+             *(line for it in gaps for line in _gap_lines(it))]
     return "\n".join([f"sanitizer: {', '.join(words)}",
                       *(indent([line]) for line in lines)])

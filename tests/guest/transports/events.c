@@ -93,7 +93,7 @@ static bool in_epoll(int fd)
 }
 
 /* Makes a new set, which in_epoll() then sleeps on */
-static void watch(int fd, uint32_t events)
+static void new_epoll(int fd, uint32_t events)
 {
     epoll_fd = epoll_create1(0);
     OK(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd,
@@ -246,14 +246,14 @@ TWINS(loop_io_uring, GAP "in io_uring.")
 
 TWINS(loop_epoll_before_cq, GAP "in an epoll set that is older than the CQ.")
 {
-    watch(channel_fd(), EPOLLIN);
+    new_epoll(channel_fd(), EPOLLIN);
     serve_after_gap(in_epoll);
 }
 
 TWINS(loop_nested_epoll, GAP "in an epoll set that holds the channel's set.")
 {
-    watch(channel_fd(), EPOLLIN);
-    watch(epoll_fd, EPOLLIN);
+    new_epoll(channel_fd(), EPOLLIN);
+    new_epoll(epoll_fd, EPOLLIN);
     serve_after_gap(in_epoll);
 }
 
@@ -306,7 +306,7 @@ TWINS(loop_masked_poll, "After a pause in poll() with no events asked for, the "
 TWINS(loop_oneshot, "After a pause with the channel disabled by EPOLLONESHOT, "
       "the loop enables it without draining the CQ.")
 {
-    watch(channel_fd(), EPOLLIN | EPOLLONESHOT);
+    new_epoll(channel_fd(), EPOLLIN | EPOLLONESHOT);
     pause_serving(in_epoll);
     OK(epoll_ctl(epoll_fd, EPOLL_CTL_MOD, channel->fd,
                  &(struct epoll_event) { .events = EPOLLIN }));
@@ -333,7 +333,7 @@ TWINS(loop_async_edge, "An edge-triggered loop reads one async event for each "
     int fd = context->async_fd, seen = 0;
 
     OK(fcntl(fd, F_SETFL, O_NONBLOCK));
-    watch(fd, EPOLLIN | EPOLLET);
+    new_epoll(fd, EPOLLIN | EPOLLET);
     for (int i = 0; i < QPS; i++) {
         OK(set_state(PAIR(.srq = srq), IBV_QPS_ERR));
     }

@@ -78,6 +78,73 @@ TWINS(freed_payload, "freed-in-flight")
     free(wrong ? NULL : message);
 }
 
+TWINS(reallocated, "freed-in-flight")
+{
+    End *a = PAIR();
+    uint8_t *message = MADE(calloc(1, 256));
+
+    POST(a, RDMA_WRITE, .local = message + 64,
+         .lkey = region(message, 256, MR_RIGHTS)->lkey);
+    MADE(realloc(message, wrong ? 4096 : 256));
+    EXPECT(a, 0, SUCCESS);
+}
+
+static void *by_posix_memalign(void)
+{
+    void *block;
+
+    OK(posix_memalign(&block, 16, 256));
+    return block;
+}
+
+/* The allocator gives out the block again, and a cached key is good for it */
+TWINS(late_write, "freed-in-flight")
+{
+    End *a = PAIR();
+    void *block = MADE(malloc(256));
+    uintptr_t address = (uintptr_t)block;
+    uint32_t rkey = region(block, 256, MR_RIGHTS)->rkey;
+
+    for (int how = 0; how < 4; how++) {
+        free(block);
+        if (wrong) {
+            RUN(a, RDMA_WRITE, SUCCESS, .remote = address + 64, .rkey = rkey);
+        }
+        block = how == 0 ? malloc(256) :
+                how == 1 ? aligned_alloc(16, 256) :
+                how == 2 ? by_posix_memalign()
+                         : strndup(memset(a->buf, 'a', 255), 255);
+        EQUAL((uintptr_t)block, address);
+        RUN(a, RDMA_WRITE, SUCCESS, .remote = address + 64, .rkey = rkey);
+    }
+}
+
+TWINS(reregistered, "deregistered-in-flight")
+{
+    End *a = PAIR();
+
+    POST(a, RDMA_WRITE);
+    if (!wrong) {
+        EXPECT(a, 0, SUCCESS);
+    }
+    OK(ibv_rereg_mr(a->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL,
+                    map_memory(PAGE), PAGE, 0));
+}
+
+TWINS(mapped_over, "freed-in-flight")
+{
+    End *a = PAIR();
+    uint8_t *memory = map_memory(PAGE);
+
+    POST(a, RDMA_WRITE, .local = memory,
+         .lkey = region(memory, PAGE, MR_RIGHTS | IBV_ACCESS_ON_DEMAND)->lkey);
+    if (!wrong) {
+        EXPECT(a, 0, SUCCESS);
+    }
+    MADE(mmap(memory, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+              -1, 0));
+}
+
 TWINS(key_after_reply, "deregistered-in-flight")
 {
     End *a = PAIR(), *b = a->peer;
@@ -139,3 +206,32 @@ PART(overlong)
         .length = getenv("WRONG") ? 101 : 100,
         .lkey = region((void *)page, 2 * PAGE, MR_RIGHTS)->lkey);
 }
+
+#ifdef WITH_ASAN
+#include <sanitizer/asan_interface.h>
+
+/* A pool takes back a buffer that is still posted, or only its unused end */
+PART(pooled)
+{
+    End *a = PAIR(), *b = a->peer;
+
+    RECEIVE(b, .length = 128);
+    __asan_poison_memory_region(b->buf + (getenv("WRONG") ? 56 : 64), 64);
+    RUN(a, SEND, SUCCESS, .length = 64);
+    EXPECT(b, 0, SUCCESS);
+}
+
+PART(poisoned_target)
+{
+    End *a = PAIR();
+    struct ibv_qp_ex *batch;
+
+    __asan_poison_memory_region(a->peer->buf + (getenv("WRONG") ? 56 : 64), 64);
+    OK(post_classic(a, REQUEST(a, .opcode = IBV_WR_RDMA_READ, .length = 64)));
+    EXPECT(a, 0, SUCCESS);
+    batch = start_write(a);
+    ibv_wr_set_sge(batch, a->mr->lkey, (uintptr_t)a->buf, 64);
+    OK(ibv_wr_complete(batch));
+    EXPECT(a, 0, SUCCESS);
+}
+#endif

@@ -3,6 +3,7 @@
  * Each rule of the sanitizer, through the real provider, witness and driver
  */
 
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -269,6 +270,22 @@ TWINS(in_epoll, "lost-wakeup")
 
     OK(epoll_ctl(epoll, EPOLL_CTL_ADD, a->cq->channel->fd, &event));
     EQUAL(epoll_wait(epoll, &event, 1, 60), 0);
+}
+
+/* Event libraries that own their descriptors are given a copy */
+TWINS(duplicated, "lost-wakeup")
+{
+    End *a = armed_late(!wrong);
+    struct pollfd copy = { dup(a->cq->channel->fd), POLLIN, 0 };
+
+    EQUAL(poll(&copy, 1, 60), 0);
+}
+
+/* It could be sleeping by a system call of its own */
+PART(never_waits)
+{
+    armed_late(true);
+    OK(ibv_close_device(context));
 }
 
 TWINS(unflushed, "unflushed-pmem")

@@ -29,6 +29,7 @@ typedef struct End {
     uint8_t *buf;
     uint8_t *original;          /* what buf began as */
     DrvMr pmem;                 /* all of it, zeroed, and flushable */
+    uint32_t process;           /* sanitize.c: which one its notes are from */
 } End;
 
 typedef struct Pair {

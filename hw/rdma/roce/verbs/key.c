@@ -122,7 +122,7 @@ static bool transfer(RoceVerbs *verbs, const RoceSpan *span, uint8_t *buf,
                              span->length - done, &addr);
         if (origin) {
             origin->last = last && done + run == span->length;
-            ROCE_OBSERVE(verbs, write, verbs, addr, run);
+            ROCE_OBSERVE(verbs, write, verbs, addr, buf + done, run);
         }
         if (origin
             ? !pmem_client_write(verbs->pmem, addr, buf + done, run, origin)
@@ -235,7 +235,7 @@ bool roce_sgl_write(RoceQp *qp, const RoceSgl *sgl, uint64_t offset,
 {
     RoceSpan span = { 0 };
 
-    ROCE_OBSERVE(qp->obj.verbs, fill, qp, sgl->sge == qp->rq.sge, offset + len);
+    ROCE_OBSERVE(qp->obj.verbs, fill, qp, sgl->sge == qp->rq.sge, offset, len);
     for (size_t done = 0; done < len; done += span.length) {
         const struct rxf_sge *sge = roce_sgl_piece(qp, sgl, offset + done,
                                                    len - done,

@@ -24,8 +24,9 @@ typedef struct RoceObserver {
     void (*transmit)(struct RoceQp *qp, struct RoceSend *send);
     /* The peer was not ready for the oldest request */
     void (*refuse)(struct RoceQp *qp);
-    /* The current receive, or else the oldest send, gets bytes up to @end */
-    void (*fill)(struct RoceQp *qp, bool receive, uint64_t end);
+    /* The current receive, or else the oldest send, gets these bytes */
+    void (*fill)(struct RoceQp *qp, bool receive, uint64_t offset,
+                 uint64_t len);
     /* It has ended. If it is @signaled, complete() follows, perhaps later. */
     void (*finish)(struct RoceQp *qp, bool receive, bool signaled);
     /* One that is @urgent is solicited, or is an error */
@@ -34,7 +35,8 @@ typedef struct RoceObserver {
     void (*reach)(struct RoceQp *qp, const struct RoceKey *key,
                   const struct RoceSpan *span, uint32_t rights);
     /* Data goes to these bus addresses */
-    void (*write)(struct RoceVerbs *verbs, uint64_t addr, uint64_t len);
+    void (*write)(struct RoceVerbs *verbs, uint64_t addr, const void *data,
+                  uint64_t len);
     void (*change_state)(struct RoceQp *qp, enum rxf_qp_state state);
     /* The key is destroyed, or is given other memory */
     void (*lose_pages)(struct RoceKey *key);
