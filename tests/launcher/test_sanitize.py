@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from rxe_flush.errors import UsageError
 from rxe_flush.paths import ROOT
 from rxe_flush.sanitize import findings, suppressions, symbols
-from rxe_flush.vm.config import Config
+from rxe_flush.vm.config import Config, DeviceOption
 
 
 class FileTest(unittest.TestCase):
@@ -26,7 +26,7 @@ class FileTest(unittest.TestCase):
 class Suppressions(FileTest):
     def test_the_device_and_the_manual_have_the_same_rules(self):
         source = (ROOT / "hw/rdma/sanitize/finding.c").read_text()
-        manual = (ROOT / "docs/sanitizer.md").read_text()
+        manual = (ROOT / "docs/sanitizer-reference.md").read_text()
         for names in (re.findall(r'\] = \{ "([\w-]+)"', source),
                       re.findall(r"(?m)^### `([\w-]+)`", manual)):
             self.assertEqual(tuple(names), suppressions.RULES)
@@ -77,6 +77,15 @@ class Reports(FileTest):
         raws[0]["count"] += 1
         self.assertEqual(found.take(node), [first])
 
+    def test_the_order_does_not_depend_on_when_they_are_asked(self):
+        raws = [[], [self.raw()]]
+        found = findings.Findings(Config(), [
+            SimpleNamespace(name=f"node{k}", findings=raws[k].copy)
+            for k in range(2)])
+        found.all()
+        raws[0].append(self.raw())
+        self.assertEqual([it.node for it in found.all()], ["node0", "node1"])
+
     def test_a_gap_is_never_no_findings(self):
         raws = [self.raw("unchecked", severity="note", process="a", message=it)
                 for it in ("one reason", "another")]
@@ -88,6 +97,23 @@ class Reports(FileTest):
             "    unchecked on node0, in a: another"])
         self.assertEqual(findings.status(found), 0)
         self.assertEqual(findings.summary([]), "sanitizer: no findings")
+
+    def test_a_gap_says_where(self):
+        gap = findings.Finding(
+            "unchecked", "note", "why", "", "node0", opcode="SEND",
+            stack=[symbols.Frame("/p", 1, name, "p.c", line)
+                   for line, name in enumerate(("send", "ask", "main"), 1)])
+        self.assertEqual(findings.summary([gap]).splitlines()[1:], [
+            "    unchecked on node0: why", "      posted at send p.c:1",
+            "      called by ask p.c:2"])
+
+    def test_soft_roce_is_unchecked(self):
+        config = Config(nics=("rxe-flush", "soft-roce"),
+                        device_options=(DeviceOption("sanitize", "on"),))
+        nodes = [SimpleNamespace(name=f"node{k}", index=k, findings=list)
+                 for k in range(2)]
+        gap, = findings.Findings(config, nodes).all()
+        self.assertEqual((gap.rule, gap.node), ("unchecked", "node1"))
 
     def test_the_cxx_library_is_folded(self):
         stack = [symbols.Frame("/p", 1, *it) for it in (
