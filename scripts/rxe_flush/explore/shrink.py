@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Finding the few disturbances that a failure needs, by delta debugging."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..progress import indent
@@ -33,24 +32,25 @@ def shrink(disturbances: Sequence[Disturbance],
                 tried.add(words)
                 yield words
 
-    while disturbances:
-        fewer = first_failure(untried(_candidates(words_of(disturbances))))
+    size = len(disturbances)
+    while words := words_of(disturbances):
+        fewer = first_failure(untried(_candidates(words, size)))
         if fewer is None:
             break
-        disturbances = fewer
+        size, disturbances = len(disturbances) - len(fewer), fewer
     return disturbances
 
 
-def _candidates(words: Words) -> Iterator[Words]:
-    """Leaving one out renumbers later occasions, so ends go first."""
-    yield ()
-    parts = 1
-    while parts < len(words):
-        parts = min(2 * parts, len(words))
-        cuts = [len(words) * n // parts for n in range(parts + 1)]
-        spans = list(itertools.pairwise(cuts))[::-1]
-        yield from (words[start:end] for start, end in spans)
-        yield from (words[:start] + words[end:] for start, end in spans)
+def _candidates(words: Words, size: int) -> Iterator[Words]:
+    """Leave out stretches of this size, and then ever shorter ones.
+
+    That may renumber later occasions, so the last go first.
+    """
+    size = max(size, 1)
+    while size:
+        for end in range(len(words), 0, -size):
+            yield words[:max(end - size, 0)] + words[end:]
+        size = (size + 1) // 2 * (size > 1)
 
 
 def describe(disturbances: Sequence[Disturbance]) -> str:
