@@ -149,7 +149,9 @@ int share_link(Share *s, ShareRequest *req)
     const struct fuse_link_in *in = req->arg;
     ShareNode *node;
 
+    /* From here on, the old name's file can change by way of the new */
     return other_node(s, in->oldnodeid, &node) ?:
+           share_seeded_change(s, node, NULL) ?:
            link_on_host(s, req, node) ?: share_lookup(s, req);
 }
 

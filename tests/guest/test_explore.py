@@ -11,9 +11,11 @@ from .seed_support import SeedTest, digest_of, repeat_command
 
 _CHANGES = """
 set -e
-[ "$(ls; cat kept/file; stat -c %a kept/file)" = "kept
+[ "$(echo *; cat */file; stat -c %a kept/file)" = "inner kept
+old
 old
 644" ]
+ln inner/file link; echo new >> link; rm link; [ $(wc -l < /inner/file) = 2 ]
 echo new >> kept/file; chmod 600 kept/file; mkdir -p new/deep; chmod 0 new
 [ $(($(od -N1 -An -tu1 /dev/urandom) % 2)) = 0 ] || { mv kept moved
     ln -s "$0" kept; }
@@ -66,6 +68,10 @@ class Explore(SeedTest):
         self.assertIn("FAILURE: it was still running after 5 s", report)
         self.assertIn("--timeout", repeat_command(report))
 
+    def test_status_of_a_timeout_is_no_hang(self):
+        report = self.explore(1, "--", "timeout", "2", "sleep", "5")
+        self.assertNotIn("--timeout", repeat_command(report))
+
     def test_kernel_warning_is_a_failure(self):
         report = self.explore(1, "--", "sh", "-c",
                               "echo '<2>WARNING: planted' > /dev/kmsg")
@@ -77,14 +83,16 @@ class Explore(SeedTest):
 
     def test_each_run_gets_the_share_as_it_was(self):
         outside = self.folder / "outside"
-        for folder in self.share / "kept", outside:
+        folders = self.share / "inner", self.share / "kept", outside
+        for folder in folders:
             folder.mkdir()
             (folder / "file").write_text("old\n")
             (folder / "file").chmod(0o644)
-        self.explore(0, "--share", self.share, "--runs", "10", "--", "sh",
+        self.explore(0, "--share", self.share, "--share",
+                     f"{self.share}/inner:/inner", "--runs", "8", "--", "sh",
                      "-c", _CHANGES, outside)
-        self.assertEqual([it.name for it in self.share.iterdir()], ["kept"])
-        for folder in self.share / "kept", outside:
+        self.assertEqual(sorted(self.share.iterdir()), [*folders[:2]])
+        for folder in folders:
             self.assertEqual((folder / "file").read_text(), "old\n")
 
     def test_pytest_marker(self):

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import math
 import os
-import re
 import shlex
 import tempfile
 import time
@@ -17,7 +16,7 @@ from .. import arguments, cache
 from ..build import artifacts
 from ..crash import junit
 from ..crash.trial import Inconclusive
-from ..errors import Error, Timeout, UsageError
+from ..errors import Error, UsageError
 from ..explore import copies, shrink
 from ..explore.pool import Pool
 from ..explore.trial import Outcome, Subject, Trial
@@ -149,7 +148,8 @@ class _Search:
                     for words in candidates):
                 self._progress.show(f"shrinking: {len(failure.disturbances)} "
                                     "disturbances are left")
-                if outcome.status == failure.status:
+                if (outcome.status, outcome.hung) == (failure.status,
+                                                      failure.hung):
                     failure = outcome
                     return outcome.disturbances
             return None
@@ -164,7 +164,7 @@ def _report(args: argparse.Namespace, subject: Subject, failure: Outcome,
     options = ["--seed", str(failure.seed)]
     if words := shrink.words_of(failure.disturbances):
         options += "--disturb", ",".join(words)
-    if hung := failure.status == Timeout.status:
+    if failure.hung:
         options += "--timeout", f"{max(failure.seconds - 0.1, 0.01):.2f}"
     argv = [*_repeat.command_with(options, _NOT_REPEATED, name="run",
                                   end=len(args.command)),
@@ -172,9 +172,8 @@ def _report(args: argparse.Namespace, subject: Subject, failure: Outcome,
     say("running it once more, in new guests")
     status = _run_again(argv[2:], failure.copied, scratch)
     output = scratch / "output"
-    # Where `run` gives up on a hang, its digest has more in it.
-    repeats = status and (status == failure.status if hung else re.search(
-        f"gave the digest {failure.digest}".encode(), output.read_bytes()))
+    proof = f"gave the digest {failure.digest}".encode()
+    repeats = status and proof in output.read_bytes()
     return "\n".join([
         f"FAILURE: {failure.problem}, with seed {failure.seed}",
         f"  {shrink.describe(failure.disturbances)}",

@@ -10,7 +10,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Collection, Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from .. import process
 from ..errors import Error
@@ -31,38 +31,57 @@ class Copies:
 
     def applied_to(self, config: Config) -> Config:
         def of(source: Path) -> Path:
-            return self._copies.get(source, source)
+            top = self._top(source)
+            return self._copies.get(top, top) / source.relative_to(top)
 
         return dataclasses.replace(
             config, share=config.share and of(config.share),
             mounts=tuple(Mount(of(it.source), it.target)
                          for it in config.mounts),
             frozen=tuple(it.source for it in config.shares
-                         if it.source not in self._copies))
+                         if self._top(it.source) not in self._copies))
+
+    def _top(self, source: Path) -> Path:
+        """Shares within another are copied with it, and so stay in it."""
+        return min(it.source for it in self._config.shares
+                   if source.is_relative_to(it.source))
 
     def add(self, sources: Iterable[Path]) -> None:
+        """Make new copies, while no guests are up."""
         for source in sources:
-            copy = self._scratch / f"share{len(self._copies)}"
+            remove(copy := self._copies.setdefault(
+                source, self._scratch / f"share{len(self._copies)}"))
             _copy(source, copy)
-            self._copies[source] = copy
 
     def undo(self, changed: Collection[str]) -> set[Path]:
-        """Take TAG/PATH of each change, and return the shares that refused."""
-        mounts, refused = folders.tagged(self._config), set()
-        paths = set(map(PurePath, changed))
-        for path in paths:
-            tag, *names = path.parts
+        """Take TAG/PATH of each change. Return the shares that need a copy."""
+        mounts, needy = folders.tagged(self._config), set()
+        paths: dict[Path, set[Path]] = {}
+        for tag, _, name in (it.partition("/") for it in changed):
             source = mounts[tag].source
-            if not (copy := self._copies.get(source)):
-                refused.add(source)
-            elif not names:
-                shutil.copystat(source, copy)
-            # Only a changed folder can have become a link to somewhere else.
-            elif paths.isdisjoint(list(path.parents)[:-2]):
-                remove(copy.joinpath(*names))
-                if os.path.lexists(original := source.joinpath(*names)):
-                    _copy(original, copy.joinpath(*names))
-        return refused
+            paths.setdefault(self._top(source), set()).add(source / name)
+        for top, originals in paths.items():
+            if top in self._copies and all(map(self._stands_alone, originals)):
+                _put_back(originals, top, self._copies[top])
+            else:
+                needy.add(top)
+        return needy
+
+    def _stands_alone(self, original: Path) -> bool:
+        """QEMU holds a share's root open, and a file may have other names."""
+        if any(it.source.is_relative_to(original)
+               for it in self._config.shares):
+            return False
+        return not original.is_file() or original.lstat().st_nlink == 1
+
+
+def _put_back(originals: set[Path], top: Path, copy: Path) -> None:
+    for original in originals:
+        # Only a changed folder can have become a link to somewhere else.
+        if originals.isdisjoint(original.parents):
+            remove(changed := copy / original.relative_to(top))
+            if os.path.lexists(original):
+                _copy(original, changed)
 
 
 def remove(path: Path) -> None:

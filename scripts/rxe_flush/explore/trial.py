@@ -34,6 +34,7 @@ class Trial:
 class Outcome:
     seed: int
     status: int  # with which `run` would exit
+    hung: bool
     problem: str
     disturbances: Sequence[Disturbance]
     seconds: float
@@ -72,11 +73,13 @@ class Runner:
             cluster.restart(trial.seed, trial.disturb)
             outcome = self._observe(cluster, trial)
             assert cluster.runs
-            refused = self._copies.undo(cluster.runs.clock.changed_files)
-            if not refused:
+            needy = self._copies.undo(cluster.runs.clock.changed_files)
+            was_refused = not needy.issubset(self._copies.sources)
+            if needy:
+                self.close()
+                self._copies.add(sorted(needy))
+            if not was_refused:
                 return outcome
-            self.close()
-            self._copies.add(sorted(refused))
 
     def _observe(self, cluster: Cluster, trial: Trial) -> Outcome:
         """The guests must see all of this just as they do with `run`."""
@@ -108,9 +111,10 @@ class Runner:
             cluster.check()
         except (Timeout, GuestError) as error:
             status, problem = error.status, str(error).partition("\n")[0]
-        outcome = Outcome(trial.seed, status, problem.rstrip(":"),
-                          runs.disturbances, cluster.time(), cpu_seconds(),
-                          cluster.digest, self._copies.sources)
+        outcome = Outcome(trial.seed, status, status == Timeout.status,
+                          problem.rstrip(":"), runs.disturbances,
+                          cluster.time(), cpu_seconds(), cluster.digest,
+                          self._copies.sources)
         if not status:
             status, problem = _verdict(cluster, {
                 index: it.result() for index, it

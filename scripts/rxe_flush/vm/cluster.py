@@ -240,6 +240,8 @@ class Cluster:
             if (self._timeout and now > self._started + self._timeout
                     and not (boot_deadline and (self._has_booted
                                                 or self.runs))):
+                if self.runs:
+                    self.runs.clock.journal.is_over = True
                 raise Timeout(f"timed out after {self._timeout:g} s\n"
                               + self.describe())
             if boot_deadline and now > boot_deadline:

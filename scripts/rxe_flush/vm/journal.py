@@ -36,18 +36,21 @@ class Journal:
     def __init__(self, inputs: Mapping[str, int] | None = None) -> None:
         self.inputs = dict(inputs or {})
         self.digest = ""
+        self.is_over = False  # and what follows only looks at the guests
         self._stands: dict[int, _Stand] = {}
         self._count = self._sent = 0
         self._stride = 1
 
     def note_input(self, name: str, value: int) -> None:
-        if len(self.inputs) < _MAX_INPUTS:
+        if len(self.inputs) < _MAX_INPUTS and not self.is_over:
             self.inputs.setdefault(name, value)
 
     def note_sent(self, data: bytes) -> None:
         self._sent = zlib.crc32(data, self._sent)
 
     def note_stand(self, time_ns: int, digests: Mapping[int, int]) -> None:
+        if self.is_over:
+            return
         stand = _Stand(time_ns, self._sent,
                        {f"node{k}": digests[k] for k in sorted(digests)})
         self.digest = hashlib.sha256(
