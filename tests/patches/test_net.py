@@ -18,13 +18,21 @@ def _framed(frame):
     return struct.pack("!I", len(frame)) + frame
 
 
+def _deliver(data, ours, theirs):
+    """Write to a socketpair, and wait until QEMU has read it all."""
+    ours.sendall(data)
+    until(lambda: not any(fcntl.ioctl(theirs, termios.FIONREAD, bytes(4))),
+          "QEMU to read the frames")
+
+
 class Listener:
     """Tests of `netdev`, which listens for its peer."""
 
     def setUp(self):
         super().setUp()
-        self.source, theirs = map(self.enterContext, socket.socketpair())
-        self.source.settimeout(PATIENCE)
+        self.source = tuple(map(self.enterContext, socket.socketpair()))
+        ours, theirs = self.source
+        ours.settimeout(PATIENCE)
         # Bound but not listening, it keeps the port for QEMU.
         holder = self.enterContext(socket.socket())
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -53,7 +61,7 @@ class Listener:
         return f":{peer.getsockname()[1]}" in self.machine.hmp("info network")
 
     def send(self, frames):
-        self.source.sendall(b"".join(map(_framed, frames)))
+        _deliver(b"".join(map(_framed, frames)), *self.source)
 
     def receive(self, peer):
         """Return all that has been sent to it, and not dropped."""
@@ -101,18 +109,30 @@ class Stream(Listener, MachineTest):
               "addr.port={}")
 
 
-class Deleted(MachineTest):
+class Closed(MachineTest):
+    def enable_receiver(self):
+        """Have the RTL8139 in slot 4 take any frame into its 8 KiB ring."""
+        config, ports = 0x80000000 | 4 << 11, 0xc000
+        for size, port, value in [
+                ("w", 0xcf8, config | 0x10), ("w", 0xcfc, ports),  # BAR 0
+                ("w", 0xcf8, config | 0x04), ("w", 0xcfc, 1),  # I/O space
+                ("b", ports + 0x37, 0x08), ("w", ports + 0x44, 1)]:
+            self.machine.hmp(f"o /{size} {port} {value}")
+
     def test_frame_outlasts_its_stream(self):
-        """With no driver the NIC takes nothing, until "stop" purges it."""
         machine = self.machine
         ours, theirs = map(self.enterContext, socket.socketpair())
-        machine.launch("-netdev", "stream,id=tested,server=off,addr.type=fd,"
-                       f"addr.str={theirs.fileno()}",
-                       "-device", "e1000,netdev=tested,romfile=",
+        ours.settimeout(PATIENCE)
+        machine.launch("-S", "-netdev", "stream,id=tested,server=off,"
+                       f"addr.type=fd,addr.str={theirs.fileno()}",
+                       "-device", "rtl8139,netdev=tested,addr=4,romfile=",
                        fds=[theirs.fileno()])
-        ours.sendall(_framed(_LAST))
-        until(lambda: not any(fcntl.ioctl(theirs, termios.FIONREAD, bytes(4))),
-              "QEMU to read the frame")
-        machine.qmp("netdev_del", id="tested")
-        machine.qmp("stop")
+        self.enable_receiver()
+        _deliver(2 * _framed(_LARGE[:5000]), ours, theirs)
+        theirs.close()
+        ours.shutdown(socket.SHUT_WR)
+        # One frame fits. QEMU then reads again, and finds the end.
+        machine.qmp("cont")
+        self.assertEqual(ours.recv(1), b"")
+        machine.qmp("stop")  # purges the other frame
         self.assertEqual(machine.status(), "paused")
