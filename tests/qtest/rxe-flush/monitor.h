@@ -6,7 +6,19 @@
 #ifndef TESTS_QTEST_RXE_FLUSH_MONITOR_H
 #define TESTS_QTEST_RXE_FLUSH_MONITOR_H
 
+#include "hw/rdma/rxe-flush-config.h"
 #include "machine.h"
+
+/* Without QEMU's help no write to pmem is tracked, and the power cannot fail */
+#ifdef RXF_HAVE_NVMEM
+#define RXF_TRACKS_PMEM true
+#else
+#define RXF_TRACKS_PMEM false
+#endif
+
+#define rxf_assert_unflushed(nic, bytes) \
+    g_assert_cmpuint(rxf_counter(nic, "unflushed_bytes"), ==, \
+                     RXF_TRACKS_PMEM ? (bytes) : 0)
 
 /* The caller owns the result */
 QObject *rxf_get(RxfNic *nic, const char *property);

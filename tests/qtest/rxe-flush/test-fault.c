@@ -117,10 +117,10 @@ static void test_persist_fail(Fixture *f, const void *unused)
     rxf_set(f->nic, "fault-persist-fail", "'100%%'");
     rxf_write(&f->loop, 0, 64, 1);
     rxf_run(&f->loop, rxf_flush_wr(&f->loop, 0, 64), RXF_WC_REM_OP_ERR);
-    g_assert_cmpuint(rxf_counter(f->nic, "unflushed_bytes"), ==, 64);
+    rxf_assert_unflushed(f->nic, 64);
     rxf_set(f->nic, "fault-persist-fail", "'0'");
     rxf_run(&later, rxf_flush_wr(&later, 0, 64), RXF_WC_SUCCESS);
-    g_assert_cmpuint(rxf_counter(f->nic, "unflushed_bytes"), ==, 0);
+    rxf_assert_unflushed(f->nic, 0);
 }
 
 /* Long enough for the requester to repeat itself */

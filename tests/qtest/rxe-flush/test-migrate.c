@@ -111,7 +111,7 @@ static void test_during_sync(void)
     migrate(vm);
     drv_expect(pair.requester->send_cq, RXF_WR_FLUSH, RXF_WC_SUCCESS);
     drv_expect(pair.requester->send_cq, RXF_WR_WRITE, RXF_WC_SUCCESS);
-    g_assert_cmpuint(rxf_counter(nic, "unflushed_bytes"), ==, 32);
+    rxf_assert_unflushed(nic, 32);
 }
 
 /* Returns the report, with what the NVDIMM then holds in @contents */
@@ -270,10 +270,12 @@ void rxf_add_migrate_tests(void)
     qtest_add_func("rxe-flush/migrate/wire", test_wire);
     qtest_add_func("rxe-flush/migrate/during-sync", test_during_sync);
     qtest_add_func("rxe-flush/migrate/syncs", test_destination_syncs);
-    qtest_add_data_func("rxe-flush/migrate/unflushed/all", GINT_TO_POINTER(0),
-                        test_unflushed);
-    qtest_add_data_func("rxe-flush/migrate/unflushed/seeded",
-                        GINT_TO_POINTER(7), test_unflushed);
+    if (RXF_TRACKS_PMEM) {
+        qtest_add_data_func("rxe-flush/migrate/unflushed/all",
+                            GINT_TO_POINTER(0), test_unflushed);
+        qtest_add_data_func("rxe-flush/migrate/unflushed/seeded",
+                            GINT_TO_POINTER(7), test_unflushed);
+    }
     qtest_add("rxe-flush/migrate/damaged", Stream, NULL, save_stream,
               test_damaged, free_stream);
     qtest_add("rxe-flush/migrate/flipped-bits", Stream, NULL, save_stream,

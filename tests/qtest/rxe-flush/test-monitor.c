@@ -45,7 +45,8 @@ static void test_counters(void)
     g_assert_cmpint(qdict_get_int(counters, "global_flushes"), ==, 2);
     g_assert_cmpint(qdict_get_int(counters, "persistent_flushes"), ==, 1);
     g_assert_cmpint(qdict_get_int(counters, "atomic_writes"), ==, 1);
-    g_assert_cmpint(qdict_get_int(counters, "unflushed_bytes"), ==, 1536 + 8);
+    g_assert_cmpint(qdict_get_int(counters, "unflushed_bytes"), ==,
+                    RXF_TRACKS_PMEM ? 1536 + 8 : 0);
     g_assert_cmpint(qdict_get_int(counters, "tx_nak_access"), ==, 1);
     g_assert_cmpint(qdict_get_int(counters, "rx_nak_access"), ==, 1);
     g_assert_cmpint(qdict_get_int(counters, "qps"), ==, 2);

@@ -112,8 +112,10 @@ static void check_scene(RxfWire *wire, Scene *s)
 static void cut_power(RxfWire *wire, Scene *s)
 {
     g_assert_true(rxf_remote_holds(&s->loop, 0, PIECE / 2, 2));
-    qobject_unref(rxf_power_fail(wire->nic));
-    g_assert_true(rxf_remote_holds(&s->loop, 0, PIECE, 1));
+    if (RXF_TRACKS_PMEM) {
+        qobject_unref(rxf_power_fail(wire->nic));
+        g_assert_true(rxf_remote_holds(&s->loop, 0, PIECE, 1));
+    }
 }
 
 /* Until version 4, handles began at the address's last byte times 256 */

@@ -287,7 +287,7 @@ static void test_tmpfs(void)
     g_unsetenv(RXF_SHIM_TMPFS_VARIABLE);
     qp = rxf_wire_pair(f.wire).requester;
     rxf_write(&f.pair, OFFSET, 200, 1);
-    g_assert_cmpuint(rxf_counter(f.nic, "unflushed_bytes"), ==, 200);
+    rxf_assert_unflushed(f.nic, 200);
 
     flush = rxf_request(ROCE_OP_FLUSH, 0, f.pair.remote, OFFSET, 200);
     rxf_wire_post(f.wire, qp, flush);
@@ -295,7 +295,7 @@ static void test_tmpfs(void)
     g_assert_false(rxf_wire_has_input(f.wire));
     rxf_gate_release(f.gate, 0);
     rxf_wire_expect(f.wire, ROCE_OP_READ_RESPONSE, 0);
-    g_assert_cmpuint(rxf_counter(f.nic, "unflushed_bytes"), ==, 0);
+    rxf_assert_unflushed(f.nic, 0);
 
     flush.psn = 1;
     rxf_wire_post(f.wire, qp, flush);

@@ -308,12 +308,38 @@ static void test_other_devices(void)
     }
 }
 
+static void test_refused(void)
+{
+    static const char *const settings[][2] = {
+        { "power-fail", "true" }, { "power-fail-seed", "1" },
+        { "power-fail-at-write", "1" }, { "power-fail-at-flush", "1" },
+        { "power-fail-at-fence", "1" },
+    };
+    RxfNic *nic;
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("", &nic);
+    RxfPair pair = rxf_pmem_pair(nic, nic);
+
+    rxf_write(&pair, 0, 64, 1);
+    for (int i = 0; i < ARRAY_SIZE(settings); i++) {
+        rxf_assert_set_fails(nic, settings[i][0], settings[i][1],
+                             "build it with the patch");
+    }
+    rxf_run(&pair, rxf_flush_wr(&pair, 0, 64), RXF_WC_SUCCESS);
+    g_assert_true(rxf_remote_holds(&pair, 0, 64, 1));
+}
+
 void rxf_add_power_tests(void)
 {
     static const Platform strict = { "platform=strict", false, false };
     static const Platform ddio_off = { "platform=ddio-off", true, false };
     static const Platform eadr = { "platform=eadr", true, true };
 
+    /* Where no store can be lost, none has to be seen */
+    qtest_add_data_func("rxe-flush/power/platform/eadr", &eadr, test_platform);
+    if (!RXF_TRACKS_PMEM) {
+        qtest_add_func("rxe-flush/power/refused", test_refused);
+        return;
+    }
     qtest_add_func("rxe-flush/power/default", test_default);
     qtest_add_func("rxe-flush/power/seeded", test_seeded);
     qtest_add_func("rxe-flush/power/at-write", test_at_write);
@@ -332,5 +358,4 @@ void rxf_add_power_tests(void)
                         test_platform);
     qtest_add_data_func("rxe-flush/power/platform/ddio-off", &ddio_off,
                         test_platform);
-    qtest_add_data_func("rxe-flush/power/platform/eadr", &eadr, test_platform);
 }

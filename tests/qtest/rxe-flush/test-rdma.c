@@ -4,7 +4,6 @@
  */
 
 #include "qemu/osdep.h"
-#include "qemu/sockets.h"
 
 #include "tests.h"
 #include "wire.h"
@@ -191,31 +190,23 @@ static void test_silent_peer(const void *data)
     }
 }
 
-/* A listening netdev, whose client never reads */
-static void test_deaf_client(void)
+/* The socket fills, as its other end is never read */
+static void test_deaf_peer(void)
 {
     g_autoptr(RxfVm) vm = rxf_vm_new();
-    g_autofree char *path = rxf_vm_path(vm, "link");
-    RxfWire wire = { .peer.mac = { 0x02, 0, 0, 0, 0, 1 } };
+    g_autoptr(RxfWire) wire = rxf_wire_new(vm, "");
     RxfPair pair;
 
-    rxf_vm_add_args(vm, "-netdev stream,id=link,server=on,addr.type=unix,"
-                    "addr.path=%s", path);
-    wire.nic = rxf_vm_add_nic(vm, "netdev=link");
     rxf_vm_start(vm);
-    RXF_WAIT_FOR((wire.fd = unix_connect(path, NULL)) >= 0);
-    qtest_qmp_eventwait(vm->qts, "NETDEV_STREAM_CONNECTED");
-
     for (int i = 0; i < 8; i++) {
-        pair = rxf_wire_pair(&wire);
+        pair = rxf_wire_pair(wire);
         drv_post_send(pair.requester,
                       rxf_wr(&pair, RXF_WR_WRITE, 0, RXF_BUFFER_SIZE));
     }
     g_assert_cmpuint(rxf_wait_with_time(pair.requester,
                                         NANOSECONDS_PER_SECOND).status,
                      ==, RXF_WC_RETRY_EXC_ERR);
-    g_assert_cmpuint(drv_counter(&wire.nic->drv, RXF_CNT_TX_DROPPED), >, 0);
-    close(wire.fd);
+    g_assert_cmpuint(drv_counter(&wire->nic->drv, RXF_CNT_TX_DROPPED), >, 0);
 }
 
 static void test_wire(void)
@@ -332,7 +323,7 @@ void rxf_add_rdma_tests(void)
                         test_silent_peer);
     qtest_add_data_func("rxe-flush/peer/dead", GINT_TO_POINTER(PEER_DEAD),
                         test_silent_peer);
-    qtest_add_func("rxe-flush/peer/deaf-client", test_deaf_client);
+    qtest_add_func("rxe-flush/peer/deaf", test_deaf_peer);
     qtest_add_data_func("rxe-flush/timer/exact", GINT_TO_POINTER(0),
                         test_timeout);
     qtest_add_data_func("rxe-flush/timer/patient", GINT_TO_POINTER(4000),
