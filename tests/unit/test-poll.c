@@ -50,7 +50,7 @@ static void test_traffic(void)
         int gap_us, work_us;
         bool halted;
         LinkPollVerdict verdict;
-    } cases[] = {
+    } loads[] = {
         { 10, 10, false, LINK_POLL_GO_ON },
         { 10, 30, false, LINK_POLL_GO_ON },
         { 10, 40, false, LINK_POLL_OVERLOADED },
@@ -60,13 +60,13 @@ static void test_traffic(void)
         { 1000, 40, false, LINK_POLL_PREEMPTED },
     };
 
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(loads); i++) {
         Cpu cpu = { 0 };
 
         begin(&cpu);
-        g_assert_cmpint(serve(&cpu, cases[i].gap_us, cases[i].work_us,
-                              cases[i].halted), ==, cases[i].verdict);
-        g_assert_cmpint(begin(&cpu), ==, cases[i].verdict ? 250 * RXF_US : 0);
+        g_assert_cmpint(serve(&cpu, loads[i].gap_us, loads[i].work_us,
+                              loads[i].halted), ==, loads[i].verdict);
+        g_assert_cmpint(begin(&cpu), ==, loads[i].verdict ? 250 * RXF_US : 0);
     }
 }
 
