@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from rxe_flush.build import qemu
 from rxe_flush.errors import Error
 from rxe_flush.paths import ROOT
 
@@ -22,10 +23,23 @@ def patch_tests(folder: Path = ROOT / "patches") -> None:
         raise Error("\n".join(flaws))
 
 
+def hook(variant: qemu.Variant) -> Path:
+    """Return the only patch that the device cannot be built without."""
+    return next(it for it in variant.patches if "-hook-" in it.name)
+
+
+def with_hook(*others: Path) -> qemu.Variant:
+    """Return Debian's QEMU with the hook, and only these other patches."""
+    return qemu.Variant(only=frozenset([hook(qemu.Variant()), *others]))
+
+
+def tests_of(patch: str, trailer: str) -> list[str]:
+    return re.findall(rf"(?m)^{trailer}: *(.*)$", patch.partition("\n--- ")[0])
+
+
 def _flaws(patch: str, tests: set[str]) -> Iterator[str]:
-    header = patch.partition("\n--- ")[0]
     for trailer, meaning in _TRAILERS.items():
-        names = re.findall(rf"(?m)^{trailer}: *(.*)$", header)
+        names = tests_of(patch, trailer)
         if not names:
             yield f"no '{trailer}:' line names {meaning}"
         yield from (f"tests/patches has no test {name!r}" for name in names

@@ -10,7 +10,7 @@ from rxe_flush.build import qemu, upstream
 from rxe_flush.errors import Error
 from rxe_flush.vm.config import BACKPORTS, STABLE
 
-from . import fuzz, kasan, lint, pyunit, subject, tiers
+from . import fuzz, kasan, lint, patches, pyunit, subject, tiers
 from .report import Report
 from .subject import Subject
 
@@ -30,6 +30,9 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
     "seeds": [partial(pyunit.run, tier="seeds", package="seeds")],
     "suites": [partial(pyunit.run, tier="suites", package="suites")],
     "tree": [partial(pyunit.run, tier="tree", package="own_kernel")],
+    "series": [partial(pyunit.run, tier="series", package="series")],
+    "qtest-device": [tiers.qtest,
+                     partial(pyunit.run, tier="qtest", package="share")],
     "lint-device": [partial(lint.run, checks=[lint.device_warnings])],
     "lint-driver": [partial(lint.run, checks=[lint.driver_warnings])],
 }
@@ -72,6 +75,9 @@ def run_slow(report: Report) -> None:
         ("software", ["suites"], choose),
         ("pressure", ["pressure"], choose),
         ("asan", ["qtest"], partial(choose, sanitize=True)),
+        ("patches", ["series"], choose),
+        ("unpatched", ["lint-device", "qtest-device"],
+         lambda: Subject(patches.with_hook())),
         ("backports-qemu", ["lint-device", "qtest"],
          partial(choose, backports_qemu=True)),
         ("backports-kernel", ["lint-driver", "guest"],
