@@ -247,20 +247,25 @@ void share_seeded_looked_up(Share *s, ShareRequest *req, ShareNode *found)
 
     if (found) {
         note_attr(s, found);
-    } else if (!has_changed(req->node)) {
+    } else {
         path = path_of(s, req->node, req->name);
         lockstep_note_input(path->str, 0);
     }
 }
 
-static uint64_t hash_names(const GPtrArray *listing)
+/* Of the files that the run has neither made nor changed */
+static uint64_t hash_names(const ShareNode *dir, const GPtrArray *listing)
 {
-    uint64_t hash = 0;
+    uint64_t hash = 0, number;
 
     for (unsigned i = 0; i < listing->len; i++) {
-        const char *name = ((struct dirent *)listing->pdata[i])->d_name;
+        const struct dirent *entry = listing->pdata[i];
+        File *file = find(dir->identity.dev, entry->d_ino, false, &number);
 
-        hash = lockstep_hash(hash, name, strlen(name) + 1);
+        if (!file || !file->changed) {
+            hash = lockstep_hash(hash, entry->d_name,
+                                 strlen(entry->d_name) + 1);
+        }
     }
     return hash;
 }
@@ -271,15 +276,18 @@ void share_seeded_was_read(Share *s, ShareRequest *req)
     const struct fuse_read_in *in = req->arg;
     g_autoptr(GString) path = NULL;
 
+    if (req->in.opcode == FUSE_READDIR) {
+        if (!in->offset) {
+            path = g_string_append(path_of(s, req->node, NULL), "//names");
+            lockstep_note_input(path->str,
+                                hash_names(req->node, req->handle->listing));
+        }
+        return;
+    }
     if (has_changed(req->node)) {
         return;
     }
     path = path_of(s, req->node, NULL);
-    if (req->in.opcode == FUSE_READDIR) {
-        g_string_append(path, "//names");
-        lockstep_note_input(path->str, hash_names(req->handle->listing));
-        return;
-    }
     g_string_append_printf(path, "//%" PRIu64 "+%u", in->offset, in->size);
     lockstep_note_input(path->str,
                         share_seeded_hash(req->elem.in_sg, req->elem.in_num,

@@ -50,20 +50,29 @@ class Output:
 
 def _end_key(last: bytes) -> bytes:
     """A terminal has no end but this key, which also ends a line."""
-    return _EOF_KEY * (1 + (last != b"\n"))
+    return _EOF_KEY * (1 + (last not in (b"", b"\n")))
 
 
-def forward_input(job: Job, on_terminal: bool) -> None:
+def forward_input(job: Job, on_terminal: bool, last: bytes = b"") -> None:
+    """`last` is the last byte that the job has been sent."""
+    def more() -> bytes:
+        # Input that comes after the job's end is somebody else's.
+        while job.running:
+            if select.select([0], [], [], 0.1)[0] and job.running:
+                return os.read(0, CHUNK)
+        return b""
+
     def pump() -> None:
-        last = b"\n"
+        nonlocal last
         with contextlib.suppress(OSError):
-            while job.running:
-                # Input that comes after the job's end is somebody else's.
-                if select.select([0], [], [], 0.1)[0] and job.running:
-                    if not (data := os.read(0, CHUNK)):
-                        break
+            # Virtual time waits for a writer, but a silent pipe may have none.
+            data = b"" if last else more()
+            with job.clock.watched():
+                if last:
+                    data = more()
+                while data:
                     job.write(data, timeout=None)
-                    last = data[-1:]
+                    last, data = data[-1:], more()
             if on_terminal and job.running:
                 job.write(_end_key(last), timeout=None)
         job.close_input()
@@ -77,10 +86,10 @@ def _forward_repeatably(job: Job, on_terminal: bool) -> None:
     Input that does not come soon may never come, and is sent when it does.
     """
     ended = late = False
-    last = b"\n"
+    last, owes_key = b"", on_terminal
 
     def read() -> bytes:
-        nonlocal ended, late, last
+        nonlocal ended, late, last, owes_key
         data = b""
         try:
             while len(data) < CHUNK and not (ended or late):
@@ -93,9 +102,9 @@ def _forward_repeatably(job: Job, on_terminal: bool) -> None:
         if data:
             last = data[-1:]
         elif late:
-            forward_input(job, on_terminal)
-        elif on_terminal and last:
-            data, last = _end_key(last), b""
+            forward_input(job, on_terminal, last)
+        elif owes_key:
+            data, owes_key = _end_key(last), False
         else:
             job.close_input()
         return data
@@ -117,8 +126,10 @@ def input_to(job: Job, on_terminal: bool) -> Iterator[None]:
     """Give a job the input. A terminal is only for one that has a terminal."""
     with contextlib.ExitStack() as afterwards:
         if not os.isatty(0):
-            (_forward_repeatably if job.clock.is_virtual
-             else forward_input)(job, on_terminal)
+            if job.clock.is_virtual:
+                _forward_repeatably(job, on_terminal)
+            else:
+                forward_input(job, on_terminal)
         elif on_terminal:
             afterwards.enter_context(job.clock.watched())
             signal.signal(signal.SIGWINCH,

@@ -81,6 +81,11 @@ class Explore(SeedTest):
     def test_missing_command_is_inconclusive(self):
         self.explore(3, "--", "no-such-program")
 
+    def test_time_ends_a_first_run_that_spins(self):
+        result = launcher("explore", "--time", "1s", "--jobs", "1", "--", "sh",
+                          "-c", "while :; do :; done")
+        self.assertEnded(result, 3, "--time is over, but the first run is at")
+
     def test_each_run_gets_the_share_as_it_was(self):
         outside = self.folder / "outside"
         folders = self.share / "inner", self.share / "kept", outside

@@ -57,6 +57,31 @@ class Repeats(SeedTest):
                          r"/share/in put\n.*part between .* on node0")
         self.assertIn("other standard input", run("a", data + b"x"))
 
+    def test_new_file_beside_the_runs_own_and_a_new_variable_are_named(self):
+        def run(*options):
+            result = launcher("run", "--seed", "1", "--share", self.share,
+                              "--journal", self.folder / "journal", *options,
+                              "--", "sh", "-c", "touch own; ls; cat x; rm own")
+            self.assertEnded(result, 0)
+            return re.findall("has changed: (.*)", result.stderr.decode())
+
+        self.assertEqual(run(), [])
+        (self.share / "x").touch()
+        self.assertLessEqual({"/share", "/share/x", "the variable A"},
+                             set(run("--env", "A=1")))
+
+    def test_digest_covers_what_follows_another_nodes_failure(self):
+        def run(text):
+            (self.share / "late").write_text(text)
+            os.utime(self.share / "late", (1, 1))
+            result = launcher(
+                "run", "--seed", "1", "--share", self.share, "--nodes", "2",
+                "--", "sh", "-c", "[ $RXF_NODE = 1 ] && sleep 1 && cat late")
+            self.assertEnded(result, 1)
+            return digest_of(result.stderr.decode())
+
+        self.assertNotEqual(run("a"), run("b"))
+
     def test_pytest_case_that_partitions_and_reboots(self):
         host.require(["python3-pytest"])
         self.assertEqual(self.failover(),
@@ -119,6 +144,18 @@ class VirtualTime(SeedTest):
             ours.run("! ping -c1 node1")
             with self.assertRaisesRegex(api.GuestError, "QEMU was killed"):
                 soft.run("true")
+
+    def test_time_does_not_fly_while_a_pipe_pauses(self):
+        run = self.enterContext(subprocess.Popen(
+            launcher_argv("run", "--seed", "1", "--timeout", "900", "--", "sh",
+                          "-c", "head -1; sleep 0.1; echo slept; sleep 901"),
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL, bufsize=0))
+        self.addCleanup(run.terminate)
+        run.stdin.write(b"line\n")
+        self.read_until(run.stdout.fileno(), b"slept")
+        with self.assertRaises(subprocess.TimeoutExpired):
+            run.wait(3)
 
     def test_time_stands_while_gdb_holds_a_process(self):
         host.require(["gdb"])

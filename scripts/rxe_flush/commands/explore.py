@@ -106,7 +106,8 @@ class _Search:
         """The first run has no disturbance, and shows what is usual."""
         args, booting = self._args, time.monotonic()
         say("booting the guests")
-        usual, = self._pool.run([Trial(args.seed, (), None)])
+        usual, = self._pool.run([Trial(args.seed, (), None,
+                                       args.time or math.inf)])
         for folder in usual.copied:
             say(f"the command changes {folder}, so each run gets a copy")
         if usual.status in _CANNOT_START:
@@ -170,10 +171,8 @@ def _report(args: argparse.Namespace, subject: Subject, failure: Outcome,
                                   end=len(args.command)),
             "--", *subject.command]
     say("running it once more, in new guests")
-    status = _run_again(argv[2:], failure.copied, scratch)
     output = scratch / "output"
-    proof = f"gave the digest {failure.digest}".encode()
-    repeats = status and proof in output.read_bytes()
+    repeats = _repeats(argv[2:], failure, output)
     return "\n".join([
         f"FAILURE: {failure.problem}, with seed {failure.seed}",
         f"  {shrink.describe(failure.disturbances)}",
@@ -185,24 +184,27 @@ def _report(args: argparse.Namespace, subject: Subject, failure: Outcome,
         + " < /dev/null" * (len(subject.nodes) == 1)])
 
 
-def _run_again(argv: list[str], copied: Sequence[Path], scratch: Path) -> int:
+def _repeats(argv: list[str], failure: Outcome, log: Path) -> bool:
     """Do what the printed command does, but to copies of the user's files."""
     run.add_arguments(parser := arguments.Parser())
     args = parser.parse_args(argv)
     config = run.config_of(args)
-    shares = copies.Copies(config, scratch)
-    shares.add(copied)
+    shares = copies.Copies(config, log.parent)
+    shares.add(failure.copied)
+    digests = []
     with contextlib.ExitStack() as afterwards:
-        output = afterwards.enter_context((scratch / "output").open("wb"))
+        output = afterwards.enter_context(log.open("wb"))
         nothing = afterwards.enter_context(open(os.devnull))
         for fd, file in enumerate([nothing, output, output]):
             afterwards.callback(os.close, saved := os.dup(fd))
             afterwards.callback(os.dup2, saved, fd)
             os.dup2(file.fileno(), fd)
         try:
-            status = run.run(args, dataclasses.replace(
-                shares.applied_to(config), restarts=True))
+            status = run.run(
+                args,
+                dataclasses.replace(shares.applied_to(config), restarts=True),
+                lambda cluster: digests.append(cluster.digest))
         except Error as error:
             say(str(error))
             status = error.status
-    return status
+    return bool(status) and digests == [failure.digest]

@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import dataclasses
 import signal
+from collections.abc import Callable
 from concurrent import futures
 from functools import partial
 
@@ -44,7 +45,9 @@ def main(args: argparse.Namespace) -> int:
     return run(args, config_of(args))
 
 
-def run(args: argparse.Namespace, config: Config) -> int:
+def run(args: argparse.Namespace, config: Config,
+        decided: Callable[[Cluster], None] = lambda cluster: None) -> int:
+    """`decided` is called at the first failure, or else at the end."""
     command, indices = arguments.command(args), _chosen(args, config)
     cluster = Cluster(config, args.timeout)
     background = Background() if args.keep else None
@@ -55,7 +58,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
                 server.start()
             try:
                 status = _run(cluster, [cluster[k] for k in indices], command,
-                              args.tty, args.keep)
+                              args.tty, args.keep, decided)
             except Error as error:
                 cluster.findings.conclude()
                 _show_last_events(cluster)
@@ -100,7 +103,8 @@ def config_of(args: argparse.Namespace) -> Config:
 
 
 def _run(cluster: Cluster, nodes: list[Node], command: list[str],
-         on_terminal: bool, keep: bool) -> int:
+         on_terminal: bool, keep: bool,
+         decided: Callable[[Cluster], None]) -> int:
     with contextlib.ExitStack() as joined:
         jobs = ([_start_alone(nodes[0], command, on_terminal, joined)]
                 if len(nodes) == 1
@@ -110,10 +114,12 @@ def _run(cluster: Cluster, nodes: list[Node], command: list[str],
             cluster.wait(statuses, until_failure=True,
                          meanwhile=cluster.findings.show_new)
         except Error:
+            decided(cluster)
             _conclude_seeded(cluster, nodes, command)
             raise
-        _conclude_seeded(cluster, nodes, command)
+        decided(cluster)
         grace = _await_others(cluster, jobs)
+        _conclude_seeded(cluster, nodes, command)
     cluster.check()
     failures = []
     if all(it.done() and it.result() is None for it in statuses):

@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from ..errors import Error
+from . import copies
 from .trial import Outcome, Runner, Subject, Trial
 
 _MAX_AHEAD = 64  # trials that may end while an earlier one still runs
@@ -90,7 +91,9 @@ def _serve(connection: Connection, others: list[Connection], subject: Subject,
     os.sched_setaffinity(0, [core])
     runner = Runner(subject, scratch, check_parent)
     with (contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt),
-          contextlib.closing(runner)):
+          contextlib.ExitStack() as afterwards):
+        afterwards.callback(copies.remove, scratch)  # if the parent is killed
+        afterwards.callback(runner.close)
         try:
             runner.boot()
             while True:

@@ -3,16 +3,21 @@
 
 import dataclasses
 import signal
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..crash.trial import Inconclusive
 from ..errors import GuestError, Timeout
+from ..progress import Progress
 from ..sanitize import findings
 from ..vm.cluster import Cluster
 from ..vm.config import Config
 from ..vm.disturbances import Disturbance
 from .copies import Copies
+
+_QUIET_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Trial:
     seed: int
     disturb: tuple[str, ...]
     max_cpu_seconds: float | None  # beyond what disturbances make others spin
+    # Only for the first run, of which nobody knows how long it may take
+    max_host_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class Runner:
         assert cluster.runs
         subject, runs = self._subject, cluster.runs
         cpu_at_start = cluster.clock.cpu_seconds()
+        started, progress = time.monotonic(), Progress()
 
         def cpu_seconds() -> float:
             return cluster.clock.cpu_seconds() - cpu_at_start
@@ -101,6 +109,16 @@ class Runner:
                     > trial.max_cpu_seconds + lost * subject.config.nodes):
                 raise Timeout("it was still running after computing for "
                               f"{cpu_seconds():.1f} s")
+            if trial.max_host_seconds:
+                report(time.monotonic() - started, trial.max_host_seconds)
+
+        def report(spent: float, allowed: float) -> None:
+            text = (f"the first run is at {cluster.time():.1f} s of virtual "
+                    f"time, and times out at {subject.timeout:g} s")
+            if spent > allowed:
+                raise Inconclusive(f"--time is over, but {text}")
+            if spent > _QUIET_SECONDS:
+                progress.show(text)
 
         statuses = [cluster[index].start(subject.command, stdout=_discard,
                                          stderr=_discard).unless_killed()

@@ -99,7 +99,7 @@ class Clock:
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
-        """Somebody is at a terminal meanwhile."""
+        """Somebody gives input at the host's pace meanwhile."""
         yield
 
     def hold(self) -> None:

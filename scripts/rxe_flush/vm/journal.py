@@ -18,6 +18,8 @@ from typing import NamedTuple
 from .. import cache, disk
 from ..errors import UsageError
 
+VARIABLE = "the variable "
+
 _FORMAT = "rxe-flush journal 1"
 _MAX_STANDS = 1 << 14  # then every other one is dropped
 _MAX_INPUTS = 1 << 20
@@ -66,9 +68,12 @@ class Journal:
     def differences(self, earlier: "Journal",
                     describe: Callable[[str], str]) -> list[str]:
         """`describe` words an input's name."""
+        now, then = self.inputs, earlier.inputs
+        # A file that only one run has is one that the other did not read.
         changed = list(dict.fromkeys(
-            describe(name) for name, value in self.inputs.items()
-            if earlier.inputs.get(name, value) != value))
+            describe(name) for name in now | then
+            if now.get(name) != then.get(name)
+            and (name in now and name in then or name.startswith(VARIABLE))))
         lines = [f"this input has changed: {it}" for it in changed[:_NAMED]]
         if len(changed) > _NAMED:
             lines.append(f"and so have {len(changed) - _NAMED} more")

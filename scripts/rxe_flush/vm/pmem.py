@@ -203,7 +203,7 @@ def copy_all(config: Config, folder: Path) -> None:
 def copy_sparsely(*paths: Path) -> None:
     """Copy files or folders to the last path, following no link in them."""
     _copy("cp", "--sparse=always", "--recursive", "-H", "--no-preserve=mode",
-          *paths)
+          "--preserve=timestamps", *paths)
 
 
 def _copy(tool: str, *arguments: str | Path) -> None:

@@ -66,7 +66,7 @@ class Runs:
         values: dict[str, object] = {
             **{name: [(it.parent.name, it.stat().st_size) for it in paths]
                for name, paths in files.items()},
-            **{f"the variable {name}": value for name, value
+            **{journal.VARIABLE + name: value for name, value
                in folders.environment(self._config).items()},
             **{f"{node.name}'s pmem": node.machine.pmem.checksum()
                for node in self._nodes if node.machine.pmem},
