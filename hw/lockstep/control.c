@@ -15,7 +15,7 @@
 #include "hw/lockstep/control.h"
 
 #define FEED_NS     (100 * SCALE_US)
-#define MAX_INPUT   (1 * GiB)
+#define MAX_INPUT_LEN   (1 * GiB)
 
 typedef struct LockstepChardev {
     Chardev parent_obj;
@@ -102,7 +102,7 @@ bool lockstep_control_receive(LockstepControl *control, LockstepStep *step)
     LockstepOrder order;
 
     if (!receive(control->fd, (uint8_t *)&order, sizeof(order)) ||
-        old_len + order.input_len > MAX_INPUT) {
+        old_len + order.input_len > MAX_INPUT_LEN) {
         return false;
     }
     *step = (LockstepStep) { order.members, order.until };
