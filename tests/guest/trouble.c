@@ -147,10 +147,10 @@ PART(unflushed_page)
 
 /* XRC, timestamps, moderation, a dma-buf, device memory and re-registration */
 typedef struct Newer {
-    End *end;
+    End *end, *lossy;
     struct ibv_cq_ex *cq;
     uint8_t *source, *sinks;
-    struct ibv_mr *dmabuf, *dm, *sink;
+    struct ibv_mr *dmabuf, *dm, *sink, *paged;
     uint64_t rounds, time;
 } Newer;
 
@@ -158,15 +158,37 @@ static Newer new_newer(void)
 {
     Newer n = { .cq = new_timestamp_cq(15), .sinks = map_memory(4 * PAGE) };
     int fd = new_dmabuf(2 * PAGE, &n.source);
+    struct ibv_td *td = MADE(ibv_alloc_td(context,
+                                          &(struct ibv_td_init_attr) { 0 }));
+    struct ibv_pd *parent = MADE(ibv_alloc_parent_domain(context,
+        &(struct ibv_parent_domain_init_attr) { .pd = pd, .td = td }));
 
     n.end = XRC_PAIR(new_xrcd(-1), .cq = ibv_cq_ex_to_cq(n.cq), .timeout = 12);
+    n.lossy = join(new_end(OPTIONS(.pd = parent, .timeout = 12)),
+                   new_end(OPTIONS(.cq = new_lossy_cq(1))));
     OK(ibv_modify_cq(n.end->cq, &(struct ibv_modify_cq_attr) {
         IBV_CQ_ATTR_MODERATE, { 3, 100 } }));
     n.dmabuf = MADE(ibv_reg_dmabuf_mr(pd, 0, 2 * PAGE, 0, fd, 0));
     n.dm = MADE(ibv_reg_dm_mr(pd, new_dm(2 * PAGE), 0, 2 * PAGE,
                               MR_RIGHTS | IBV_ACCESS_ZERO_BASED));
     n.sink = region(n.sinks, PAGE, MR_RIGHTS);
+    n.paged = region(map_memory(PAGE), PAGE, MR_RIGHTS | IBV_ACCESS_ON_DEMAND);
     return n;
+}
+
+/* A thread domain sends to a prefetched page, and its CQ is never polled */
+static void overrun(Newer *n)
+{
+    struct ibv_sge page = { (uintptr_t)n->paged->addr, PAGE, n->paged->lkey };
+    End *a = n->lossy;
+
+    OK(madvise(n->paged->addr, PAGE, MADV_DONTNEED));
+    OK(ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
+                     IBV_ADVISE_MR_FLAG_FLUSH, &page, 1));
+    RECEIVE(a->peer, .sgl = &page, .num_sge = 1);
+    RUN(a, SEND, SUCCESS, .length = PAGE);
+    SAME(n->paged->addr, a->buf, PAGE);
+    EQUAL(STATE(a->peer), IBV_QPS_RTS);
 }
 
 /* New data goes from the dma-buf to device memory, and on to a moved region */
@@ -193,13 +215,17 @@ static void use_newer(Newer *n)
     EXPECT(a->peer, n->rounds, SUCCESS);
     SAME(sink, n->source, 2 * PAGE);
     EQUAL(*(uint64_t *)a->buf, n->rounds++);
+    overrun(n);
+    overrun(n);
 }
 
 /* It does not wait for the host, but works on until each line comes */
 PART(newer_verbs)
 {
-    Newer n = new_newer();
+    Newer n;
 
+    import_context();
+    n = new_newer();
     for (int step = 0; step < 3; step++) {
         use_newer(&n);
         printf("step %d\n", step);

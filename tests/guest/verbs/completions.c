@@ -48,13 +48,7 @@ CASE(device_clock_runs_at_its_stated_rate)
 
 CASE(cq_that_ignores_overruns_leaves_its_qp_alive)
 {
-    struct ibv_cq_ex *cq = MADE(ibv_create_cq_ex(context,
-        &(struct ibv_cq_init_attr_ex) {
-            .cqe = 3,
-            .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
-            .flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
-        }));
-    End *a = pair_with_cq(ibv_cq_ex_to_cq(cq));
+    End *a = pair_with_cq(new_lossy_cq(3));
     struct ibv_wc wc[16];
 
     for (int i = 0; i < 12; i++) {

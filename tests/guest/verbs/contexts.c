@@ -91,14 +91,6 @@ CASE(contexts_work_when_the_doorbell_pages_have_run_out)
 }
 
 /* As a process does that was sent the command file */
-static void import_context(void)
-{
-    uint32_t handle = pd->handle;
-
-    context = MADE(ibv_import_device(dup(context->cmd_fd)));
-    pd = MADE(ibv_import_pd(context, handle));
-}
-
 CASE(imported_region_is_its_owners_memory)
 {
     uint8_t *memory = map_memory(2 * PAGE);

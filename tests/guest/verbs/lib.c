@@ -86,6 +86,14 @@ void use_context(struct ibv_context *opened)
     OK(ibv_query_gid(context, 1, gid_index, &gid));
 }
 
+void import_context(void)
+{
+    uint32_t handle = pd->handle;
+
+    context = MADE(ibv_import_device(dup(context->cmd_fd)));
+    pd = MADE(ibv_import_pd(context, handle));
+}
+
 uint64_t counter(const char *name)
 {
     char path[512];
@@ -201,6 +209,16 @@ struct ibv_cq_ex *new_timestamp_cq(int entries)
         .cqe = entries,
         .wc_flags = IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
     }));
+}
+
+struct ibv_cq *new_lossy_cq(int entries)
+{
+    return ibv_cq_ex_to_cq(MADE(ibv_create_cq_ex(context,
+        &(struct ibv_cq_init_attr_ex) {
+            .cqe = entries,
+            .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+            .flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
+        })));
 }
 
 uint64_t device_clock(void)

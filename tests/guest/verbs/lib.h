@@ -85,6 +85,8 @@ extern int gid_index;
 extern union ibv_gid gid;
 
 void use_context(struct ibv_context *opened);
+/* Replaces context and pd with imports of themselves */
+void import_context(void);
 struct ibv_device *find_device(void);
 uint64_t counter(const char *name);
 /* Waits for a child process, which must have succeeded */
@@ -150,6 +152,8 @@ typedef struct End {
 
 struct ibv_cq *new_cq(int entries);
 struct ibv_cq_ex *new_timestamp_cq(int entries);
+/* With IGNORE_OVERRUN */
+struct ibv_cq *new_lossy_cq(int entries);
 uint64_t device_clock(void);
 struct ibv_srq *new_srq(uint32_t depth, uint32_t sge);
 /* With @fd -1 it is the process's own */
