@@ -9,21 +9,24 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "intervals.h"
 #include "witness.h"
 
+/* What regions are looked up by */
+typedef enum Index { BY_ADDRESS, BY_KEY, BY_MR, INDEXES } Index;
+
 typedef struct Region {
+    Interval in[INDEXES];
     struct ibv_context *context;
     struct ibv_mr *mr;
     uintptr_t start, end;
-    uintptr_t reach;            /* the highest end of this and all before it */
     uint64_t iova;
     bool on_demand;
     bool can_follow;            /* allocations in it can be told of */
     bool is_followed;           /* and they are, since a part was freed */
 } Region;
 
-/* In the order of their starts */
-static Region *regions;
+static Interval *regions[INDEXES];
 static atomic_size_t count;
 static atomic_bool has_on_demand, has_followed;
 
@@ -37,39 +40,15 @@ bool follows_heap(void)
     return has_followed && count;
 }
 
-static void update_reaches(size_t first)
+/* The next after @last in the range, or with NULL the first */
+static Region *next_in(Index index, const Region *last, uintptr_t start,
+                       uintptr_t end)
 {
-    for (size_t i = first; i < count; i++) {
-        regions[i].reach = MAX(regions[i].end, i ? regions[i - 1].reach : 0);
-    }
-}
+    Interval *found = intervals_next(regions[index],
+                                     last ? &last->in[index] : NULL,
+                                     start, end);
 
-static size_t count_before(uintptr_t addr)
-{
-    size_t low = 0, high = count;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-
-        if (regions[middle].start < addr) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
-/* Goes down from @it, or with NULL finds the last that overlaps the range */
-static Region *next_overlap(Region *it, uintptr_t start, uintptr_t end)
-{
-    for (size_t i = it ? (size_t)(it - regions) : count_before(end);
-         i-- && regions[i].reach > start;) {
-        if (regions[i].end > start) {
-            return &regions[i];
-        }
-    }
-    return NULL;
+    return found ? (Region *)(found - index) : NULL;
 }
 
 /* No completion tells of a peer's WRITE, so it may come at any time */
@@ -87,8 +66,7 @@ void add_region(struct ibv_mr *mr, void *addr, size_t length, uint64_t iova,
     bool on_demand = access & IBV_ACCESS_ON_DEMAND;
     bool can_follow = !on_demand && can_follow_heap();
     uintptr_t start = (uintptr_t)addr;
-    Region *more;
-    size_t at;
+    Region *it;
 
     if (!count && !sees_every_free() && !has_checker()) {
         note_process(RXF_NOTE_GAP, RXF_GAP_ALLOCATOR);
@@ -98,59 +76,68 @@ void add_region(struct ibv_mr *mr, void *addr, size_t length, uint64_t iova,
     if (!take_lock()) {
         return;
     }
-    more = realloc(regions, (count + 1) * sizeof(*more));
-    if (more) {
-        regions = more;
-        at = count_before(start);
-        memmove(more + at + 1, more + at, (count++ - at) * sizeof(*more));
-        more[at] = (Region) { mr->context, mr, start, start + length, 0, iova,
-                              on_demand, can_follow, false };
-        update_reaches(at);
+    it = malloc(sizeof(*it));
+    if (it) {
+        *it = (Region) {
+            .in[BY_ADDRESS] = { start, start + length },
+            .in[BY_KEY] = { mr->lkey, (uintptr_t)mr->lkey + 1 },
+            .in[BY_MR] = { (uintptr_t)mr, (uintptr_t)mr + 1 },
+            .context = mr->context, .mr = mr, .start = start,
+            .end = start + length, .iova = iova, .on_demand = on_demand,
+            .can_follow = can_follow,
+        };
+        for (Index i = 0; i < INDEXES; i++) {
+            intervals_add(&regions[i], &it->in[i]);
+        }
+        count++;
         has_on_demand |= on_demand;
     }
     drop_lock();
 }
 
-static void take_out(const struct ibv_context *context, const struct ibv_mr *mr)
+/* Those of @context whose struct ibv_mr is in the range */
+static void take_out(const struct ibv_context *context, uintptr_t start,
+                     uintptr_t end)
 {
-    size_t kept = 0;
-
     if (!take_lock()) {
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        if (regions[i].mr != mr && regions[i].context != context) {
-            regions[kept++] = regions[i];
+    for (Region *it = next_in(BY_MR, NULL, start, end), *next; it; it = next) {
+        next = next_in(BY_MR, it, start, end);
+        if (it->context == context) {
+            for (Index i = 0; i < INDEXES; i++) {
+                intervals_remove(&regions[i], &it->in[i]);
+            }
+            count--;
+            free(it);
         }
     }
-    count = kept;
-    update_reaches(0);
     drop_lock();
 }
 
 void remove_region(struct ibv_mr *mr)
 {
-    take_out(NULL, mr);
+    take_out(mr->context, (uintptr_t)mr, (uintptr_t)mr + 1);
 }
 
 void forget_regions(const struct ibv_context *context)
 {
     if (context) {
-        take_out(context, NULL);
+        take_out(context, 0, UINTPTR_MAX);
     } else {
         count = 0;
-        regions = NULL;
+        memset(regions, 0, sizeof(regions));
     }
 }
 
-static bool has_key(const Region *it, const struct ibv_context *context,
-                    const struct ibv_sge *sge)
+static bool contains(const Region *it, const struct ibv_sge *sge)
 {
-    return context ? it->context == context && it->mr->lkey == sge->lkey
-                   : it->mr->rkey == sge->lkey;
+    uint64_t offset = sge->addr - it->iova, length = it->end - it->start;
+
+    return offset <= length && sge->length <= length - offset;
 }
 
-/* Most regions have the process's own addresses, and are found by those */
+/* A region's rkey is its lkey. With no @context, any device's will do. */
 static bool find_region(struct ibv_context *context, const struct ibv_sge *sge,
                         Region *found)
 {
@@ -160,17 +147,13 @@ static bool find_region(struct ibv_context *context, const struct ibv_sge *sge,
         return false;
     }
     do {
-        it = next_overlap(it, sge->addr, sge->addr + sge->length);
-    } while (it && !has_key(it, context, sge));
-    for (size_t i = 0; !it && i < count; i++) {
-        it = has_key(&regions[i], context, sge) ? &regions[i] : NULL;
-    }
+        it = next_in(BY_KEY, it, sge->lkey, (uintptr_t)sge->lkey + 1);
+    } while (it && ((context && it->context != context) || !contains(it, sge)));
     if (it) {
         *found = *it;
     }
     drop_lock();
-    return it && sge->addr - found->iova <= found->end - found->start &&
-           sge->length <= found->end - found->start - (sge->addr - found->iova);
+    return it;
 }
 
 /* The device can copy only pages that it has. A store would replace zeros. */
@@ -218,7 +201,7 @@ static bool is_registered(uintptr_t start, uintptr_t end)
     if (!count || start >= end || !take_lock()) {
         return false;
     }
-    found = next_overlap(NULL, start, end);
+    found = next_in(BY_ADDRESS, NULL, start, end);
     drop_lock();
     return found;
 }
@@ -250,7 +233,7 @@ void note_allocation(const void *block, size_t length)
     if (!take_lock()) {
         return;
     }
-    for (Region *it = NULL; (it = next_overlap(it, start, end));) {
+    for (Region *it = NULL; (it = next_in(BY_ADDRESS, it, start, end));) {
         if (it->is_followed) {
             note_part(it, RXF_NOTE_ALLOCATED, start, end, NULL);
         }
@@ -271,7 +254,7 @@ void note_loss(Loss loss, void *addr, size_t length, Caller caller)
     telling = true;
     stack = stack_at(caller.frame, caller.address);
     take_lock();
-    for (Region *it = NULL; (it = next_overlap(it, start, end));) {
+    for (Region *it = NULL; (it = next_in(BY_ADDRESS, it, start, end));) {
         if (loss == LOSS_FREED) {
             follow(it);
             note_part(it, RXF_NOTE_FREED, start, end, stack);

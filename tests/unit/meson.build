@@ -32,6 +32,11 @@ test('lockstep', executable('test-lockstep', 'test-lockstep.c',
                             lockstep_core_sources, dependencies: roce),
      protocol: 'tap')
 
+test('intervals', executable('test-intervals', 'test-intervals.c',
+                             '../../guest/witness/intervals.c',
+                             dependencies: roce),
+     protocol: 'tap')
+
 simulator = declare_dependency(
   link_with: static_library('simulator', 'sim/events.c', 'sim/model.c',
                             'sim/network.c', 'sim/pager.c', 'sim/power.c',
