@@ -13,6 +13,7 @@ from .. import arch, cache, host
 from ..build import debian
 from ..errors import Error
 from ..paths import ARCHIVED, PACKAGED, cache_dir
+from ..vm import accel
 from ..vm.config import GIB
 
 _SUBORDINATE_IDS = [Path("/etc/subuid"), Path("/etc/subgid")]
@@ -105,8 +106,6 @@ def cache_folder() -> str:
 
 
 def kvm() -> str:
-    if os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return "/dev/kvm is open, and is used if a trial boot succeeds"
-    remedy = ("join the group that owns /dev/kvm" if os.path.exists("/dev/kvm")
-              else "provide /dev/kvm")
-    return f"not needed, as guests run under TCG; for more speed, {remedy}"
+    if problem := accel.device_problem():
+        return f"not needed, as guests run under TCG, but faster: {problem}"
+    return "/dev/kvm is open, and is used if a trial boot succeeds"

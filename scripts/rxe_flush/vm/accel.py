@@ -2,6 +2,7 @@
 """Choosing between KVM and TCG. /dev/kvm can exist and still not work."""
 
 import contextlib
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -10,6 +11,8 @@ from .. import arch, cache, process
 from ..build.artifacts import Artifacts
 from ..errors import Error
 from ..progress import say
+
+_DEVICE = "/dev/kvm"
 
 # Broken KVM tends to hang, so a trial ends when its console falls silent. One
 # that is only slow, as when nested, goes on. Asking for KVM buys more time.
@@ -20,16 +23,34 @@ _TRIAL_SECONDS = 300
 def choose(wanted: str, artifacts: Artifacts) -> str:
     if wanted == "tcg":
         return "tcg"
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        problem = "/dev/kvm is missing, or not open to this user"
-    else:
+    if not (problem := device_problem()):
         log = _trial(artifacts, wanted)
         if _booted(log):
             return "kvm"
         problem = f"a trial guest did not boot; see {log}"
+        if wanted != "kvm":
+            problem += ", and try again with --accel kvm"
     if wanted == "kvm":
         raise Error(f"KVM does not work here: {problem}")
+    _say_once(f"using TCG, which is slower than KVM, because {problem} "
+              "(--accel tcg hides this)")
     return "tcg"
+
+
+def device_problem() -> str | None:
+    """Return why KVM cannot even be tried, and the remedy."""
+    if os.access(_DEVICE, os.R_OK | os.W_OK):
+        return None
+    if os.path.exists(_DEVICE):
+        return f"{_DEVICE} is closed to this user; join the group that owns it"
+    return (f"{_DEVICE} is missing; enable virtualisation, or pass the device "
+            "to this container")
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    """One test suite may start many clusters."""
+    say(message)
 
 
 def _booted(log: Path) -> bool:
