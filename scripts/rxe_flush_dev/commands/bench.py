@@ -13,9 +13,9 @@ from rxe_flush.vm import config
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
-from ..bench import (chart, features, host, network, overhead, persistence,
-                     pollers, results, scaling, seeds, starting, versus,
-                     workloads)
+from ..bench import (chart, computing, features, host, network, overhead,
+                     persistence, pollers, results, scaling, seeds, starting,
+                     versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -63,6 +63,8 @@ def _measure(names: Sequence[str], accel: str, provider: str,
         yield from pollers.rows(polling, base, repeats)
     if watched := [name for name in overhead.MEASURES if name in names]:
         yield from overhead.rows(watched, base, repeats)
+    if programs := [name for name in computing.MEASURES if name in names]:
+        yield from computing.rows(programs, base, repeats)
     for name, measure in (network.MEASURES | persistence.MEASURES
                           | seeds.MEASURES).items():
         if name in names:
@@ -90,7 +92,8 @@ def _choose(filters: Sequence[str]) -> list[str]:
     compared = [*versus.MEASURES, *features.MEASURES, *features.SEVERAL_CPUS]
     names = [*(it.names[0] for it in compared), *scaling.MEASURES,
              *pollers.MEASURES, *overhead.MEASURES, *network.MEASURES,
-             *persistence.MEASURES, *seeds.MEASURES, *starting.MEASURES]
+             *persistence.MEASURES, *seeds.MEASURES, *starting.MEASURES,
+             *computing.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "
