@@ -110,9 +110,9 @@ static int rxf_destroy_qp(struct ibv_qp *ibqp)
 	if (err)
 		return err;
 
-	/* The cleaning also waits for any poll that has found the QP */
-	rxf_qp_table_remove(&to_rxf_context(context)->qps, qp);
+	/* After the cleaning no poll can find the QP, and its number is free */
 	rxf_clean_cqs(ibqp);
+	rxf_qp_table_remove(&to_rxf_context(context)->qps, qp);
 	rxf_ring_unmap(&qp->sq.ring);
 	rxf_ring_unmap(&qp->rq.ring);
 	if (!rxf_is_xrc_target(ibqp))
@@ -142,7 +142,9 @@ static struct ibv_qp *rxf_create_qp_ex(struct ibv_context *context,
 				       struct ibv_qp_init_attr_ex *attr)
 {
 	struct rxf_qp *qp = calloc(1, sizeof(*qp));
+	struct ibv_qp_cap asked = attr->cap;
 	uint32_t mask = attr->comp_mask;
+	struct ibv_qp *other = NULL;
 	struct ibv_create_qp cmd = {};
 	struct {
 		struct ib_uverbs_create_qp_resp ibv_resp;
@@ -168,9 +170,19 @@ static struct ibv_qp *rxf_create_qp_ex(struct ibv_context *context,
 		return &qp->vqp.qp;
 
 	err = rxf_open_queues(qp, &attr->cap, &resp.drv);
-	if (err) {
+	/*
+	 * Completions name only a number, so the QP that had this one would
+	 * take ours with it. To wait could deadlock, as its destruction waits
+	 * for events to be acknowledged. So hold the number, and get another.
+	 */
+	if (err == EEXIST) {
+		attr->cap = asked;
+		other = rxf_create_qp_ex(context, attr);
+		err = errno;
+	}
+	if (err || other) {
 		rxf_destroy_qp(&qp->vqp.qp);
-		return rxf_fail(NULL, err);
+		return other ?: rxf_fail(NULL, err);
 	}
 	if (mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
 		rxf_set_send_ops(&qp->vqp.qp_ex, attr->send_ops_flags);

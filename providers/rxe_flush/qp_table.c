@@ -40,6 +40,7 @@ struct rxf_qp *rxf_qp_table_find(struct rxf_qp_table *table, uint32_t qpn)
 	return entry ? __atomic_load_n(entry, __ATOMIC_ACQUIRE) : NULL;
 }
 
+/* Returns EEXIST while another thread is destroying a QP of that number */
 int rxf_qp_table_add(struct rxf_qp_table *table, struct rxf_qp *qp)
 {
 	void **entry = rxf_qp_entry(table, qp->vqp.qp.qp_num, true);
@@ -47,15 +48,14 @@ int rxf_qp_table_add(struct rxf_qp_table *table, struct rxf_qp *qp)
 	if (!entry)
 		return ENOMEM;
 
-	__atomic_store_n(entry, qp, __ATOMIC_RELEASE);
-	return 0;
+	return __sync_bool_compare_and_swap(entry, NULL, qp) ? 0 : EEXIST;
 }
 
 void rxf_qp_table_remove(struct rxf_qp_table *table, struct rxf_qp *qp)
 {
 	void **entry = rxf_qp_entry(table, qp->vqp.qp.qp_num, false);
 
-	/* Another thread's new QP may have the same number already */
+	/* The entry is another QP's if this one was refused */
 	if (entry)
 		__sync_bool_compare_and_swap(entry, qp, NULL);
 }

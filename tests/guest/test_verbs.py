@@ -115,6 +115,10 @@ class Shuffled(verbs.VerbsTest):
         self.nodes[0].run(self.cases("shuffled_write_is_seen_out_of_order",
                                      "data_is_promised_in_no_order"))
 
+    def test_qp_that_is_being_destroyed_leaves_a_new_one_its_completions(self):
+        self.nodes[0].run(self.cases(
+            "shuffled_number_of_a_qp_that_is_being_destroyed"))
+
 
 def heap_size(node):
     """QEMU's resident memory, apart from guest RAM and translated code."""

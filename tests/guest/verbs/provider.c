@@ -159,3 +159,38 @@ CASE(receive_posted_in_error_is_flushed_at_once)
         EQUAL(wc.status, IBV_WC_WR_FLUSH_ERR);
     }
 }
+
+static void *destroy_qp(void *qp)
+{
+    OK(ibv_destroy_qp(qp));
+    return NULL;
+}
+
+/* The destruction waits for an event, when the device has freed the number */
+PART(shuffled_number_of_a_qp_that_is_being_destroyed)
+{
+    struct ibv_qp_attr drain = { .qp_state = IBV_QPS_SQD,
+                                 .en_sqd_async_notify = 1 };
+    End *old = PAIR(), *new;
+    uint32_t number = old->qp->qp_num;
+    struct ibv_async_event event;
+    pthread_t thread;
+
+    POST(old, RDMA_WRITE, .id = 1);
+    settle();
+    OK(ibv_modify_qp(old->qp, &drain,
+                     IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
+    OK(ibv_get_async_event(context, &event));
+    UNTIL(counter("qps") == 5);
+    OK(pthread_create(&thread, NULL, destroy_qp, old->qp));
+    UNTIL(counter("qps") == 4);
+
+    new = pair_with_cq(old->cq);
+    POST(new, RDMA_WRITE, .id = 2);
+    settle();
+    ibv_ack_async_event(&event);
+    OK(pthread_join(thread, NULL));
+    EXPECT(new, 2, SUCCESS);
+    CHECK(is_quiet(new->cq));
+    EQUAL(new_end(OPTIONS())->qp->qp_num, number);
+}
