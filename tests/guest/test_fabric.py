@@ -175,12 +175,14 @@ class Inside(FabricTest):
     def test_commands_and_status(self):
         node = self.nodes[0]
         node.run("rxe-flush partition --one-way node0.1 1,2 && "
+                 "rxe-flush partition --one-way node0.1 2 && "
                  "rxe-flush fault node1.1:rate=1Gbit,jitter=50us && "
                  "rxe-flush node pause 2", user="user")
         text = node.run("rxe-flush status").stdout
         for part in ("partition --one-way node0.1 node1,node2",
                      "node2: rxe-flush, 10.77.0.3, paused", "rate=1000Mbit"):
             self.assertIn(part, text)
+        self.assertEqual(text.count("  partition "), 1, text)
         node.run("rxe-flush heal && rxe-flush node resume 2")
         report, = json.loads(node.run("rxe-flush status --json").stdout)
         self.assertEqual((report["partitions"], report["nodes"][2]["paused"]),

@@ -35,11 +35,14 @@ class Partitions:
         if not cuts:
             raise UsageError(f"{' and '.join(names)} share no rail, so no "
                              "frame passes between them anyway")
-        self._cuts |= cuts
         if not one_way:
-            self._cuts |= {(rail, b, a) for rail, a, b in cuts}
-        self.made.append(" ".join([*["--one-way"] * one_way, *names]))
-        self._tell_all(f"partition {self.made[-1]}")
+            cuts |= {(rail, b, a) for rail, a, b in cuts}
+        words = " ".join([*["--one-way"] * one_way, *names])
+        # A guest may repeat the command for ever.
+        if not cuts <= self._cuts:
+            self.made.append(words)
+        self._cuts |= cuts
+        self._tell_all(f"partition {words}")
 
     def heal(self) -> None:
         if self._cuts:
