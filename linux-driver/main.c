@@ -61,7 +61,7 @@ static int rxf_start(struct rxf_nic *nic)
 		goto fail;
 
 	nic->started = true;
-	err = rxf_net_attach(dev->netdev) ?: rxf_read_attr(dev) ?:
+	err = rxf_read_attr(dev) ?: rxf_net_attach(dev->netdev) ?:
 	      rxf_ib_register(dev);
 	if (!err)
 		return 0;

@@ -4,20 +4,25 @@
 #include <linux/dma-mapping.h>
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
+#include <linux/if_vlan.h>
 #include <linux/interrupt.h>
 #include <linux/rtnetlink.h>
+#include <linux/udp.h>
 #include <linux/unaligned.h>
 #include <net/netdev_queues.h>
 
 #include "netdev.h"
 #include "port.h"
 
-#define RXF_TX_WAKE_ROOM	32
+#define RXF_TX_STOP_ROOM	(MAX_SKB_FRAGS + 1)
+#define RXF_TX_WAKE_ROOM	(2 * RXF_TX_STOP_ROOM)
+#define RXF_NET_OFFLOADS	(NETIF_F_SG | NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM | \
+				 NETIF_F_TSO | NETIF_F_TSO_ECN | NETIF_F_TSO6)
 
 struct rxf_net_buffer {
-	struct sk_buff *skb;
+	struct sk_buff *skb;		/* only in its last buffer */
 	dma_addr_t dma;
-	u32 length;
+	u32 length;			/* 0 if it is not mapped */
 };
 
 struct rxf_net_queue {
@@ -52,26 +57,41 @@ static bool rxf_net_done(const struct rxf_net_queue *nq)
 	return nq->oldest != rxf_queue_consumer(&nq->ring.q);
 }
 
-static int rxf_net_give(struct rxf_net *net, struct rxf_net_queue *nq,
-			struct sk_buff *skb, u32 length)
+static struct rxf_net_buffer rxf_net_map(struct rxf_net *net,
+					 struct rxf_net_queue *nq,
+					 struct page *page, u32 offset, u32 length)
+{
+	struct device *dev = &net->hw->pdev->dev;
+	dma_addr_t dma = dma_map_page(dev, page, offset, length, nq->direction);
+
+	return (struct rxf_net_buffer) {
+		.dma = dma,
+		.length = dma_mapping_error(dev, dma) ? 0 : length,
+	};
+}
+
+static struct rxf_net_buffer rxf_net_map_head(struct rxf_net *net,
+					      struct rxf_net_queue *nq,
+					      struct sk_buff *skb, u32 length)
+{
+	return rxf_net_map(net, nq, virt_to_page(skb->data),
+			   offset_in_page(skb->data), length);
+}
+
+static void rxf_net_give(struct rxf_net_queue *nq, struct rxf_net_buffer buf,
+			 struct rxf_net_desc desc, struct sk_buff *skb)
 {
 	u32 index = rxf_queue_producer(&nq->ring.q);
-	struct rxf_net_desc *desc = rxf_queue_slot(&nq->ring.q, index);
-	struct rxf_net_buffer *buf = &nq->buffers[index];
+	struct rxf_net_desc *slot = rxf_queue_slot(&nq->ring.q, index);
 
-	buf->dma = dma_map_single(&net->hw->pdev->dev, skb->data, length,
-				  nq->direction);
-	if (dma_mapping_error(&net->hw->pdev->dev, buf->dma)) {
-		dev_kfree_skb_any(skb);
-		return -ENOMEM;
-	}
-	buf->skb = skb;
-	buf->length = length;
+	buf.skb = skb;
+	nq->buffers[index] = buf;
 
-	desc->addr = cpu_to_le64(buf->dma);
-	desc->length = cpu_to_le32(length);
+	desc.addr = cpu_to_le64(buf.dma);
+	desc.length = cpu_to_le32(buf.length);
+	desc.flags |= skb ? 0 : RXF_NET_MORE;
+	*slot = desc;
 	rxf_queue_push(&nq->ring.q);
-	return 0;
 }
 
 static struct sk_buff *rxf_net_take(struct rxf_net *net,
@@ -80,8 +100,9 @@ static struct sk_buff *rxf_net_take(struct rxf_net *net,
 	struct rxf_net_buffer *buf = &nq->buffers[nq->oldest];
 	struct sk_buff *skb = buf->skb;
 
-	dma_unmap_single(&net->hw->pdev->dev, buf->dma, buf->length,
-			 nq->direction);
+	if (buf->length)
+		dma_unmap_page(&net->hw->pdev->dev, buf->dma, buf->length,
+			       nq->direction);
 	/* The transmit path may reuse the buffer as soon as it sees this */
 	smp_store_release(&nq->oldest, rxf_queue_next(&nq->ring.q, nq->oldest));
 	return skb;
@@ -90,13 +111,21 @@ static struct sk_buff *rxf_net_take(struct rxf_net *net,
 static bool rxf_net_refill(struct rxf_net *net, gfp_t gfp)
 {
 	u32 length = READ_ONCE(net->netdev->mtu) + RXF_FRAME_OVERHEAD;
+	struct rxf_net_buffer buf;
 	struct sk_buff *skb;
 
 	while (rxf_net_room(&net->rx)) {
 		skb = __netdev_alloc_skb_ip_align(net->netdev, length,
 						  gfp | __GFP_NOWARN);
-		if (!skb || rxf_net_give(net, &net->rx, skb, length))
+		if (!skb)
 			return false;
+
+		buf = rxf_net_map_head(net, &net->rx, skb, length);
+		if (!buf.length) {
+			dev_kfree_skb_any(skb);
+			return false;
+		}
+		rxf_net_give(&net->rx, buf, (struct rxf_net_desc) {}, skb);
 	}
 	return true;
 }
@@ -129,7 +158,10 @@ static void rxf_net_reap_tx(struct rxf_net *net, int budget)
 
 	while (rxf_net_done(tx)) {
 		skb = rxf_net_take(net, tx);
-		net->netdev->stats.tx_packets++;
+		if (!skb)
+			continue;
+
+		net->netdev->stats.tx_packets += skb_shinfo(skb)->gso_segs ?: 1;
 		net->netdev->stats.tx_bytes += skb->len;
 		napi_consume_skb(skb, budget);
 	}
@@ -171,16 +203,54 @@ static irqreturn_t rxf_net_irq(int irq, void *napi)
 	return IRQ_HANDLED;
 }
 
+static netdev_features_t rxf_net_features_check(struct sk_buff *skb,
+						struct net_device *netdev,
+						netdev_features_t features)
+{
+	if (skb->ip_summed == CHECKSUM_PARTIAL &&
+	    skb_checksum_start_offset(skb) > U8_MAX)
+		features &= ~(NETIF_F_CSUM_MASK | NETIF_F_GSO_MASK);
+	return vlan_features_check(skb, features);
+}
+
+static struct rxf_net_desc rxf_net_offloads(const struct sk_buff *skb)
+{
+	if (skb->ip_summed != CHECKSUM_PARTIAL)
+		return (struct rxf_net_desc) {};
+
+	return (struct rxf_net_desc) {
+		.flags = skb->csum_offset == offsetof(struct udphdr, check) ?
+			 RXF_NET_UDP : RXF_NET_TCP,
+		.transport = skb_checksum_start_offset(skb),
+		.mss = cpu_to_le16(skb_shinfo(skb)->gso_size),
+	};
+}
+
 static netdev_tx_t rxf_net_xmit(struct sk_buff *skb, struct net_device *netdev)
 {
 	struct netdev_queue *txq = netdev_get_tx_queue(netdev, 0);
+	struct rxf_net_desc desc = rxf_net_offloads(skb);
 	struct rxf_net *net = netdev_priv(netdev);
+	struct rxf_net_queue *tx = &net->tx;
+	struct rxf_net_buffer buf;
+	int i;
 
 	skb_tx_timestamp(skb);
-	if (rxf_net_give(net, &net->tx, skb, skb->len))
-		dev_core_stats_tx_dropped_inc(netdev);
+	buf = rxf_net_map_head(net, tx, skb, skb_headlen(skb));
+	for (i = 0; buf.length && i < skb_shinfo(skb)->nr_frags; i++) {
+		const skb_frag_t *frag = &skb_shinfo(skb)->frags[i];
 
-	netif_txq_maybe_stop(txq, rxf_net_room(&net->tx), 1, RXF_TX_WAKE_ROOM);
+		rxf_net_give(tx, buf, desc, NULL);
+		buf = rxf_net_map(net, tx, skb_frag_page(frag),
+				  skb_frag_off(frag), skb_frag_size(frag));
+	}
+	/* The device drops a packet that has an empty buffer */
+	if (!buf.length)
+		dev_core_stats_tx_dropped_inc(netdev);
+	rxf_net_give(tx, buf, desc, skb);
+
+	netif_txq_maybe_stop(txq, rxf_net_room(tx), RXF_TX_STOP_ROOM,
+			     RXF_TX_WAKE_ROOM);
 	if (!netdev_xmit_more() || netif_xmit_stopped(txq))
 		rxf_doorbell(net->hw, RXF_DB_PORT_RING, RXF_RING_NET_TX);
 	return NETDEV_TX_OK;
@@ -328,6 +398,7 @@ static const struct net_device_ops rxf_netdev_ops = {
 	.ndo_open = rxf_net_open,
 	.ndo_stop = rxf_net_stop,
 	.ndo_start_xmit = rxf_net_xmit,
+	.ndo_features_check = rxf_net_features_check,
 	.ndo_change_mtu = rxf_net_change_mtu,
 	.ndo_set_mac_address = rxf_net_set_mac,
 	.ndo_set_rx_mode = rxf_net_set_rx_mode,
@@ -396,6 +467,18 @@ void rxf_net_cleanup(struct net_device *netdev)
 	pci_free_irq(net->hw->pdev, RXF_VECTOR_NET, &net->napi);
 }
 
+static int rxf_net_register(struct rxf_net *net)
+{
+	struct net_device *netdev = net->netdev;
+
+	if (net->dev->caps & RXF_CAP_NET_OFFLOADS) {
+		netdev->hw_features = RXF_NET_OFFLOADS;
+		netdev->features |= RXF_NET_OFFLOADS;
+		netif_set_tso_max_segs(netdev, RXF_NET_MAX_SEGMENTS);
+	}
+	return register_netdevice(netdev);
+}
+
 /*
  * Puts the interface on a device fresh from reset. It is registered the
  * first time, and keeps its name and configuration from then on.
@@ -411,7 +494,7 @@ int rxf_net_attach(struct net_device *netdev)
 	writel(netdev->mtu, net->hw->regs + RXF_REG_MTU);
 
 	if (netdev->reg_state == NETREG_UNINITIALIZED)
-		err = register_netdevice(netdev);
+		err = rxf_net_register(net);
 	else if (netif_running(netdev))
 		rxf_net_open(netdev);
 	netif_device_attach(netdev);

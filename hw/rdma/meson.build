@@ -6,6 +6,7 @@ rxf_core_sources = files(
   'base/host.c',
   'base/status.c',
   'base/stream.c',
+  'roce/wire/offload.c',
   'roce/wire/packet.c',
   'roce/wire/probe-frame.c',
   'link/capture.c',

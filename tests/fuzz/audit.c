@@ -118,20 +118,31 @@ static bool is_in_ring(Rig *rig, Range dma)
     return false;
 }
 
-/* In the buffer of an Ethernet ring's oldest descriptor */
+/* In a buffer of an Ethernet ring's oldest packet */
 static bool is_offered(Rig *rig, enum rxf_port_ring index, Range dma)
 {
     const RoceRing *ring = &rig->nic->rings[index];
     struct rxf_net_desc desc;
-    const uint8_t *slot = host_memory(rig->host, ring->base +
-                                      sizeof(struct rxf_ring_header) +
-                                      ring->index * sizeof(desc), sizeof(desc));
 
-    if (!ring->log_slots || !slot) {
-        return false;
+    for (uint32_t i = 0; ring->log_slots && i < RXF_NET_MAX_BUFFERS; i++) {
+        uint32_t at = (ring->index + i) % (1 << ring->log_slots);
+        const uint8_t *slot = host_memory(rig->host, ring->base +
+                                          sizeof(struct rxf_ring_header) +
+                                          at * sizeof(desc), sizeof(desc));
+
+        if (!slot) {
+            break;
+        }
+        memcpy(&desc, slot, sizeof(desc));
+        if (contains((Range) { le64toh(desc.addr), le32toh(desc.length) },
+                     dma)) {
+            return true;
+        }
+        if (index == RXF_RING_NET_RX || !(desc.flags & RXF_NET_MORE)) {
+            break;
+        }
     }
-    memcpy(&desc, slot, sizeof(desc));
-    return contains((Range) { le64toh(desc.addr), le32toh(desc.length) }, dma);
+    return false;
 }
 
 /* Where a resize moves a ring to */
@@ -282,13 +293,13 @@ static bool dma_read(void *host, uint64_t addr, void *buf, size_t len)
     Range dma = { addr, len };
     RoceScheduler *sched = &nic->transport.sched;
     Range payload = { (uintptr_t)sched->port->tx.payload, ROCE_MAX_PAYLOAD };
-    Range plain = { (uintptr_t)nic->tx_frame, sizeof(nic->tx_frame) };
+    Range plain = { (uintptr_t)nic->tx_packet, sizeof(nic->tx_packet) };
 
     if (contains(payload, (Range) { (uintptr_t)buf, 1 })) {
         /* ASan sees no overflow from one member into the next */
         g_assert_true(contains(payload, (Range) { (uintptr_t)buf, len }));
         check_payload(rig, dma);
-    } else if (buf == nic->tx_frame) {
+    } else if (contains(plain, (Range) { (uintptr_t)buf, 1 })) {
         g_assert_true(contains(plain, (Range) { (uintptr_t)buf, len }));
         check_dma(rig, is_offered(rig, RXF_RING_NET_TX, dma), "a frame", dma);
     } else {
@@ -337,7 +348,9 @@ static void check_frame(void *host, const uint8_t *frame, size_t len)
 
     rig->frames++;
     g_assert_cmpuint(rig->frames, <=, MAX_FRAMES);
-    g_assert_true(rig->corrupts || frame == rig->nic->tx_frame ||
+    g_assert_true(rig->corrupts ||
+                  (uintptr_t)frame - (uintptr_t)rig->nic->tx_packet <
+                  sizeof(rig->nic->tx_packet) ||
                   roce_probe_parse(frame, len, &probe) ||
                   roce_packet_parse(frame, len, &route, &pkt) == ROCE_PARSE_OK);
 }

@@ -340,8 +340,10 @@ static void step_ethernet(Rig *rig, const Step *step)
 {
     enum rxf_port_ring index = step->flags & STEP_OTHER ? RXF_RING_NET_RX
                                                         : RXF_RING_NET_TX;
-    struct rxf_net_desc desc = { htole64(rig->buffer + step->offset),
-                                 htole32(step->length), 0 };
+    struct rxf_net_desc desc = {
+        .addr = htole64(rig->buffer + step->offset),
+        .length = htole32(step->length),
+    };
     size_t len = step->extra << step->lkey % 8;
     g_autofree uint8_t *frame = memset(g_malloc(len + 1), 0xff, len);
     DrvRing ring;

@@ -163,6 +163,8 @@ class GuestTest(unittest.TestCase):
 def tshark(capture, display_filter, *fields):
     """Return a list of these fields for each frame that matches."""
     options = [f"-e{field}" for field in fields or ["frame.number"]]
+    options += [f"-o{layer}.check_checksum:TRUE"
+                for layer in ("ip", "tcp", "udp")]
     output = subprocess.run(
         ["tshark", "-n", "-r", capture, "-Y", display_filter, "-Tfields",
          *options], capture_output=True, text=True, check=True).stdout

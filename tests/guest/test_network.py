@@ -29,6 +29,25 @@ ACK, ATOMIC_ACK, FETCH_ADD, UD_SEND_ONLY = 0x11, 0x12, 0x14, 0x64
 # Each message is 256 small frames, which is a QP's whole window.
 BURST = "ib_write_bw -F -x $RXF_GID -m 256 -s 65536 -t 2 --noPeak"
 
+# The server returns a digest of a stream, over UDP.
+DIGEST_SERVER = """
+import hashlib, socket
+listener = socket.create_server(("", 7), family=socket.AF_INET6,
+                                dualstack_ipv6=True)
+stream, peer = listener.accept()
+digest = hashlib.md5(stream.makefile("rb").read()).digest()
+socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).sendto(digest + b"!", peer)
+"""
+DIGEST_CLIENT = """
+import hashlib, os, socket, sys
+stream = socket.create_connection((sys.argv[1], 7))
+answers = socket.socket(stream.family, socket.SOCK_DGRAM)
+answers.bind(stream.getsockname())
+stream.sendall(data := os.urandom(500001))
+stream.close()
+assert answers.recv(99) == hashlib.md5(data).digest() + b"!"
+"""
+
 
 class Link(StockTest):
     config = harness.guests(*[RXE_FLUSH] * 3, share=None, pmem=None,
@@ -55,6 +74,24 @@ class Link(StockTest):
             SEND_ONLY, WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, READ, READ_FIRST,
             READ_MIDDLE, READ_LAST, ACK, ATOMIC_ACK, FETCH_ADD, UD_SEND_ONLY})
         self.assertEqual(harness.tshark(capture, "_ws.malformed"), [])
+
+    def test_offloaded_checksums_and_segments_are_right(self):
+        netdev = self.client.env["RXF_NETDEV"]
+        self.assertIn("tcp-segmentation-offload: on",
+                      self.client.run(f"ethtool -k {netdev}").stdout)
+        link_local = self.server.run(
+            f"ip -6 -br address show {netdev} scope link").stdout.split()[2]
+        for address in ("node0", link_local.replace("/64", f"%{netdev}")):
+            self.client_server(self.server, ["python3", "-c", DIGEST_SERVER],
+                               self.client,
+                               ["python3", "-c", DIGEST_CLIENT, address])
+        capture = self.cluster.config.pcap
+        for layer in ("ip", "ipv6"):
+            self.assertGreater(len(harness.tshark(
+                capture, f"{layer} && tcp.checksum.status == 1")), 100)
+        self.assertEqual(harness.tshark(
+            capture, "ip.checksum.status == 0 || tcp.checksum.status == 0 || "
+            "udp.checksum.status == 0 || tcp && frame.len > 9018"), [])
 
     def test_capture_misses_no_loopback_frame(self):
         node = self.nodes[2]

@@ -11,11 +11,11 @@ harness = declare_dependency(
   dependencies: roce)
 
 foreach name : [
-  'packet', 'rules', 'transfer', 'keys', 'states', 'queues', 'unreliable',
-  'retry', 'responder', 'limits', 'busy', 'fault', 'pmem', 'migrate',
-  'order', 'silence', 'port', 'link', 'sanitize', 'shuffle', 'other-nics',
-  'paging', 'contexts', 'completions', 'reregister', 'xrc', 'failure',
-  'sanitize-answers', 'sanitize-reports', 'sanitize-rings', 'poll',
+  'offload', 'packet', 'rules', 'transfer', 'keys', 'states', 'queues',
+  'unreliable', 'retry', 'responder', 'limits', 'busy', 'fault', 'pmem',
+  'migrate', 'order', 'silence', 'port', 'link', 'sanitize', 'shuffle',
+  'other-nics', 'paging', 'contexts', 'completions', 'reregister', 'xrc',
+  'failure', 'sanitize-answers', 'sanitize-reports', 'sanitize-rings', 'poll',
 ]
   test(name, executable('test-' + name, 'test-' + name + '.c',
                         dependencies: harness,

@@ -249,7 +249,8 @@ static void test_unreachable_port_rings(void)
 
 static void push_buffer(End *end, enum rxf_port_ring ring, uint32_t length)
 {
-    struct rxf_net_desc desc = { htole64(end->mr.addr), htole32(length), 0 };
+    struct rxf_net_desc desc = { .addr = htole64(end->mr.addr),
+                                 .length = htole32(length) };
 
     g_assert_true(drv_ring_push(&end->drv->rings[ring], &desc, sizeof(desc)));
     rxf_nic_doorbell(end->host->nic, RXF_DB_PORT_RING, ring);
@@ -279,6 +280,38 @@ static void test_ethernet_ring(void)
     push_buffer(&p->a, RXF_RING_NET_TX, 60);
     assert_counter(&p->b, NET_RX_DROPPED, 1);
     assert_counter(&p->a, NET_TX_DROPPED, 1);
+}
+
+static void test_ethernet_packet_in_pieces(void)
+{
+    g_autoptr(Pair) p = pair_hosts(pair_config(), pair_config());
+    DrvRing *tx = &p->a.drv->rings[RXF_RING_NET_TX];
+    struct rxf_net_desc piece = { .addr = htole64(p->a.mr.addr),
+                                  .length = htole32(30),
+                                  .flags = RXF_NET_MORE };
+
+    drv_start_port_ring(p->a.drv, RXF_RING_NET_TX, 7);
+    drv_start_port_ring(p->b.drv, RXF_RING_NET_RX, 2);
+    memcpy(p->a.buf, p->b.drv->mac, ROCE_MAC_LEN);
+    push_buffer(&p->b, RXF_RING_NET_RX, 1500);
+
+    /* Nothing is taken until the last piece is there */
+    drv_ring_push(tx, &piece, sizeof(piece));
+    rxf_nic_doorbell(p->a.host->nic, RXF_DB_PORT_RING, RXF_RING_NET_TX);
+    g_assert_cmpuint(drv_ring_consumer(tx), ==, 0);
+    push_buffer(&p->a, RXF_RING_NET_TX, 40);
+    g_assert_cmpmem(p->b.buf, 30, p->a.buf, 30);
+    g_assert_cmpmem(p->b.buf + 30, 40, p->a.buf, 40);
+
+    /* An empty piece spoils its packet, and so do too many */
+    drv_ring_push(tx, &piece, sizeof(piece));
+    push_buffer(&p->a, RXF_RING_NET_TX, 0);
+    for (int i = 0; i < RXF_NET_MAX_BUFFERS; i++) {
+        drv_ring_push(tx, &piece, sizeof(piece));
+    }
+    rxf_nic_doorbell(p->a.host->nic, RXF_DB_PORT_RING, RXF_RING_NET_TX);
+    g_assert_cmpuint(drv_ring_consumer(tx), ==, tx->index);
+    assert_counter(&p->a, NET_TX_DROPPED, 2);
 }
 
 static DrvRing *scribble(Pair *p)
@@ -426,6 +459,8 @@ int main(int argc, char **argv)
     g_test_add_func("/queues/unreachable-port-rings",
                     test_unreachable_port_rings);
     g_test_add_func("/queues/ethernet-ring", test_ethernet_ring);
+    g_test_add_func("/queues/ethernet-packet-in-pieces",
+                    test_ethernet_packet_in_pieces);
     g_test_add_func("/queues/scribbled-ring", test_scribbled_ring);
     g_test_add_func("/queues/invalid-commands", test_invalid_commands);
     g_test_add_func("/queues/counters-return-to-zero",

@@ -158,7 +158,7 @@ static void test_4_flush_needs_rights_on_qp_and_mr(void)
 static void test_5_capabilities_are_true(void)
 {
     const uint32_t others = RXF_CAP_ATOMIC_WRITE | RXF_CAP_PAGING |
-                            RXF_CAP_RELAXED_ORDERING |
+                            RXF_CAP_RELAXED_ORDERING | RXF_CAP_NET_OFFLOADS |
                             RXF_CAP_CONTEXTS | RXF_CAP_TIMESTAMPS |
                             RXF_CAP_IGNORE_OVERRUN | RXF_CAP_MODERATION |
                             RXF_CAP_MODIFY_KEY | RXF_CAP_XRC;

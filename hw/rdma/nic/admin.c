@@ -57,6 +57,7 @@ static uint32_t capabilities(const RoceVerbs *verbs)
         [RXF_LIMIT_WC_LIDS].without = RXF_CAP_NO_WC_LIDS,
     };
     uint32_t caps = RXF_CAP_CONTEXTS | RXF_CAP_RELAXED_ORDERING |
+                    RXF_CAP_NET_OFFLOADS |
                     (verbs->observer ? RXF_CAP_NOTES : 0) |
                     (verbs->host->recorder ? RXF_CAP_TRACE : 0);
 

@@ -34,7 +34,7 @@ struct RxfNic {
     /* ethernet.c */
     bool net_armed;
     bool tx_waiting;            /* the transmit ring may not be empty */
-    uint8_t tx_frame[RXF_MAX_MTU + RXF_FRAME_OVERHEAD];
+    uint8_t tx_packet[RXF_NET_MAX_LENGTH];
 };
 
 /* Every call that can make work or events lies between these two */

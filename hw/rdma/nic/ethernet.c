@@ -4,6 +4,7 @@
  */
 
 #include "hw/rdma/nic/ethernet.h"
+#include "hw/rdma/roce/wire/offload.h"
 
 /* Frames that one call sends before the host has a turn */
 #define TX_BURST 64
@@ -13,10 +14,10 @@ static void ring_failed(RxfNic *nic)
     rxf_device_fail(nic, "an Ethernet ring cannot be reached");
 }
 
-static bool peek(RxfNic *nic, enum rxf_port_ring ring,
+static bool peek(RxfNic *nic, enum rxf_port_ring ring, uint32_t skip,
                  struct rxf_net_desc *desc)
 {
-    RoceRingResult result = roce_ring_peek(&nic->rings[ring], 0, desc);
+    RoceRingResult result = roce_ring_peek(&nic->rings[ring], skip, desc);
 
     if (result == ROCE_RING_FAULT) {
         ring_failed(nic);
@@ -41,38 +42,83 @@ static void finish(RxfNic *nic, enum rxf_port_ring ring, uint32_t length)
     }
 }
 
-static void transmit_one(RxfNic *nic, const struct rxf_net_desc *desc)
+/* Returns how many buffers the oldest packet has, or 0 if it is not whole */
+static unsigned peek_packet(RxfNic *nic, struct rxf_net_desc *descs)
+{
+    for (unsigned i = 0; i < RXF_NET_MAX_BUFFERS; i++) {
+        if (!peek(nic, RXF_RING_NET_TX, i, &descs[i])) {
+            return 0;
+        }
+        if (!(descs[i].flags & RXF_NET_MORE)) {
+            return i + 1;
+        }
+    }
+    return RXF_NET_MAX_BUFFERS;
+}
+
+/* Returns the packet's length, or 0 if a buffer is bad */
+static size_t gather(RxfNic *nic, const struct rxf_net_desc *descs,
+                     unsigned count)
 {
     RxfHost *host = &nic->host;
-    uint64_t addr = le64toh(desc->addr);
-    uint32_t len = le32toh(desc->length);
+    size_t len = 0;
 
-    if (len < ROCE_ETH_LEN || len > sizeof(nic->tx_frame) ||
-        !host->ops->dma_read(host->opaque, addr, nic->tx_frame, len)) {
-        rxf_log(host, "cannot send a frame of %u bytes at 0x%" PRIx64, len,
-                addr);
-        len = 0;
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t part = le32toh(descs[i].length);
+
+        if (!part || part > sizeof(nic->tx_packet) - len ||
+            !host->ops->dma_read(host->opaque, le64toh(descs[i].addr),
+                                 nic->tx_packet + len, part)) {
+            return 0;
+        }
+        len += part;
     }
-    finish(nic, RXF_RING_NET_TX, len);
-    if (len && nic->transport.port.attr.up) {
-        roce_port_put(&nic->transport.port, nic->tx_frame, len);
+    return descs[count - 1].flags & RXF_NET_MORE ? 0 : len;
+}
+
+static void send_frame(void *opaque, const uint8_t *frame, size_t len)
+{
+    RxfNic *nic = opaque;
+
+    if (nic->transport.port.attr.up) {
+        roce_port_put(&nic->transport.port, frame, len);
     } else {
-        rxf_count(host, RXF_CNT_NET_TX_DROPPED, 1);
+        rxf_count(&nic->host, RXF_CNT_NET_TX_DROPPED, 1);
     }
+}
+
+/* Returns how many frames it has sent or dropped */
+static unsigned transmit_packet(RxfNic *nic, const struct rxf_net_desc *descs,
+                                unsigned count)
+{
+    size_t len = gather(nic, descs, count);
+    unsigned frames = rxf_offload(descs, nic->tx_packet, len, send_frame, nic);
+
+    if (!frames) {
+        rxf_log(&nic->host, "cannot send a frame of %u bytes at 0x%" PRIx64,
+                le32toh(descs->length), (uint64_t)le64toh(descs->addr));
+        rxf_count(&nic->host, RXF_CNT_NET_TX_DROPPED, 1);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        finish(nic, RXF_RING_NET_TX, frames ? le32toh(descs[i].length) : 0);
+    }
+    return MAX(frames, 1);
 }
 
 void rxf_ethernet_transmit(RxfNic *nic)
 {
-    struct rxf_net_desc desc;
+    struct rxf_net_desc descs[RXF_NET_MAX_BUFFERS];
+    unsigned count, frames = 0;
 
     nic->tx_waiting = true;
-    for (int i = 0; i < TX_BURST && !nic->host.paused &&
-         roce_port_has_room(&nic->transport.port); i++) {
-        if (!peek(nic, RXF_RING_NET_TX, &desc)) {
+    while (frames < TX_BURST && !nic->host.paused &&
+           roce_port_has_room(&nic->transport.port)) {
+        count = peek_packet(nic, descs);
+        if (!count) {
             nic->tx_waiting = false;
             return;
         }
-        transmit_one(nic, &desc);
+        frames += transmit_packet(nic, descs, count);
     }
 }
 
@@ -84,7 +130,7 @@ static bool deliver(RxfNic *nic, const uint8_t *frame, size_t len)
     bool stored;
 
     if (!port->attr.up || !roce_port_fits_mtu(port, len) ||
-        !peek(nic, RXF_RING_NET_RX, &desc) || len > le32toh(desc.length)) {
+        !peek(nic, RXF_RING_NET_RX, 0, &desc) || len > le32toh(desc.length)) {
         return false;
     }
     stored = host->ops->dma_write(host->opaque, le64toh(desc.addr), frame, len,

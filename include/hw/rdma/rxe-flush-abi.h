@@ -181,10 +181,22 @@ struct rxf_ring_header {
 
 /* Ethernet */
 
+#define RXF_NET_MORE            (1 << 0)    /* the next buffer is part of it */
+#define RXF_NET_TCP             (1 << 1)    /* finish this checksum */
+#define RXF_NET_UDP             (1 << 2)
+
+/* For one packet, which may be longer than a frame only if it has an MSS */
+#define RXF_NET_MAX_BUFFERS     64
+#define RXF_NET_MAX_SEGMENTS    64
+#define RXF_NET_MAX_LENGTH      (65536 + RXF_FRAME_OVERHEAD)
+
 struct rxf_net_desc {
     __le64 addr;
     __le32 length;      /* receive: the device stores the frame's, 0 if lost */
-    __le32 reserved;
+    /* To send, with RXF_CAP_NET_OFFLOADS */
+    __u8 flags;
+    __u8 transport;     /* where the TCP or UDP header is */
+    __le16 mss;         /* if not 0, TCP's data is cut into such segments */
 };
 
 /* Events */
@@ -484,6 +496,7 @@ enum rxf_command_status {
 #define RXF_CAP_NO_WC_LIDS      (1 << 14)
 #define RXF_CAP_RELAXED_ORDERING (1 << 15)
 #define RXF_CAP_TRACE           (1 << 16)
+#define RXF_CAP_NET_OFFLOADS    (1 << 17)
 
 struct rxf_device_attr {
     __le64 max_mr_size;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Big-endian fields, and the Ethernet header
+ * Big-endian fields, the Ethernet header, and the Internet checksum
  */
 
 #ifndef HW_RDMA_ROCE_WIRE_ETHERNET_H
@@ -16,6 +16,8 @@
 #include "hw/rdma/rxe-flush-abi.h"
 
 #define VLAN_LEN 4
+#define IPV4_LEN 20
+#define IPV6_LEN 40
 
 /*
  * Reads a big-endian number of @len bytes, and steps over it. A copy into part
@@ -80,6 +82,29 @@ static inline void put_ethernet(uint8_t **p, const uint8_t *dmac,
         put(p, vlan, 2);
     }
     put(p, ethertype, 2);
+}
+
+static inline uint16_t fold_sum(uint64_t sum)
+{
+    while (sum >> 16) {
+        sum = (sum & 0xffff) + (sum >> 16);
+    }
+    return sum;
+}
+
+/* RFC 1071's, whose sum is the same in either byte order */
+static inline uint16_t internet_checksum(const uint8_t *p, size_t len)
+{
+    uint64_t sum = 0;
+    uint32_t word;
+
+    for (; len >= sizeof(word); p += sizeof(word), len -= sizeof(word)) {
+        memcpy(&word, p, sizeof(word));
+        sum += word;
+    }
+    word = 0;
+    memcpy(&word, p, len);
+    return ~be16toh(fold_sum(sum + word));
 }
 
 #endif

@@ -9,8 +9,6 @@
 #include "hw/rdma/roce/wire/ethernet.h"
 #include "hw/rdma/roce/wire/packet.h"
 
-#define IPV4_LEN        20
-#define IPV6_LEN        40
 #define UDP_LEN         8
 #define BTH_LEN         12
 #define ICRC_LEN        4
@@ -116,17 +114,6 @@ bool roce_gid_is_multicast(const uint8_t *gid)
 int roce_gid_compare(const void *a, const void *b, void *unused)
 {
     return memcmp(a, b, ROCE_GID_LEN);
-}
-
-static uint16_t ipv4_checksum(const uint8_t *ip)
-{
-    uint32_t sum = 0;
-
-    for (int i = 0; i < IPV4_LEN; i += 2) {
-        sum += peek16(ip + i);
-    }
-    sum = (sum & 0xffff) + (sum >> 16);
-    return ~(sum + (sum >> 16));
 }
 
 /* Fields that a router may change count as all ones */
@@ -363,7 +350,7 @@ static RoceParseResult parse(const uint8_t *frame, size_t len, bool sealed,
 
     if (ip_len > room ||
         ip_len < route->ip_header_len + UDP_LEN + BTH_LEN + ICRC_LEN ||
-        (sealed && route->ip_version == 4 && ipv4_checksum(p))) {
+        (sealed && route->ip_version == 4 && internet_checksum(p, IPV4_LEN))) {
         return ROCE_PARSE_MALFORMED;
     }
     if (sealed && !check_icrc(p, udp + UDP_LEN, p + ip_len - ICRC_LEN)) {
@@ -411,7 +398,7 @@ void roce_frame_write(const RxfFrame *open, uint8_t *out)
     if (get_ethernet(&ip, &vlan) == ETH_P_IP) {
         uint8_t *checksum = (uint8_t *)ip + 10;
 
-        put(&checksum, ipv4_checksum(ip), 2);
+        put(&checksum, internet_checksum(ip, IPV4_LEN), 2);
     }
     icrc = htole32(roce_icrc(ip, p - ip));
     put_bytes(&p, &icrc, ICRC_LEN);
