@@ -367,7 +367,7 @@ CASE(data_is_promised_in_no_order)
 /* Whether the receiver saw a WRITE's last byte while its first was missing */
 static bool lands_backwards(End *a)
 {
-    volatile uint8_t *target = a->peer->buf;
+    volatile uint8_t *target = a->peer->buf; /* the NIC writes it */
     double start = now();
     bool backwards;
 
