@@ -174,6 +174,8 @@ class Machine:
                 settings["netdev"] = network.netdev(rail)
                 argv += cable.qemu_args(rail)
             if kind != RXE_FLUSH:
+                # Or, after a load with no announcements, a reset crashes QEMU.
+                settings["guest_announce"] = "off"
                 if self.config.seeded:
                     settings["ioeventfd"] = "off"
                 argv += ["-device",
