@@ -131,3 +131,17 @@ class Counting(LauncherTest):
         self.assertEqual(
             self.totals(lambda report: suite.run(pyunit.Result(report, "x"))),
             (1, "1 passed, 2 failed"))
+
+    def test_two_processes_run_each_claimed_case_once(self):
+        claims = pyunit.Claims()
+
+        def work(report):
+            for number in range(200):
+                if claims.take(number):
+                    report.passed(str(number))
+
+        def run(report):
+            with report.apart("x", work):
+                work(report)
+
+        self.assertEqual(self.totals(run), (0, "200 passed, 0 failed"))

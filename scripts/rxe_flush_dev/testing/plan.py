@@ -21,7 +21,6 @@ _PARTS: dict[str, list[Callable[[Report], None]]] = {
               partial(pyunit.run, tier="qtest", package="patches"),
               partial(pyunit.run, tier="qtest", package="share")],
     "lint": [lint.run],
-    "guest": [tiers.guest],
     "install": [partial(pyunit.run, tier="install", package="install")],
     "nested": [partial(pyunit.run, tier="nested", package="nested")],
     "sanitized": [partial(pyunit.run, tier="sanitized", package="sanitized")],
@@ -51,19 +50,26 @@ def choose(source: Path | None = None, backports_qemu: bool = False,
 
 def run(report: Report, names: Sequence[str], what: Subject) -> None:
     host.require(host.BUILD_PACKAGES)
-    others = [name for name in names if name != "guest"]
-    if others and "guest" in names:
-        # Either half would leave a core idle for much of its time.
-        with report.apart("guest", lambda own: run(own, ["guest"], what)):
-            run(report, others, what)
-        return
+    parts = [(name, part) for name in names if name != "guest"
+             for part in _PARTS[name]]
     with subject.chosen(what):
-        for name in names:
-            for part in _PARTS[name]:
-                try:
-                    part(report)
-                except (Error, OSError) as error:
-                    report.failed(f"{name}/set-up", str(error))
+        if "guest" not in names:
+            _run_parts(parts, report)
+            return
+        # A guest test seldom keeps two cores busy. So a second process starts
+        # on them at once, and this one joins it after the other tiers.
+        guest = "guest", partial(tiers.guest, claims=pyunit.Claims())
+        with report.apart("guest", partial(_run_parts, [guest])):
+            _run_parts([*parts, guest], report)
+
+
+def _run_parts(parts: Sequence[tuple[str, Callable[[Report], None]]],
+               report: Report) -> None:
+    for name, part in parts:
+        try:
+            part(report)
+        except (Error, OSError) as error:
+            report.failed(f"{name}/set-up", str(error))
 
 
 def run_slow(report: Report) -> None:

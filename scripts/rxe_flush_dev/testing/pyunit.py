@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Running a package of Python tests under tests/."""
 
+import ctypes
+import itertools
+import multiprocessing
 import unittest
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +21,10 @@ def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
             yield test
 
 
+def _name(tier: str, test: unittest.TestCase) -> str:
+    return f"{tier}/{test.id().removeprefix(tier + '.')}"
+
+
 class Result(unittest.TestResult):
     """Reports each test once, however many of its parts fail."""
 
@@ -31,7 +38,7 @@ class Result(unittest.TestResult):
         self._skip: str | None = None
 
     def name(self, test: unittest.TestCase) -> str:
-        return f"{self._tier}/{test.id().removeprefix(self._tier + '.')}"
+        return _name(self._tier, test)
 
     def startTest(self, test: unittest.TestCase) -> None:
         super().startTest(test)
@@ -92,12 +99,35 @@ def discover(package: str) -> tuple[list[unittest.TestCase], list[str]]:
             [str(problem) for problem in loader.errors])
 
 
-def run(report: Report, tier: str, package: str) -> None:
+class Claims:
+    """Gives each of some numbered jobs to the first process that asks.
+
+    The processes are forked later, and each asks for every number in order.
+    """
+
+    def __init__(self) -> None:
+        forking = multiprocessing.get_context("fork")
+        self._lock = forking.Lock()
+        self._next = forking.RawValue(ctypes.c_int)
+
+    def take(self, number: int) -> bool:
+        with self._lock:
+            if self._next.value > number:
+                return False
+            self._next.value = number + 1
+            return True
+
+
+def run(report: Report, tier: str, package: str,
+        claims: Claims | None = None) -> None:
+    claims = claims or Claims()
     tests, problems = discover(package)
-    for problem in problems:
-        report.failed(f"{tier}/import", problem)
-    result = Result(report, tier)
-    wanted = [test for test in tests if report.wants(result.name(test))]
+    if claims.take(0):
+        for problem in problems:
+            report.failed(f"{tier}/import", problem)
+    wanted = [test for test in tests if report.wants(_name(tier, test))]
     # Tests that can share guests say so by having the same `group`.
     wanted.sort(key=lambda test: str(getattr(test, "group", "")))
-    unittest.TestSuite(wanted).run(result)
+    for number, (_, batch) in enumerate(itertools.groupby(wanted, type), 1):
+        if claims.take(number):
+            unittest.TestSuite(batch).run(Result(report, tier))

@@ -57,6 +57,6 @@ def qtest(report: Report) -> None:
     programs.run_glib_tests(report, "qtest", [str(program)], env)
 
 
-def guest(report: Report) -> None:
+def guest(report: Report, claims: pyunit.Claims) -> None:
     host.require(["tshark"])
-    pyunit.run(report, "guest", "guest")
+    pyunit.run(report, "guest", "guest", claims)
