@@ -44,7 +44,7 @@ typedef struct Stray {
 
 struct RoceShuffle {
     uint64_t seed;
-    uint32_t qps;               /* that have been made */
+    uint32_t qps;               /* made since the last reset */
     GQueue completions;
     RoceTimer timer;
     GQueue keepers;             /* QPs that have data to place */
@@ -511,6 +511,8 @@ void roce_shuffle_drop(RoceTransport *transport)
         forget_stray(&((RoceConn *)link->data)->shuffled->oldest);
     }
     roce_timer_set(&transport->sched, &shuffle->timer, RXF_NEVER);
+    /* So that each run from one saved state meets the same choices */
+    shuffle->qps = 0;
 }
 
 void roce_shuffle_start(RoceTransport *transport, uint64_t seed)
