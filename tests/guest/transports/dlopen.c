@@ -26,6 +26,9 @@ static void *find_verb(const char *name, const char *version)
 
 VERB("1.1", struct ibv_device **, ibv_get_device_list, (int *count), count)
 VERB("1.1", struct ibv_context *, ibv_open_device, (struct ibv_device *d), d)
+VERB("1.10", struct ibv_context *, ibv_import_device, (int fd), fd)
+VERB("1.10", struct ibv_pd *, ibv_import_pd,
+     (struct ibv_context *c, uint32_t handle), c, handle)
 VERB("1.1", int, ibv_query_device,
      (struct ibv_context *c, struct ibv_device_attr *attr), c, attr)
 VERB("1.1", int, ibv_query_port,
