@@ -15,6 +15,14 @@ void roce_sched_init(RoceScheduler *sched, RocePort *port)
     *sched = (RoceScheduler) { .port = port, .next_expiry = RXF_NEVER };
 }
 
+/* A scan left over from cancelled timers would delay new ones by the slack */
+void roce_sched_reset(RoceScheduler *sched)
+{
+    if (!sched->timers.length) {
+        sched->next_expiry = RXF_NEVER;
+    }
+}
+
 void roce_task_init(RoceTask *task, RoceStep (*step)(void *), void *opaque)
 {
     *task = (RoceTask) { .link.data = task, .step = step, .opaque = opaque };

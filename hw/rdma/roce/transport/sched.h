@@ -44,6 +44,7 @@ typedef struct RoceScheduler {
 } RoceScheduler;
 
 void roce_sched_init(RoceScheduler *sched, RocePort *port);
+void roce_sched_reset(RoceScheduler *sched);
 void roce_task_init(RoceTask *task, RoceStep (*step)(void *), void *opaque);
 void roce_task_wake(RoceScheduler *sched, RoceTask *task, bool needs_wire,
                     bool urgent);

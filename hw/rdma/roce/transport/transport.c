@@ -108,6 +108,7 @@ void roce_transport_reset(RoceTransport *transport)
     for_all(transport, ROCE_KIND_AH, roce_object_free);
     roce_pages_unstage(&transport->verbs);
     roce_probes_drop(transport);
+    roce_sched_reset(&transport->sched);
     roce_port_reset(&transport->port);
 }
 
