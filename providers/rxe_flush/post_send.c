@@ -32,10 +32,10 @@ void rxf_ring_doorbell(struct ibv_qp *qp)
 {
 	struct rxf_context *ctx = to_rxf_context(qp->context);
 
-	if (ctx->info.flags & (RXF_CONTEXT_SYSTEM_CALLS | RXF_CONTEXT_NOTES)) {
-		rxf_ring_by_system_call(qp);
+	/* The request is in the ring, so a refused call must not strand it */
+	if (ctx->info.flags & (RXF_CONTEXT_SYSTEM_CALLS | RXF_CONTEXT_NOTES) &&
+	    (!rxf_ring_by_system_call(qp) || !ctx->doorbells))
 		return;
-	}
 
 	/* Either the device sees the producer index, or we see it is not busy */
 	atomic_thread_fence(memory_order_seq_cst);

@@ -102,6 +102,13 @@ class Rules(StockTest):
                           for it in self.cluster.findings.take(node)
                           if it.fails], [])
 
+    def test_post_whose_system_call_is_refused_completes(self):
+        node = self.nodes[0]
+        node.run([self.program(*(verbs.FOLDER / f"{name}.c" for name in (
+            "provider", "cases", "lib"))), "post_needs_no_valid_handle"])
+        self.assertEqual([str(it) for it in self.cluster.findings.take(node)
+                          if it.fails], [])
+
     def test_limits(self):
         plain, portable = self.nodes
         self.cases(portable, "portable_limits", "quiver")

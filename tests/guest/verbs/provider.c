@@ -160,6 +160,17 @@ CASE(receive_posted_in_error_is_flushed_at_once)
     }
 }
 
+/* As on a ConnectX, where only the kernel looks at it */
+CASE(post_needs_no_valid_handle)
+{
+    End *end = PAIR();
+
+    end->qp->handle ^= 1u << 30;
+    POST(end, RDMA_WRITE, .id = 1);
+    EXPECT(end, 1, SUCCESS);
+    end->qp->handle ^= 1u << 30;
+}
+
 static void *destroy_qp(void *qp)
 {
     OK(ibv_destroy_qp(qp));
