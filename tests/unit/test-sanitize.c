@@ -334,6 +334,17 @@ static void after_the_reply(Pair *p, bool wrong)
     deregister(&p->a);
 }
 
+static void with_no_retries(Pair *p, bool wrong)
+{
+    pair_connect(p, RXF_QPT_UC);
+    report_polls(p);
+    post(&p->a, pair_wr(p, 1, RXF_WR_WRITE, 8));
+    if (!wrong) {
+        post(&p->b, from_b(p, 2, RXF_WR_WRITE, 8));
+    }
+    deregister(&p->a);
+}
+
 static void under_a_live_qp(Pair *p, bool wrong)
 {
     receive(&p->b, 1, 0, 8);
@@ -684,6 +695,7 @@ static const Twins all_twins[] = {
     ON_A(small_cq, CQ_OVERRUN),
     ON_A(under_a_send, DEREGISTERED),
     ON_A(after_the_reply, DEREGISTERED),
+    ON_A(with_no_retries, DEREGISTERED, SAN_GAP_ANSWER),
     ON_B(under_a_live_qp, ORPHANED_RECEIVE),
     ON_A(unmapped_under_a_read, FREED),
     ON_B(unmapped_under_a_receive, FREED),

@@ -192,6 +192,17 @@ static void orphan(SanRequest *receive, uint32_t key, SanCause cause)
 }
 
 /* A retry needs the key, even if the peer has the message and has answered */
+static void take_key(const SanRequest *send, uint32_t key, SanCause cause)
+{
+    if (roce_qp_is_reliable(send->qp) || send->owner == SAN_OWNER_NIC) {
+        san_report(&san_of_queue(send->queue)->findings, SAN_DEREGISTERED,
+                   caused(send, cause), "key 0x%x was deregistered before "
+                   "this request was known to have completed", key);
+    } else if (send->owner == SAN_OWNER_UNCERTAIN) {
+        san_request_gap(send, SAN_GAP_ANSWER);
+    }
+}
+
 void san_memory_deregistering(RoceKey *region, bool again)
 {
     SanCause cause = { "deregistered", san_holes_caller(region, 0, 0).stack };
@@ -203,9 +214,7 @@ void san_memory_deregistering(RoceKey *region, bool again)
     }
     for (GList *link = domain->sends.head; link; link = link->next) {
         if (san_uses(link->data, key)) {
-            san_report(&san_of(region->obj.verbs)->findings, SAN_DEREGISTERED,
-                       caused(link->data, cause), "key 0x%x was deregistered "
-                       "before this request was known to have completed", key);
+            take_key(link->data, key, cause);
         }
     }
     for (GList *link = domain->receives.head; link; link = link->next) {
