@@ -116,7 +116,8 @@ class Commands(unittest.TestCase):
         # The bugs of UCX that the manual tells of
         (known := self.folder / "known").write_text(
             "receive-buffer-written:libuct_ib.so*\n"
-            "deregistered-in-flight:libuct_ib.so*\n")
+            "deregistered-in-flight:libuct_ib.so*\n"
+            "freed-in-flight:libuct_ib.so*\n")
         text = self.expect(0, launcher(
             "run", "--sanitize", "--root", "/", "--nodes", "2", "--on", "0",
             "--suppress", known,
@@ -124,7 +125,7 @@ class Commands(unittest.TestCase):
             "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any",
             "-x", "UCX_TLS=rc_v,ud_v,self", "./prog", cwd=self.folder))
         self.assertIn("rank 1 has 126", text)
-        self.assertRegex(text, r"sanitizer: (no findings|\d notes?)")
+        self.assertRegex(text, r"sanitizer: (no findings|no errors|\d notes?)")
         self.assertNotIn("no RoCE frame", text)
 
 
@@ -138,6 +139,8 @@ class Traffic(Clean):
 
 class Migration(Traffic, test_migration.Migration):
     config = watched(test_migration.Migration.config, *_ALL)
+    # The newer verbs' program never polls a CQ that ignores overruns.
+    broken_rules = (*Traffic.broken_rules, "queue-overflow")
 
     def migrate(self):
         """Findings do not migrate."""

@@ -30,7 +30,14 @@ class Clean:
                           and it.rule not in self.broken_rules], [])
 
 
-class Tools(Clean, test_stock_tools.TwoGuests):
+class OnDemand:
+    def test_perftest_on_demand(self):
+        """Posted buffers are paged in for the sanitizer, so do not fault."""
+        for verb in ("write", "read", "send"):
+            self.perftest(f"ib_{verb}_bw", 65536, "--odp")
+
+
+class Tools(Clean, OnDemand, test_stock_tools.TwoGuests):
     def test_long_runs(self):
         for tool in ("write", "send", "read"):
             third = "-l 8" if tool == "write" else "-e"
@@ -49,6 +56,11 @@ class Libfabric(Clean, test_stock_middleware.Libfabric):
 class Ucx(Clean, test_stock_middleware.Ucx):
     # It frees its UD receives before their QP, and a late ACK may be in one.
     broken_rules = ("deregistered-in-flight",)
+
+    def test_put_over_ipv6(self):
+        """It marks the last message in the buffer of those in flight."""
+        self.broken_rules += ("send-buffer-changed",)
+        super().test_put_over_ipv6()
 
 
 class Smc(Clean, test_stock_middleware.Smc):
@@ -71,16 +83,16 @@ class Shuffled(Clean):
     config = watched(PAIR_WITH_PACKAGES, DeviceOption("shuffle", "1"))
 
 
-class ShuffledTools(Shuffled, test_stock_tools.TwoGuests):
-    pass
+class ShuffledTools(Shuffled, OnDemand, test_stock_tools.TwoGuests):
+    test_mckey = None  # its sender exits with no wait for its sends
 
 
 class ShuffledLibfabric(Shuffled, test_stock_middleware.Libfabric):
     pass
 
 
-class ShuffledUcx(Shuffled, test_stock_middleware.Ucx):
-    broken_rules = Ucx.broken_rules
+class ShuffledUcx(Shuffled, Ucx):
+    pass
 
 
 class ShuffledNfs(Shuffled, test_storage.Nfs):
