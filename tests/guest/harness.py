@@ -25,7 +25,7 @@ from rxe_flush.build import sysroot
 from rxe_flush.paths import ROOT, files_under
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT
 from rxe_flush.vm.config import RXE_FLUSH, Config
-from rxe_flush_dev.testing import subject, tiers
+from rxe_flush_dev.testing import pyunit, subject, tiers
 
 # In a config, these stand for new paths of the cluster's own. The real ones
 # are in `self.cluster.config`.
@@ -69,6 +69,7 @@ class _SharedGuests:
         self.config = self.cluster = self.scratch = None
 
     def _boot(self, config):
+        pyunit.shared.callback(self.discard)
         self.scratch = cache.new_run_folder()
         (self.scratch / SHARE).mkdir()
         paths = {name: self.scratch / getattr(config, name)

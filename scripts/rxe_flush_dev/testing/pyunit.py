@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Running a package of Python tests under tests/."""
 
+import contextlib
 import ctypes
 import itertools
 import multiprocessing
@@ -11,6 +12,9 @@ from typing import Any
 from rxe_flush.paths import ROOT
 
 from .report import Report
+
+# What tests leave for the next one. It is closed when their package has run.
+shared = contextlib.ExitStack()
 
 
 def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
@@ -128,6 +132,7 @@ def run(report: Report, tier: str, package: str,
     wanted = [test for test in tests if report.wants(_name(tier, test))]
     # Tests that can share guests say so by having the same `group`.
     wanted.sort(key=lambda test: str(getattr(test, "group", "")))
-    for number, (_, batch) in enumerate(itertools.groupby(wanted, type), 1):
-        if claims.take(number):
-            unittest.TestSuite(batch).run(Result(report, tier))
+    with shared:
+        for number, (_, same) in enumerate(itertools.groupby(wanted, type), 1):
+            if claims.take(number):
+                unittest.TestSuite(same).run(Result(report, tier))
