@@ -40,7 +40,10 @@ launcher=$(echo /opt/*/*/rxe-flush)
 class BareRoot(InstallTest):
     def test_needs_only_python_and_a_shell(self):
         library = Path(sysconfig.get_path("stdlib"))
-        programs = ["/bin/sh", sys.executable]
+        # The C library loads libgcc when a thread exits.
+        programs = ["/bin/sh", sys.executable, os.path.normpath(
+            subprocess.check_output(["gcc", "-print-file-name=libgcc_s.so.1"],
+                                    text=True).strip())]
         listing = subprocess.check_output(
             ["ldd", *programs, *library.glob("lib-dynload/*.so")], text=True)
         for name in {*programs, *re.findall(r"(/\S+) \(0x", listing)}:
@@ -61,7 +64,8 @@ class BareRoot(InstallTest):
         self.assertIn("rxe0", (self.folder / "tmp/devices").read_text())
         self.assertEqual((self.folder / "tmp/written").read_text(), "yes")
         self.assertRegex(output, r"(?s)got 3\n.*need a checkout.*got 2\n")
-        self.assertNotRegex(output, "building|compiling|packing|Traceback")
+        self.assertNotRegex(output, "building|compiling|packing|Traceback|"
+                            "not found")
 
 
 class Action(InstallTest):
