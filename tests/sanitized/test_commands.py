@@ -139,8 +139,11 @@ class Traffic(Clean):
 
 class Migration(Traffic, test_migration.Migration):
     config = watched(test_migration.Migration.config, *_ALL)
-    # The newer verbs' program never polls a CQ that ignores overruns.
-    broken_rules = (*Traffic.broken_rules, "queue-overflow")
+
+    def test_newer_verbs_carry_on(self):
+        """It never polls a CQ that ignores overruns."""
+        self.broken_rules += ("queue-overflow",)
+        super().test_newer_verbs_carry_on()
 
     def migrate(self):
         """Findings do not migrate."""
