@@ -135,6 +135,12 @@ class Machine:
         until(lambda: not self.word(ENTRY), source)
         return self.word(RESULT)
 
+    def operations(self, source):
+        """Launch, and return the TCG operations of this code's first block."""
+        log = self.folder / "operations"
+        self.launch("-d", "op", "-dfilter", f"{CODE}+1", "-D", log).run(source)
+        return log.read_text()
+
     def define(self, address, value):
         """Have the CPU write a function that returns this value."""
         code = int.from_bytes(assemble(f"mov ${value}, %eax; ret\n"), "little")
