@@ -17,6 +17,8 @@ typedef void RxfClassData;
 
 #define rxf_add_vm_state_handler qdev_add_vm_change_state_handler
 #define rxf_pcie_fill_link pcie_cap_fill_link_ep_usp
+#define RxfRouteChange KVMRouteChange
+#define rxf_begin_route_changes() kvm_irqchip_begin_route_changes(kvm_state)
 
 #define RXF_DEFINE_PENDING(name, count) \
     static void name(void *opaque, uint64_t *precopy, uint64_t *postcopy) \
@@ -32,6 +34,7 @@ typedef void RxfClassData;
 
 #include "accel/tcg/cpu-loop.h"
 #include "hw/core/qdev-properties.h"
+#include "system/accel-irq.h"
 #include "system/address-spaces.h"
 #include "system/memory.h"
 #include "system/memory_cached.h"
@@ -43,6 +46,8 @@ typedef const void RxfClassData;
     qdev_add_vm_change_state_handler(dev, cb, NULL, opaque)
 #define rxf_pcie_fill_link(dev, width, speed) \
     pcie_cap_fill_link_ep_usp(dev, width, speed, false)
+#define RxfRouteChange AccelRouteChange
+#define rxf_begin_route_changes accel_irqchip_begin_route_changes
 
 #define RXF_DEFINE_PENDING(name, count) \
     static void name(void *opaque, MigPendingData *pending, bool exact, \

@@ -6,7 +6,6 @@
 #include "qemu/osdep.h"
 #include "hw/core/cpu.h"
 #include "hw/lockstep/lockstep.h"
-#include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/cpus.h"
 #include "system/qtest.h"
@@ -15,6 +14,8 @@
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-config.h"
 #include "hw/rdma/rxe-flush-cpu.h"
+
+__thread bool rxf_own_dma;
 
 #ifdef RXF_HAVE_NVMEM
 #include "system/nvmem.h"
@@ -31,7 +32,7 @@ static bool rxf_cpus_observe(void *opaque, const NvmemEvent *event)
 
     switch (event->action) {
     case NVMEM_DMA:
-        if (!bql_locked() || !cpus->own_dma) {
+        if (!rxf_own_dma) {
             pmem_device_write(domain, extent);
         }
         return true;

@@ -10,10 +10,12 @@
 
 typedef struct RxfCpus {
     PmemDomain *domain;
-    bool own_dma;               /* a NIC is writing, and tracks that itself */
     GArray *times;              /* by CPU, how long it had run; int64_t */
     int64_t looked_at;
 } RxfCpus;
+
+/* A NIC is writing in this thread, and tracks that itself */
+extern __thread bool rxf_own_dma;
 
 /* Why what CPUs do to pmem cannot be seen, and what would help; or NULL */
 const char *rxf_cpus_blindness(void);

@@ -21,11 +21,28 @@ typedef struct RxfRam {
     MemoryRegionCache cache;    /* filled in when it is first used */
 } RxfRam;
 
-static void rxf_ram_forget(MemoryListener *listener)
+static void rxf_set_needs_bql(RxfState *s, bool needs)
+{
+    if (needs != s->dma_needs_bql) {
+        s->dma_needs_bql = needs;
+        rxf_thread_ban_dma(needs);
+    }
+}
+
+static void rxf_ram_begin(MemoryListener *listener)
 {
     RxfState *s = container_of(listener, RxfState, ram_listener);
 
+    s->remapping = rxf_lock();
     g_array_set_size(s->ram, 0);
+    rxf_set_needs_bql(s, false);
+}
+
+static void rxf_ram_commit(MemoryListener *listener)
+{
+    RxfState *s = container_of(listener, RxfState, ram_listener);
+
+    g_clear_pointer(&s->remapping, rxf_thread_unlock);
 }
 
 static void rxf_ram_add(MemoryListener *listener, MemoryRegionSection *section)
@@ -33,6 +50,11 @@ static void rxf_ram_add(MemoryListener *listener, MemoryRegionSection *section)
     RxfState *s = container_of(listener, RxfState, ram_listener);
     RxfRam ram = { .start = section->offset_within_address_space };
 
+    /* An IOMMU reads its tables wherever the guest says, even from registers */
+    if (memory_region_get_iommu(section->mr) ||
+        memory_region_is_ram_device(section->mr)) {
+        rxf_set_needs_bql(s, true);
+    }
     if (!section->readonly && !section->nonvolatile &&
         memory_access_is_direct(section->mr, true, DMA_ATTRS)) {
         ram.size = int128_get64(section->size);
@@ -77,7 +99,8 @@ void rxf_dma_init(RxfState *s)
     g_array_set_clear_func(s->ram, rxf_ram_clear);
     s->ram_listener = (MemoryListener) {
         .name = TYPE_RXE_FLUSH_PCI,
-        .begin = rxf_ram_forget,
+        .begin = rxf_ram_begin,
+        .commit = rxf_ram_commit,
         .region_add = rxf_ram_add,
         .region_nop = rxf_ram_add,
     };
@@ -89,6 +112,23 @@ void rxf_dma_cleanup(RxfState *s)
 {
     memory_listener_unregister(&s->ram_listener);
     g_array_unref(s->ram);
+}
+
+/* QEMU would take the BQL to find that a ROM refuses a write */
+static bool rxf_is_writable(RxfState *s, uint64_t addr, size_t len)
+{
+    RCU_READ_LOCK_GUARD();
+    for (hwaddr offset, run; len; addr += run, len -= run) {
+        MemoryRegion *mr;
+
+        run = len;
+        mr = address_space_translate(pci_get_address_space(&s->parent_obj),
+                                     addr, &offset, &run, false, DMA_ATTRS);
+        if (!memory_access_is_direct(mr, true, DMA_ATTRS)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /*
@@ -114,6 +154,8 @@ static bool rxf_dma(RxfState *s, uint64_t addr, void *buf, size_t len,
         return true;
     }
     if (len && (addr + len - 1 < addr ||
+                (dir == DMA_DIRECTION_FROM_DEVICE && rxf_in_thread() &&
+                 !rxf_is_writable(s, addr, len)) ||
                 dma_memory_rw_relaxed(pci_get_address_space(&s->parent_obj),
                                       addr, buf, len, dir, DMA_ATTRS))) {
         trace_rxf_err_dma(s, addr, len, dir == DMA_DIRECTION_FROM_DEVICE);
@@ -127,7 +169,7 @@ bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len)
     return rxf_dma(opaque, addr, buf, len, DMA_DIRECTION_TO_DEVICE);
 }
 
-/* RAM is freed only under the BQL, which the NIC holds until it returns */
+/* RAM leaves the map only under the lock, which is held until the NIC returns */
 const void *rxf_dma_lend(void *opaque, uint64_t addr, size_t len)
 {
     MemoryRegionCache *ram = rxf_ram_find(opaque, &addr, len);
@@ -145,20 +187,14 @@ const void *rxf_dma_lend(void *opaque, uint64_t addr, size_t len)
            ? qemu_map_ram_ptr(mr->ram_block, offset) : NULL;
 }
 
-/* Keeps a request's write from being tracked again, as any device's */
-static void rxf_set_own_dma(RxfState *s, bool own)
-{
-    rxf_pmem_cpus(s->pmem)->own_dma = own;
-}
-
 bool rxf_dma_write(void *opaque, uint64_t addr, const void *buf, size_t len,
                    const RxfOrigin *origin)
 {
     bool ok;
 
-    rxf_set_own_dma(opaque, origin);
+    rxf_own_dma = origin;
     ok = rxf_dma(opaque, addr, (void *)buf, len, DMA_DIRECTION_FROM_DEVICE);
-    rxf_set_own_dma(opaque, false);
+    rxf_own_dma = false;
     return ok;
 }
 
@@ -192,9 +228,9 @@ bool rxf_dma_atomic(void *opaque, uint64_t addr, RxfAtomic *atomic,
 {
     bool ok;
 
-    rxf_set_own_dma(opaque, true);
+    rxf_own_dma = true;
     ok = rxf_atomic(opaque, addr, atomic);
-    rxf_set_own_dma(opaque, false);
+    rxf_own_dma = false;
     return ok;
 }
 
@@ -208,9 +244,9 @@ PmemRegion *rxf_find_pmem(void *opaque, uint64_t addr, uint64_t *len,
         return NULL;
     }
     RCU_READ_LOCK_GUARD();
-    rxf_set_own_dma(s, true);
+    rxf_own_dma = true;
     mr = address_space_translate(pci_get_address_space(opaque), addr, offset,
                                  len, to_write, DMA_ATTRS);
-    rxf_set_own_dma(s, false);
+    rxf_own_dma = false;
     return rxf_pmem_find(s->pmem, mr);
 }

@@ -79,6 +79,7 @@ static void rxf_link_schedule(void *opaque)
 {
     RxfLink *s = opaque;
 
+    RXF_LOCK_GUARD();
     s->due = true;
     if (s->poller) {
         rxf_poller_schedule(s->poller);
@@ -90,18 +91,22 @@ static void rxf_link_schedule(void *opaque)
 static void rxf_link_flush(void *opaque)
 {
     RxfLink *s = opaque;
-    bool sent = s->link.unpublished;
+    bool sent;
 
+    RXF_LOCK_GUARD();
+    sent = s->link.unpublished;
     link_flush(&s->link);
     if (sent && !s->serving && s->poller) {
         rxf_poller_expect(s->poller);
     }
 }
 
-static bool rxf_link_is_direct(RxfLink *s)
+/* The monitor changes these with no word to us, and the next turn sees that */
+bool rxf_link_is_direct(RxfLink *s)
 {
-    return s->client && QTAILQ_EMPTY(&s->nc->filters) && !s->nc->link_down &&
-           !s->nc->peer->link_down;
+    return s->client && !qatomic_read(&QTAILQ_FIRST(&s->nc->filters)) &&
+           !qatomic_read(&s->nc->link_down) &&
+           !qatomic_read(&s->nc->peer->link_down);
 }
 
 unsigned rxf_link_find_lane(RxfLink *s, const uint8_t *mac)
@@ -115,6 +120,25 @@ bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame)
 
     defer_call(rxf_link_flush, s);
     return has_room;
+}
+
+static bool rxf_link_put(RxfLink *s, const uint8_t *frame, size_t len)
+{
+    if (!link_forward(&s->link, frame, len)) {
+        return false;
+    }
+    defer_call(rxf_link_flush, s);
+    return true;
+}
+
+bool rxf_link_forward(RxfLink *s, const uint8_t *frame, size_t len)
+{
+    return rxf_link_is_direct(s) && rxf_link_put(s, frame, len);
+}
+
+void rxf_link_use_thread(RxfLink *s)
+{
+    rxf_poller_use_thread(s->poller);
 }
 
 bool rxf_link_call_back(RxfLink *s)
@@ -150,11 +174,11 @@ static ssize_t rxf_link_receive(NetClientState *nc, const uint8_t *frame,
 {
     RxfLink *s = rxf_link_of(nc);
 
-    if (!link_forward(&s->link, frame, len)) {
+    RXF_LOCK_GUARD();
+    if (!rxf_link_put(s, frame, len)) {
         rxf_link_expire_within(s->retry, LINK_STALL_NS / 10);
         return 0;
     }
-    defer_call(rxf_link_flush, s);
     return MAX(len, 1);
 }
 
@@ -178,6 +202,7 @@ static void rxf_link_delivered(NetClientState *nc, ssize_t len)
 {
     RxfLink *s = rxf_link_of(nc);
 
+    RXF_LOCK_GUARD();
     s->delivering = false;
     rxf_link_schedule(s);
 }
@@ -230,19 +255,20 @@ static void rxf_link_capture_failed(void *opaque, int error)
 }
 
 /* A stopped VM takes nothing, and its frames wait */
-static bool rxf_link_serve(RxfLink *s)
+static bool rxf_link_serve(RxfLink *s, bool in_thread)
 {
     const RxfLinkClient *client = s->client;
     bool more;
 
     RCU_READ_LOCK_GUARD();
     s->serving = true;
-    s->direct = rxf_link_is_direct(s);
+    s->direct = in_thread || rxf_link_is_direct(s);
     defer_call_begin();
     if (client) {
         client->begin(s->opaque);
     }
-    more = link_serve(&s->link, runstate_is_running() && !s->delivering);
+    more = link_serve(&s->link, (in_thread || runstate_is_running()) &&
+                                !s->delivering);
     if (client) {
         client->end(s->opaque);
     }
@@ -252,18 +278,23 @@ static bool rxf_link_serve(RxfLink *s)
     return more && !s->delivering;
 }
 
-static bool rxf_link_serve_all(void *first)
+static bool rxf_link_serve_all(void *first, bool in_thread)
 {
     bool more = false;
 
     for (Link *link = first; link; link = link->next) {
         RxfLink *s = rxf_link_state(link);
 
-        if (s->due || atomic_load(&link_own_port(link)->pending)) {
-            s->due = false;
-            if (rxf_link_serve(s)) {
-                s->due = more = true;
-            }
+        if (!s->due && !atomic_load(&link_own_port(link)->pending)) {
+            continue;
+        }
+        if (in_thread && !(s->client && s->client->suits_thread(s->opaque))) {
+            rxf_poller_needs_bql(s->poller);
+            continue;
+        }
+        s->due = false;
+        if (rxf_link_serve(s, in_thread)) {
+            s->due = more = true;
         }
     }
     return more;
@@ -271,7 +302,7 @@ static bool rxf_link_serve_all(void *first)
 
 static void rxf_link_serve_in_lockstep(void *first)
 {
-    while (rxf_link_serve_all(first)) {
+    while (rxf_link_serve_all(first, false)) {
         continue;
     }
 }
@@ -321,6 +352,7 @@ static void rxf_link_status_changed(NetClientState *nc)
     RxfLink *s = rxf_link_of(nc);
     bool up = !nc->link_down && !s->absent;
 
+    RXF_LOCK_GUARD();
     if (s->link.up == up) {
         return;
     }
@@ -350,6 +382,7 @@ static void rxf_link_cleanup(NetClientState *nc)
 {
     RxfLink *s = rxf_link_of(nc);
 
+    RXF_LOCK_GUARD();
     s->client = NULL;
     link_set_up(&s->link, false);
     timer_del(s->retry);
@@ -364,12 +397,17 @@ static NetClientInfo rxf_link_info = {
     .cleanup = rxf_link_cleanup,
 };
 
+bool rxf_is_link(NetClientState *netdev)
+{
+    return netdev->info == &rxf_link_info;
+}
+
 RxfLink *rxf_link_attach(NetClientState *netdev, const RxfLinkClient *client,
                          void *opaque)
 {
     RxfLink *s;
 
-    if (!netdev || netdev->info != &rxf_link_info) {
+    if (!netdev || !rxf_is_link(netdev)) {
         return NULL;
     }
     s = rxf_link_of(netdev);
@@ -477,6 +515,7 @@ static void rxf_link_realize(DeviceState *dev, Error **errp)
     };
     RxfLink *s = RXF_LINK(dev);
 
+    RXF_LOCK_GUARD();
     if (!dev->id || qemu_find_netdev(dev->id)) {
         error_setg(errp, "id must be a new name, for the netdev");
         return;
@@ -516,6 +555,7 @@ static void rxf_link_set_ports(Object *obj, Visitor *v, const char *name,
     RxfLink *s = RXF_LINK(obj);
     uint32_t *ports = G_STRUCT_MEMBER_P(s, (size_t)opaque);
 
+    RXF_LOCK_GUARD();
     if (visit_type_uint32(v, name, ports, errp)) {
         link_block(&s->link, s->blocked);
     }
@@ -524,6 +564,7 @@ static void rxf_link_set_ports(Object *obj, Visitor *v, const char *name,
 static void rxf_link_get_dropped(Object *obj, Visitor *v, const char *name,
                                  void *opaque, Error **errp)
 {
+    RXF_LOCK_GUARD();
     visit_type_uint64(v, name, &RXF_LINK(obj)->link.dropped, errp);
 }
 

@@ -18,14 +18,23 @@ typedef struct RxfLinkClient {
     void (*end)(void *opaque);
     void (*receive)(void *opaque, const RxfFrame *frame);
     void (*lane_ready)(void *opaque, unsigned lane);
+    /* Whether those can be called with no BQL. The VM must be running. */
+    bool (*suits_thread)(void *opaque);
 } RxfLinkClient;
 
+bool rxf_is_link(NetClientState *netdev);
 /* Returns NULL if @netdev is no link. With no @client, it lets go. */
 RxfLink *rxf_link_attach(NetClientState *netdev, const RxfLinkClient *client,
                          void *opaque);
+/* From now on, the thread serves it and the links that share its wake-ups */
+void rxf_link_use_thread(RxfLink *s);
+/* Whether QEMU's net layer has no need to see its frames */
+bool rxf_link_is_direct(RxfLink *s);
 /* Zero: use the netdev */
 unsigned rxf_link_find_lane(RxfLink *s, const uint8_t *mac);
 bool rxf_link_send(RxfLink *s, unsigned lane, const RxfFrame *frame);
+/* For a sealed frame to any address. False: use the netdev. */
+bool rxf_link_forward(RxfLink *s, const uint8_t *frame, size_t len);
 /* Whether the port that has @mac is known to be unable to answer */
 bool rxf_link_is_silent(RxfLink *s, const uint8_t *mac);
 const char *rxf_link_why_lost(RxfLink *s, unsigned lane);

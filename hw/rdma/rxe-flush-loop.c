@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * rxe-flush: running the NIC on QEMU's main loop, clock and interrupts
+ * rxe-flush: running the NIC on QEMU's threads, clock and interrupts
  */
 
 #include "qemu/osdep.h"
@@ -13,11 +13,21 @@
 
 #include "hw/lockstep/lockstep.h"
 #include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-doorbell.h"
+#include "hw/rdma/rxe-flush-irqfd.h"
 #include "hw/rdma/rxe-flush-loop.h"
 #include "trace.h"
 
 /* In lockstep a bottom half takes no time, and would also run in a stand */
 #define LOCKSTEP_CALL_BACK_NS 200
+
+bool rxf_loop_suits_thread(void *opaque)
+{
+    RxfState *s = opaque;
+
+    return s->threaded && s->running && rxf_thread_may_dma() &&
+           (!s->link || rxf_link_is_direct(s->link));
+}
 
 static void rxf_call_back(RxfState *s, QEMUBH *bh)
 {
@@ -40,6 +50,13 @@ void rxf_interrupt(void *opaque)
 {
     RxfState *s = opaque;
 
+    if (s->threaded) {
+        rxf_irqfd_raise(s);
+        if (rxf_nic_has_interrupt(s->nic)) {
+            qemu_bh_schedule(s->irq_bh);
+        }
+        return;
+    }
     s->irq_scheduled = true;
     rxf_call_back(s, s->irq_bh);
 }
@@ -49,7 +66,64 @@ void rxf_schedule(void *opaque)
     RxfState *s = opaque;
 
     s->work_scheduled = true;
-    rxf_call_back(s, s->work_bh);
+    if (s->threaded && rxf_loop_suits_thread(s)) {
+        rxf_thread_kick();
+    } else {
+        rxf_call_back(s, s->work_bh);
+    }
+}
+
+/* Returns whether there were any. Unless told to @stop, the thread goes on. */
+static bool rxf_take_doorbells(RxfState *s, bool stop)
+{
+    bool rung;
+
+    RCU_READ_LOCK_GUARD();
+    defer_call_begin();
+    /* The rings first, or an Ethernet frame could overtake their requests */
+    rung = rxf_nic_watch(s->nic, stop);
+    s->watching &= !stop;
+    if (rxf_doorbell_take_up(s, !stop)) {
+        s->watching = !stop;
+        rung = true;
+    }
+    defer_call_end();
+    return rung;
+}
+
+void rxf_loop_catch_up(RxfState *s)
+{
+    if (s->threaded && !s->sending) {
+        rxf_thread_collect();
+        if (rxf_take_doorbells(s, !rxf_loop_suits_thread(s))) {
+            rxf_thread_kick();
+        }
+    }
+}
+
+void rxf_loop_settle(RxfState *s)
+{
+    RXF_LOCK_GUARD();
+    if (s->threaded) {
+        rxf_thread_collect();
+        rxf_take_doorbells(s, true);
+        rxf_irqfd_unroute_all(s);
+    }
+}
+
+void rxf_loop_reset(RxfState *s)
+{
+    rxf_doorbell_reset(s);
+    rxf_irqfd_unroute_all(s);
+}
+
+/* The work starts right here, which saves waking another thread */
+void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell)
+{
+    if (rxf_doorbell_ring(s, doorbell, rxf_loop_suits_thread(s))) {
+        s->watching = true;
+        rxf_schedule(s);
+    }
 }
 
 static void rxf_resume(RxfState *s)
@@ -73,18 +147,37 @@ static bool rxf_put_off(RxfState *s)
     return s->sending;
 }
 
+static bool rxf_take_interrupt(RxfState *s, enum rxf_vector vector)
+{
+    RXF_LOCK_GUARD();
+    if (!s->nic || !runstate_is_running() ||
+        !rxf_nic_take_interrupt(s->nic, vector)) {
+        return false;
+    }
+    rxf_irqfd_route(s, vector);
+    return true;
+}
+
+static bool rxf_begin_interrupts(RxfState *s)
+{
+    RXF_LOCK_GUARD();
+    if (rxf_put_off(s)) {
+        return false;
+    }
+    s->irq_scheduled = false;
+    return true;
+}
+
 static void rxf_raise_interrupts(void *opaque)
 {
     RxfState *s = opaque;
 
-    if (rxf_put_off(s)) {
+    if (!rxf_begin_interrupts(s)) {
         return;
     }
-    s->irq_scheduled = false;
     object_ref(s);
     for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {
-        if (s->nic && runstate_is_running() &&
-            rxf_nic_take_interrupt(s->nic, vector)) {
+        if (rxf_take_interrupt(s, vector)) {
             trace_rxf_interrupt(s, vector);
             if (msix_enabled(PCI_DEVICE(s))) {
                 msix_notify(PCI_DEVICE(s), vector);
@@ -97,24 +190,73 @@ static void rxf_raise_interrupts(void *opaque)
     object_unref(s);
 }
 
-static void rxf_work(void *opaque)
+static void rxf_run(RxfState *s)
 {
-    RxfState *s = opaque;
-
-    if (rxf_put_off(s)) {
-        return;
-    }
     /* Once, since only the outermost lock costs a memory barrier */
     RCU_READ_LOCK_GUARD();
     trace_rxf_work(s);
     s->work_scheduled = false;
-    qemu_bh_cancel(s->work_bh);
     defer_call_begin();
     rxf_nic_run(s->nic);
     defer_call_end();
+}
+
+static void rxf_work(void *opaque)
+{
+    RxfState *s = opaque;
+
+    RXF_LOCK_GUARD();
+    if (rxf_put_off(s)) {
+        return;
+    }
+    qemu_bh_cancel(s->work_bh);
+    /* This is what the thread has left to us */
+    if (s->threaded && !rxf_in_thread()) {
+        rxf_loop_catch_up(s);
+    }
+    rxf_run(s);
     if (lockstep_enabled()) {
         lockstep_wake_cpus();
     }
+}
+
+static bool rxf_serve_in_thread(RxfThreadClient *client, uint32_t *requests)
+{
+    RxfState *s = container_of(client, RxfState, client);
+    bool worked;
+
+    /* Saving and loading take no lock, and resuming schedules it */
+    if (!s->running) {
+        return false;
+    }
+    if (!rxf_loop_suits_thread(s)) {
+        if (s->work_scheduled || s->watching || rxf_doorbell_any_rung(s)) {
+            qemu_bh_schedule(s->work_bh);
+        }
+        return false;
+    }
+    worked = rxf_take_doorbells(s, false);
+    if (s->work_scheduled) {
+        rxf_run(s);
+        worked = true;
+    }
+    *requests += rxf_nic_requests(s->nic) - s->requests;
+    s->requests = rxf_nic_requests(s->nic);
+    return worked;
+}
+
+static bool rxf_rest_in_thread(RxfThreadClient *client, bool sleep)
+{
+    RxfState *s = container_of(client, RxfState, client);
+
+    if (!sleep || !s->watching) {
+        return false;
+    }
+    if (!rxf_loop_suits_thread(s)) {
+        qemu_bh_schedule(s->work_bh);
+        return false;
+    }
+    return rxf_take_doorbells(s, true);
 }
 
 static void rxf_called_back(void *opaque)
@@ -167,6 +309,7 @@ static void rxf_end_of_pass(Notifier *notifier, void *data)
     RxfState *s = container_of(notifier, RxfState, end_of_pass);
 
     if (((MainLoopPoll *)data)->state != MAIN_LOOP_POLL_FILL && s->received) {
+        RXF_LOCK_GUARD();
         s->received = false;
         if (s->work_scheduled) {
             rxf_work(s);
@@ -192,6 +335,12 @@ static void rxf_vm_state_changed(void *opaque, bool running, RunState state)
 {
     RxfState *s = opaque;
 
+    RXF_LOCK_GUARD();
+    /* Its state and the guest's memory may be saved, and no eventfd is */
+    if (!running) {
+        rxf_loop_settle(s);
+    }
+    s->running = running;
     rxf_nic_set_paused(s->nic, !running);
     if (running) {
         rxf_resume(s);
@@ -212,10 +361,28 @@ void rxf_loop_init(RxfState *s)
     s->end_of_pass.notify = rxf_end_of_pass;
     main_loop_poll_add_notifier(&s->end_of_pass);
     s->vm_state = rxf_add_vm_state_handler(DEVICE(s), rxf_vm_state_changed, s);
+    s->running = runstate_is_running();
+}
+
+void rxf_loop_use_thread(RxfState *s)
+{
+    s->threaded = true;
+    s->client = (RxfThreadClient) { rxf_serve_in_thread, rxf_rest_in_thread };
+    rxf_irqfd_init(s);
+    rxf_thread_add(&s->client);
+    if (s->link) {
+        rxf_link_use_thread(s->link);
+    }
 }
 
 void rxf_loop_cleanup(RxfState *s)
 {
+    if (s->threaded) {
+        rxf_thread_remove(&s->client);
+        rxf_doorbell_reset(s);
+        rxf_irqfd_cleanup(s);
+        s->threaded = false;
+    }
     qemu_del_vm_change_state_handler(s->vm_state);
     main_loop_poll_remove_notifier(&s->end_of_pass);
     timer_free(s->timer);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * rxe-flush: running the NIC on QEMU's main loop, clock and interrupts
+ * rxe-flush: running the NIC on QEMU's threads, clock and interrupts
  */
 
 #ifndef HW_RDMA_RXE_FLUSH_LOOP_H
@@ -9,7 +9,24 @@
 #include "hw/rdma/rxe-flush.h"
 
 void rxf_loop_init(RxfState *s);
+/* Once the NIC has been made, and the thread started */
+void rxf_loop_use_thread(RxfState *s);
 void rxf_loop_cleanup(RxfState *s);
+/* Passes on the doorbells that the guest has rung or left out until now */
+void rxf_loop_catch_up(RxfState *s);
+/* The same, and the guest has to ring again. Interrupts lose their irqfds. */
+void rxf_loop_settle(RxfState *s);
+/* With a reset of the NIC, which those doorbells were for */
+void rxf_loop_reset(RxfState *s);
+void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell);
+/* Whether the NIC's work can be done with no BQL, as things are */
+bool rxf_loop_suits_thread(void *opaque);
+
+/* An access, by the guest or the monitor, must not overtake a doorbell */
+#define RXF_ACCESS_GUARD(s) \
+    RXF_LOCK_GUARD(); \
+    rxf_loop_catch_up(s)
+
 /* A net filter that has to wait runs bottom halves from within a send */
 void rxf_loop_set_sending(RxfState *s, bool sending);
 /* Frames that come together are answered together, with no further pass */

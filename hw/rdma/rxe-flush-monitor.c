@@ -10,6 +10,7 @@
 #include "qobject/qlist.h"
 #include "qobject/qnum.h"
 
+#include "hw/rdma/rxe-flush-loop.h"
 #include "hw/rdma/rxe-flush-monitor.h"
 #include "hw/rdma/rxe-flush-net.h"
 
@@ -49,6 +50,7 @@ static void rxf_get_counters(Object *obj, Visitor *v, const char *name,
     RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
     QDict *dict = qdict_new();
 
+    RXF_ACCESS_GUARD(RXE_FLUSH_PCI(obj));
     for (int i = 0; nic && i < ARRAY_SIZE(counters); i++) {
         qdict_put_int(dict, counters[i].name,
                       rxf_nic_counter(nic, counters[i].index));
@@ -80,9 +82,11 @@ static void rxf_get_qps(Object *obj, Visitor *v, const char *name, void *opaque,
                         Error **errp)
 {
     RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
-    g_autoptr(GArray) qps = nic ? rxf_nic_query_qps(nic) : NULL;
+    g_autoptr(GArray) qps = NULL;
     QList *list = qlist_new();
 
+    RXF_ACCESS_GUARD(RXE_FLUSH_PCI(obj));
+    qps = nic ? rxf_nic_query_qps(nic) : NULL;
     for (unsigned i = 0; qps && i < qps->len; i++) {
         qlist_append(list, rxf_describe_qp(&g_array_index(qps, RxfQpInfo, i)));
     }
@@ -130,9 +134,11 @@ static void rxf_get_findings(Object *obj, Visitor *v, const char *name,
                              void *opaque, Error **errp)
 {
     RxfNic *nic = RXE_FLUSH_PCI(obj)->nic;
-    const GPtrArray *all = nic ? rxf_nic_findings(nic) : NULL;
     QList *list = qlist_new();
+    const GPtrArray *all;
 
+    RXF_ACCESS_GUARD(RXE_FLUSH_PCI(obj));
+    all = nic ? rxf_nic_findings(nic) : NULL;
     for (unsigned i = 0; all && i < all->len; i++) {
         qlist_append(list, rxf_describe_finding(all->pdata[i]));
     }
@@ -156,6 +162,7 @@ static void rxf_set_fault(Object *obj, Visitor *v, const char *name,
     g_autofree char *expected = NULL;
     RxfFaults faults = s->faults;
 
+    RXF_ACCESS_GUARD(s);
     if (!visit_type_str(v, name, &text, errp)) {
         return;
     }
@@ -179,6 +186,7 @@ static void rxf_set_link_down(Object *obj, bool down, Error **errp)
 {
     RxfState *s = RXE_FLUSH_PCI(obj);
 
+    RXF_ACCESS_GUARD(s);
     s->fault_link_down = down;
     if (s->nic) {
         rxf_net_update(s);
@@ -190,6 +198,7 @@ static void rxf_set_fatal_qp(Object *obj, Visitor *v, const char *name,
 {
     uint32_t qpn;
 
+    RXF_ACCESS_GUARD(RXE_FLUSH_PCI(obj));
     if (rxf_check_realized(obj, errp) &&
         visit_type_uint32(v, name, &qpn, errp) &&
         !rxf_nic_inject_qp_fatal(RXE_FLUSH_PCI(obj)->nic, qpn)) {
@@ -199,6 +208,7 @@ static void rxf_set_fatal_qp(Object *obj, Visitor *v, const char *name,
 
 static void rxf_set_fatal_device(Object *obj, bool fatal, Error **errp)
 {
+    RXF_ACCESS_GUARD(RXE_FLUSH_PCI(obj));
     if (fatal && rxf_check_realized(obj, errp)) {
         rxf_nic_inject_device_fatal(RXE_FLUSH_PCI(obj)->nic);
     }

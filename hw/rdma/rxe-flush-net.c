@@ -4,6 +4,8 @@
  */
 
 #include "qemu/osdep.h"
+#include "qemu/defer-call.h"
+#include "qemu/main-loop.h"
 #include "qemu/rcu.h"
 
 #include "hw/rdma/rxe-flush-loop.h"
@@ -14,6 +16,7 @@ void rxf_net_update(RxfState *s)
 {
     NetClientState *nc = qemu_get_queue(s->net);
 
+    RXF_ACCESS_GUARD(s);
     qemu_format_nic_info_str(nc, (uint8_t *)rxf_nic_mac(s->nic));
     rxf_nic_set_carrier(s->nic, !nc->link_down && !s->fault_link_down);
 }
@@ -22,6 +25,7 @@ static void rxf_net_sent(NetClientState *nc, ssize_t len)
 {
     RxfState *s = qemu_get_nic_opaque(nc);
 
+    RXF_LOCK_GUARD();
     if (!--s->tx_queued) {
         rxf_nic_wire_ready(s->nic, 0);
     }
@@ -45,12 +49,46 @@ static bool rxf_netdev_send(RxfState *s, const uint8_t *frame, size_t len)
     return !s->tx_queued;
 }
 
+static void rxf_net_send_held(void *opaque)
+{
+    RxfState *s = opaque;
+
+    RXF_LOCK_GUARD();
+    defer_call_begin();
+    while (s->tx_held.length) {
+        g_autoptr(GByteArray) frame = g_queue_pop_head(&s->tx_held);
+
+        rxf_netdev_send(s, frame->data, frame->len);
+        rxf_net_sent(qemu_get_queue(s->net), frame->len);
+    }
+    defer_call_end();
+}
+
+/* QEMU's net layer needs the BQL, but a link that has room does not */
+static bool rxf_net_send_or_hold(RxfState *s, const RxfFrame *frame)
+{
+    if (!s->tx_queued && s->link &&
+        rxf_link_forward(s->link, frame->data, frame->len)) {
+        return true;
+    }
+    g_queue_push_tail(&s->tx_held, g_byte_array_append(g_byte_array_new(),
+                                                       frame->data,
+                                                       frame->len));
+    s->tx_queued++;
+    qemu_bh_schedule(s->tx_bh);
+    return false;
+}
+
 bool rxf_net_send(void *opaque, unsigned lane, const RxfFrame *frame)
 {
     RxfState *s = opaque;
 
-    return lane ? rxf_link_send(s->link, lane, frame)
-                : rxf_netdev_send(s, frame->data, frame->len);
+    if (lane) {
+        return rxf_link_send(s->link, lane, frame);
+    }
+    return rxf_in_thread() || s->tx_held.length
+           ? rxf_net_send_or_hold(s, frame)
+           : rxf_netdev_send(s, frame->data, frame->len);
 }
 
 unsigned rxf_net_find_lane(void *opaque, const uint8_t *mac)
@@ -98,6 +136,7 @@ static const RxfLinkClient rxf_link_client = {
     .end = rxf_loop_end_batch,
     .receive = rxf_net_receive_frame,
     .lane_ready = rxf_net_lane_ready,
+    .suits_thread = rxf_loop_suits_thread,
 };
 
 static ssize_t rxf_net_receive(NetClientState *nc, const uint8_t *frame,
@@ -105,6 +144,7 @@ static ssize_t rxf_net_receive(NetClientState *nc, const uint8_t *frame,
 {
     RxfState *s = qemu_get_nic_opaque(nc);
 
+    RXF_LOCK_GUARD();
     RCU_READ_LOCK_GUARD();
     trace_rxf_net_receive(s, len);
     rxf_loop_received(s);
@@ -133,6 +173,7 @@ void rxf_net_init(RxfState *s)
                           &dev->mem_reentrancy_guard, s);
     /* Or whether a short frame is padded would depend on the QEMU release */
     qemu_get_queue(s->net)->do_not_pad = true;
+    s->tx_bh = qemu_bh_new(rxf_net_send_held, s);
     s->link = rxf_link_attach(s->conf.peers.ncs[0], &rxf_link_client, s);
 }
 
@@ -140,6 +181,8 @@ void rxf_net_cleanup(RxfState *s)
 {
     rxf_link_attach(qemu_get_queue(s->net)->peer, NULL, NULL);
     s->link = NULL;
+    qemu_bh_delete(s->tx_bh);
+    g_queue_clear_full(&s->tx_held, (GDestroyNotify)g_byte_array_unref);
     /* qemu_del_nic() leaves these with the backend, pointing at the NIC */
     qemu_purge_queued_packets(qemu_get_queue(s->net));
     qemu_del_nic(s->net);

@@ -9,10 +9,10 @@
 #include "qapi/error.h"
 #include "qapi/visitor.h"
 #include "qemu/cutils.h"
-#include "qemu/defer-call.h"
 #include "qemu/log.h"
 #include "qemu/module.h"
 #include "qemu/timer.h"
+#include "system/kvm.h"
 #include "system/runstate.h"
 
 #include "hw/rdma/rxe-flush-compat.h"
@@ -63,8 +63,10 @@ static const RxfHostOps rxf_host_ops = {
 static uint64_t rxf_reg_read(void *opaque, hwaddr offset, unsigned size)
 {
     RxfState *s = opaque;
-    uint32_t value = rxf_nic_read_reg(s->nic, offset);
+    uint32_t value;
 
+    RXF_ACCESS_GUARD(s);
+    value = rxf_nic_read_reg(s->nic, offset);
     trace_rxf_reg_read(s, offset, value);
     return value;
 }
@@ -74,6 +76,7 @@ static void rxf_reg_write(void *opaque, hwaddr offset, uint64_t value,
 {
     RxfState *s = opaque;
 
+    RXF_ACCESS_GUARD(s);
     trace_rxf_reg_write(s, offset, value);
     rxf_nic_write_reg(s->nic, offset, value);
     rxf_net_update(s);
@@ -85,17 +88,13 @@ static uint64_t rxf_doorbell_read(void *opaque, hwaddr offset, unsigned size)
     return 0;
 }
 
-/* The work starts right here, which saves waking the main loop */
 static void rxf_doorbell_write(void *opaque, hwaddr offset, uint64_t value,
                                unsigned size)
 {
     RxfState *s = opaque;
 
-    trace_rxf_doorbell(s, offset, value);
-    /* The netdev may write the frames of one doorbell together */
-    defer_call_begin();
-    rxf_nic_doorbell(s->nic, offset, value);
-    defer_call_end();
+    RXF_ACCESS_GUARD(s);
+    rxf_loop_doorbell(s, (RxfDoorbell) { RXF_BAR_DOORBELLS, offset, value });
     if (lockstep_enabled()) {
         lockstep_device_event();
     }
@@ -106,6 +105,7 @@ static uint64_t rxf_context_read(void *opaque, hwaddr offset, unsigned size)
     RxfState *s = opaque;
     uint64_t value = lockstep_enabled() ? rxf_seeded_read(offset) : 0;
 
+    RXF_ACCESS_GUARD(s);
     return extract64(value ?: rxf_nic_read_context(s->nic, offset), 0,
                      8 * size);
 }
@@ -115,11 +115,9 @@ static void rxf_context_write(void *opaque, hwaddr offset, uint64_t value,
 {
     RxfState *s = opaque;
 
-    trace_rxf_context_write(s, offset, value);
     if (size == 4 && offset % 4 == 0) {
-        defer_call_begin();
-        rxf_nic_write_context(s->nic, offset, value);
-        defer_call_end();
+        RXF_ACCESS_GUARD(s);
+        rxf_loop_doorbell(s, (RxfDoorbell) { RXF_BAR_CONTEXTS, offset, value });
     }
     if (lockstep_enabled()) {
         rxf_seeded_write(offset, value);
@@ -149,11 +147,14 @@ static const MemoryRegionOps rxf_context_ops = {
     .impl = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
 };
 
-static void rxf_reset_hold(Object *obj, ResetType type)
+/* In the first phase, or the thread's DMA could follow the reloading of ROMs */
+static void rxf_reset_enter(Object *obj, ResetType type)
 {
     RxfState *s = RXE_FLUSH_PCI(obj);
 
+    RXF_LOCK_GUARD();
     trace_rxf_reset(s);
+    rxf_loop_reset(s);
     rxf_nic_reset(s->nic);
     rxf_net_update(s);
 }
@@ -210,6 +211,10 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
     if (s->min_timeout_ms > MAX_MIN_TIMEOUT_MS) {
         error_setg(errp, "min-timeout-ms must be at most %d",
                    MAX_MIN_TIMEOUT_MS);
+        return false;
+    }
+    if (s->thread == ON_OFF_AUTO_ON && lockstep_enabled()) {
+        error_setg(errp, "thread=on would make a seeded run differ each time");
         return false;
     }
     if (!rxf_parse_platform(s, errp) || !rxf_parse_strictness(s, errp)) {
@@ -275,6 +280,7 @@ static void rxf_exit(PCIDevice *pdev)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
 
+    RXF_LOCK_GUARD();
     rxf_net_cleanup(s);
     g_clear_pointer(&s->nic, rxf_nic_free);
     rxf_loop_cleanup(s);
@@ -311,18 +317,32 @@ static void rxf_renew(Object *obj, Visitor *v, const char *name, void *opaque,
         config.shuffle = true;
         config.shuffle_seed = seed;
     }
+    RXF_LOCK_GUARD();
     rxf_nic_free(s->nic);
     rxf_start_nic(s, &config);
+}
+
+/* Any netdev but a link needs the BQL for each frame */
+static bool rxf_wants_thread(RxfState *s)
+{
+    NetClientState *netdev = s->conf.peers.ncs[0];
+
+    return (!netdev || rxf_is_link(netdev)) &&
+           (s->thread == ON_OFF_AUTO_AUTO ? kvm_enabled()
+                                          : s->thread == ON_OFF_AUTO_ON);
 }
 
 static void rxf_realize(PCIDevice *pdev, Error **errp)
 {
     RxfState *s = RXE_FLUSH_PCI(pdev);
+    bool threaded = rxf_wants_thread(s);
 
     s->pmem = rxf_pmem();
-    if (!rxf_check_properties(s, errp) || !rxf_init_pci(s, errp)) {
+    if (!rxf_check_properties(s, errp) ||
+        (threaded && !rxf_thread_start(errp)) || !rxf_init_pci(s, errp)) {
         return;
     }
+    RXF_LOCK_GUARD();
     rxf_dma_init(s);
     rxf_net_init(s);
     rxf_loop_init(s);
@@ -332,12 +352,16 @@ static void rxf_realize(PCIDevice *pdev, Error **errp)
     rxf_start_nic(s, &s->config);
     if (!rxf_net_set_rate(s, &s->faults, errp)) {
         rxf_exit(pdev);
+    } else if (threaded) {
+        rxf_loop_use_thread(s);
     }
 }
 
 static void rxf_write_config(PCIDevice *pdev, uint32_t addr, uint32_t value,
                              int len)
 {
+    /* This may take away the BARs, DMA or interrupts */
+    rxf_loop_settle(RXE_FLUSH_PCI(pdev));
     pci_default_write_config(pdev, addr, value, len);
     pcie_cap_flr_write_config(pdev, addr, value, len);
 }
@@ -352,6 +376,7 @@ static const Property rxf_properties[] = {
     DEFINE_PROP_BOOL("sanitize", RxfState, config.sanitize, false),
     DEFINE_PROP_STRING("limits", RxfState, limits),
     DEFINE_PROP_STRING("shuffle", RxfState, shuffle),
+    DEFINE_PROP_ON_OFF_AUTO("thread", RxfState, thread, ON_OFF_AUTO_AUTO),
     DEFINE_PROP_LINK("trace", RxfState, trace, TYPE_RXF_TRACE, RxfTrace *),
     DEFINE_PROP_UINT8("trace-rail", RxfState, config.rail, 0),
 };
@@ -372,6 +397,8 @@ static void rxf_describe_properties(ObjectClass *klass)
         "Lower limits, such as 'max_sge=6 max_srq=0'");
     object_class_property_set_description(klass, "shuffle",
         "A seed: do what hardware may do and seldom does");
+    object_class_property_set_description(klass, "thread",
+        "Run in a thread of its own; auto does so under KVM");
     object_class_property_set_description(klass, "trace",
         "The rxe-flush-trace that records what it does");
     object_class_property_set_description(klass, "trace-rail",
@@ -391,7 +418,7 @@ static void rxf_class_init(ObjectClass *klass, RxfClassData *data)
     pc->revision = RXF_ABI_VERSION;
     pc->class_id = PCI_CLASS_NETWORK_ETHERNET;
 
-    RESETTABLE_CLASS(klass)->phases.hold = rxf_reset_hold;
+    RESETTABLE_CLASS(klass)->phases.enter = rxf_reset_enter;
     dc->desc = "RoCEv2 RDMA NIC with FLUSH to persistent memory";
     dc->vmsd = &rxf_vmstate;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);

@@ -20,6 +20,7 @@
 #include "hw/rdma/rxe-flush-compat.h"
 #include "hw/rdma/rxe-flush-migrate.h"
 #include "hw/rdma/rxe-flush-pmem.h"
+#include "hw/rdma/rxe-flush-thread.h"
 #include "trace.h"
 
 /* How often to ask whether a power failure may go ahead */
@@ -35,11 +36,13 @@ struct RxfPmem {
     GSList *backends;
     MemoryListener listener;
     RxfCpus cpus;
+    QEMUBH *halted_bh;
     QEMUTimer *quiesce_timer;
     QEMUTimer *delay_timer;
     /* Of the sync that the timer is for */
     int64_t delay_ns;
     bool may_block;
+    int sync_result;
 };
 
 /* The opaque of a PmemRegion */
@@ -51,11 +54,6 @@ typedef struct RxfBackend {
     AddressSpace as;            /* made for the first power failure */
     struct pmem2_map *map;      /* of a DAX device, only to persist through */
 } RxfBackend;
-
-RxfCpus *rxf_pmem_cpus(RxfPmem *pmem)
-{
-    return &pmem->cpus;
-}
 
 PmemRegion *rxf_pmem_find(RxfPmem *pmem, MemoryRegion *mr)
 {
@@ -127,6 +125,7 @@ static void rxf_pmem_region_add(MemoryListener *listener,
     MemoryRegion *mr = section->mr;
     RxfBackend *backend;
 
+    RXF_LOCK_GUARD();
     if (section->nonvolatile && memory_region_is_ram(mr) &&
         !rxf_pmem_find(pmem, mr)) {
         backend = g_new0(RxfBackend, 1);
@@ -161,28 +160,41 @@ static int rxf_pmem_persist(void *opaque, const PmemExtent *extent)
     return ret;
 }
 
-static int rxf_pmem_work(void *domain)
+static int rxf_pmem_work(void *opaque)
 {
-    return pmem_commit_work(domain);
+    RxfPmem *pmem = opaque;
+
+    /* ThreadSanitizer follows this, but not the thread pool's own barriers */
+    qatomic_store_release(&pmem->sync_result, pmem_commit_work(pmem->domain));
+    return 0;
 }
 
 /* This may come while the VM is stopped: a paused NIC only takes a note */
-static void rxf_pmem_done(void *domain, int ret)
+static void rxf_pmem_done(void *opaque, int ret)
 {
+    RxfPmem *pmem = opaque;
+
+    RXF_LOCK_GUARD();
+    ret = qatomic_load_acquire(&pmem->sync_result);
     trace_rxf_persist_done(ret);
-    pmem_commit_done(domain, ret);
+    pmem_commit_done(pmem->domain, ret);
 }
 
 static void rxf_pmem_sync(void *opaque)
 {
     RxfPmem *pmem = opaque;
-    PmemDomain *domain = pmem->domain;
 
+    RXF_LOCK_GUARD();
+    /* The workers are the main loop's */
+    if (pmem->may_block && rxf_in_thread()) {
+        aio_bh_schedule_oneshot(qemu_get_aio_context(), rxf_pmem_sync, pmem);
+        return;
+    }
     trace_rxf_persist_start(pmem->may_block);
     if (pmem->may_block) {
-        thread_pool_submit_aio(rxf_pmem_work, domain, rxf_pmem_done, domain);
+        thread_pool_submit_aio(rxf_pmem_work, pmem, rxf_pmem_done, pmem);
     } else {
-        rxf_pmem_done(domain, rxf_pmem_work(domain));
+        rxf_pmem_done(pmem, rxf_pmem_work(pmem));
     }
 }
 
@@ -206,28 +218,42 @@ static void rxf_pmem_vm_state_changed(void *opaque, bool running,
 {
     RxfPmem *pmem = opaque;
 
+    RXF_LOCK_GUARD();
     if (running && timer_pending(pmem->delay_timer)) {
         timer_mod_anticipate_ns(pmem->delay_timer, pmem->delay_ns +
                                 qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
     }
 }
 
+static void rxf_pmem_halt_nics(PmemDomain *domain)
+{
+    RXF_LOCK_GUARD();
+    pmem_power_halt(domain);
+}
+
+static void rxf_pmem_cut(PmemDomain *domain)
+{
+    const PmemReport *report;
+
+    RXF_LOCK_GUARD();
+    pmem_power_cut(domain);
+    report = pmem_power_report(domain);
+    trace_rxf_power_fail(report->cause, report->seed, report->bytes);
+}
+
 /* The armed failure that was under way keeps its cause */
 void rxf_pmem_fail(RxfPmem *pmem)
 {
-    PmemDomain *domain = pmem->domain;
-    const PmemReport *report;
-
-    pmem_power_halt(domain);
+    rxf_pmem_halt_nics(pmem->domain);
+    /* With no lock, since this drops the BQL */
     vm_stop(RUN_STATE_PAUSED);
     if (lockstep_enabled()) {
         lockstep_machine_stops();
     }
     /* Not sooner: a CPU that had reached its fence sets it as it stops */
     timer_del(pmem->quiesce_timer);
-    pmem_power_cut(domain);
-    report = pmem_power_report(domain);
-    trace_rxf_power_fail(report->cause, report->seed, report->bytes);
+    qemu_bh_cancel(pmem->halted_bh);
+    rxf_pmem_cut(pmem->domain);
 }
 
 static void rxf_pmem_quiesce(void *opaque)
@@ -244,16 +270,27 @@ static void rxf_pmem_quiesce(void *opaque)
     }
 }
 
+static void rxf_pmem_halted(void *opaque)
+{
+    RxfPmem *pmem = opaque;
+
+    rxf_cpus_progress_ns(&pmem->cpus);
+    timer_mod_ns(pmem->quiesce_timer, 0);
+}
+
 static void rxf_pmem_halt(void *opaque, bool cpus)
 {
     RxfPmem *pmem = opaque;
 
+    if (rxf_in_thread()) {
+        qemu_bh_schedule(pmem->halted_bh);
+        return;
+    }
     BQL_LOCK_GUARD();
     if (cpus) {
         rxf_cpus_pause();
     }
-    rxf_cpus_progress_ns(&pmem->cpus);
-    timer_mod_ns(pmem->quiesce_timer, 0);
+    rxf_pmem_halted(pmem);
 }
 
 /* Through an address space, so that migration and TCG notice the change */
@@ -275,6 +312,7 @@ static void rxf_pmem_complain(void *opaque, const char *trouble)
 
 static void rxf_pmem_reset(void *domain)
 {
+    RXF_LOCK_GUARD();
     pmem_reset(domain);
 }
 
@@ -287,6 +325,7 @@ static void rxf_pmem_start(RxfPmem *pmem)
 
     pmem->domain = pmem_domain_new(&ops, pmem, rxf_cpus_blindness());
     rxf_cpus_init(&pmem->cpus, pmem->domain);
+    pmem->halted_bh = qemu_bh_new(rxf_pmem_halted, pmem);
     pmem->quiesce_timer = timer_new_ns(lockstep_clock(), rxf_pmem_quiesce,
                                        pmem);
     pmem->delay_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, rxf_pmem_sync, pmem);

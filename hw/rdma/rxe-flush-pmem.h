@@ -13,7 +13,6 @@ typedef struct RxfPmem RxfPmem;
 /* The first call of either makes it, as a child of the machine */
 RxfPmem *rxf_pmem(void);
 PmemDomain *rxf_pmem_domain(void);
-RxfCpus *rxf_pmem_cpus(RxfPmem *pmem);
 /* Returns NULL if @mr is not behind an NVDIMM */
 PmemRegion *rxf_pmem_find(RxfPmem *pmem, MemoryRegion *mr);
 /* Stops the VM, and takes back what is not durable */

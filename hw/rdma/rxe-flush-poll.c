@@ -2,7 +2,8 @@
 /*
  * rxe-flush: which thread serves a link
  *
- * That is the main loop or, while link/poll.c says so, the emulated CPUs.
+ * That is the NICs' thread, if a NIC on the link uses it. Otherwise it is the
+ * main loop or, while link/poll.c says so, the emulated CPUs.
  */
 
 #include "qemu/osdep.h"
@@ -23,7 +24,10 @@ static _Atomic uint32_t *rxf_kick(RxfPoller *poller)
 
 void rxf_poller_schedule(RxfPoller *poller)
 {
-    if (poller->on_cpus) {
+    if (poller->threaded) {
+        poller->scheduled = true;
+        rxf_thread_kick();
+    } else if (poller->on_cpus) {
         poller->scheduled = true;
         atomic_store_explicit(rxf_kick(poller), true, memory_order_relaxed);
     } else {
@@ -34,8 +38,10 @@ void rxf_poller_schedule(RxfPoller *poller)
 static void rxf_set_on_cpus(RxfPoller *poller, bool on_cpus)
 {
     LinkAttention attention = on_cpus ? LINK_POLLING : LINK_ASLEEP;
-    bool kicked = atomic_exchange(rxf_kick(poller), false) || poller->scheduled;
+    bool kicked;
 
+    RXF_LOCK_GUARD();
+    kicked = atomic_exchange(rxf_kick(poller), false) || poller->scheduled;
     poller->scheduled = false;
     qatomic_set(&poller->on_cpus, on_cpus);
     if (link_set_attention(poller->link, attention) || kicked) {
@@ -88,7 +94,7 @@ void rxf_poller_expect(RxfPoller *poller)
     /* The main loop decides for itself, when it has finished */
     if (poller->on_cpus) {
         link_poll_expect(&poller->policy, get_clock());
-    } else if (current_cpu) {
+    } else if (current_cpu && !poller->threaded) {
         rxf_hand_to_cpus(poller);
     }
 }
@@ -97,12 +103,21 @@ static void rxf_serve_on_main_loop(void *opaque)
 {
     RxfPoller *poller = opaque;
 
+    RXF_LOCK_GUARD();
+    if (poller->threaded) {
+        poller->scheduled = poller->on_loan = false;
+        if (poller->serve(poller->opaque, false)) {
+            rxf_poller_schedule(poller);
+        }
+        rxf_thread_kick();
+        return;
+    }
     if (poller->on_cpus) {
         rxf_poller_schedule(poller);
         return;
     }
     link_set_attention(poller->link, LINK_AWAKE);
-    if (poller->serve(poller->opaque)) {
+    if (poller->serve(poller->opaque, false)) {
         rxf_poller_schedule(poller);
     } else if (!rxf_hand_to_cpus(poller)) {
         rxf_set_on_cpus(poller, false);
@@ -112,7 +127,7 @@ static void rxf_serve_on_main_loop(void *opaque)
 static void rxf_woken(EventNotifier *wake)
 {
     event_notifier_test_and_clear(wake);
-    rxf_serve_on_main_loop(container_of(wake, RxfPoller, wake));
+    rxf_serve_on_main_loop(container_of(wake, RxfPoller, wake.notifier));
 }
 
 static void rxf_tick(void *opaque)
@@ -136,12 +151,13 @@ static void rxf_serve_on_cpu(RxfPoller *poller, bool halted)
     int64_t start;
 
     BQL_LOCK_GUARD();
+    RXF_LOCK_GUARD();
     if (!atomic_exchange(rxf_kick(poller), false) || !poller->on_cpus) {
         return;
     }
     poller->scheduled = false;
     start = get_clock();
-    if (poller->serve(poller->opaque)) {
+    if (poller->serve(poller->opaque, false)) {
         rxf_poller_schedule(poller);
     }
     if (poller->on_cpus) {
@@ -208,10 +224,58 @@ static void rxf_offer_to_cpus(RxfPoller *poller)
 
 void rxf_poller_start(RxfPoller *poller, int eventfd)
 {
-    event_notifier_init_fd(&poller->wake, eventfd);
-    event_notifier_set_handler(&poller->wake, rxf_woken);
+    event_notifier_init_fd(&poller->wake.notifier, eventfd);
+    event_notifier_set_handler(&poller->wake.notifier, rxf_woken);
     poller->bh = qemu_bh_new(rxf_serve_on_main_loop, poller);
     poller->tick = timer_new_ns(QEMU_CLOCK_REALTIME, rxf_tick, poller);
     rxf_set_on_cpus(poller, false);
     rxf_offer_to_cpus(poller);
+}
+
+void rxf_poller_needs_bql(RxfPoller *poller)
+{
+    poller->on_loan = true;
+    qemu_bh_schedule(poller->bh);
+}
+
+static bool rxf_serve_in_thread(RxfThreadClient *client, uint32_t *requests)
+{
+    RxfPoller *poller = container_of(client, RxfPoller, client);
+
+    if (!poller->awake) {
+        poller->awake = true;
+        link_set_attention(poller->link, LINK_AWAKE);
+    }
+    if (poller->on_loan ||
+        !(poller->scheduled || link_has_news(poller->link))) {
+        return false;
+    }
+    poller->scheduled = false;
+    if (poller->serve(poller->opaque, true)) {
+        poller->scheduled = true;
+    }
+    return !poller->on_loan;
+}
+
+/* A loan ends with a kick */
+static bool rxf_rest_in_thread(RxfThreadClient *client, bool sleep)
+{
+    RxfPoller *poller = container_of(client, RxfPoller, client);
+
+    poller->awake = poller->on_loan;
+    return !poller->on_loan && link_set_attention(poller->link, LINK_ASLEEP);
+}
+
+/* If the thread cannot have the eventfd, the link stays where it is */
+void rxf_poller_use_thread(RxfPoller *poller)
+{
+    if (poller->threaded || !rxf_thread_add_waker(&poller->wake)) {
+        return;
+    }
+    event_notifier_set_handler(&poller->wake.notifier, NULL);
+    poller->threaded = true;
+    rxf_set_on_cpus(poller, false);
+    poller->client = (RxfThreadClient) { rxf_serve_in_thread,
+                                         rxf_rest_in_thread };
+    rxf_thread_add(&poller->client);
 }

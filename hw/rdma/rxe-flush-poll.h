@@ -6,18 +6,17 @@
 #ifndef HW_RDMA_RXE_FLUSH_POLL_H
 #define HW_RDMA_RXE_FLUSH_POLL_H
 
-#include "qemu/event_notifier.h"
-
 #include "hw/rdma/link/link.h"
 #include "hw/rdma/link/poll.h"
+#include "hw/rdma/rxe-flush-thread.h"
 
 typedef struct RxfPoller {
     Link *link;
     /* Does a bounded amount of work, and returns whether there is more */
-    bool (*serve)(void *opaque);
+    bool (*serve)(void *opaque, bool in_thread);
     void *opaque;
 
-    EventNotifier wake;
+    RxfWaker wake;
     QEMUBH *bh;
     QEMUTimer *tick;
     bool cpus_can_poll;
@@ -25,10 +24,19 @@ typedef struct RxfPoller {
     bool scheduled;             /* on them: a peer can undo our own kick */
     bool spinning;              /* one of them, which has halted */
     LinkPoll policy;
+
+    RxfThreadClient client;
+    bool threaded;
+    bool awake;                 /* peers have been told that the thread is */
+    bool on_loan;               /* to the main loop, for one serve() */
 } RxfPoller;
 
 /* For ever. The first three fields are the caller's to fill in. */
 void rxf_poller_start(RxfPoller *poller, int eventfd);
+/* Also for ever */
+void rxf_poller_use_thread(RxfPoller *poller);
+/* From serve() in the thread: the main loop is to do the rest */
+void rxf_poller_needs_bql(RxfPoller *poller);
 /* Frames have been sent, so answers may come soon */
 void rxf_poller_expect(RxfPoller *poller);
 /* Asks for serve(), soon */

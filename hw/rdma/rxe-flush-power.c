@@ -98,8 +98,10 @@ static void rxf_set_seed(Object *obj, Visitor *v, const char *name,
 static void rxf_get_left(Object *obj, Visitor *v, const char *name,
                          void *point, Error **errp)
 {
-    uint64_t left = pmem_power_left(rxf_pmem_domain(), GPOINTER_TO_INT(point));
+    uint64_t left;
 
+    RXF_LOCK_GUARD();
+    left = pmem_power_left(rxf_pmem_domain(), GPOINTER_TO_INT(point));
     visit_type_uint64(v, name, &left, errp);
 }
 
@@ -108,6 +110,7 @@ static void rxf_set_left(Object *obj, Visitor *v, const char *name,
 {
     uint64_t left;
 
+    RXF_LOCK_GUARD();
     if (rxf_visit_arming(obj, v, name, &left, errp)) {
         pmem_power_arm(rxf_pmem_domain(), GPOINTER_TO_INT(point), left);
     }
@@ -137,6 +140,7 @@ static void rxf_get_points(Object *obj, Visitor *v, const char *name,
 {
     QDict *dict = qdict_new();
 
+    RXF_LOCK_GUARD();
     for (int kind = 0; kind < PMEM_NUM_POINTS; kind++) {
         qdict_put_int(dict, causes[kind],
                       pmem_power_passed(rxf_pmem_domain(), kind));

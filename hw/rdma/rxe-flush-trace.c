@@ -12,6 +12,7 @@
 
 #include "hw/lockstep/lockstep.h"
 #include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-thread.h"
 #include "hw/rdma/rxe-flush-trace.h"
 
 struct RxfTrace {
@@ -59,6 +60,7 @@ static void rxf_trace_set_note(Object *obj, const char *text, Error **errp)
         error_setg(errp, "note needs a device that is running; use qom-set");
         return;
     }
+    RXF_LOCK_GUARD();
     timeline_add_note(RXF_TRACE(obj)->log, text);
 }
 

@@ -3,7 +3,7 @@
  * rxe-flush: a RoCEv2 NIC with FLUSH to persistent memory
  *
  * The files of this folder join the NIC in nic/ to QEMU, and decide nothing.
- * They run under the BQL.
+ * They run under the BQL, the lock of rxe-flush-thread.h, or both.
  */
 
 #ifndef HW_RDMA_RXE_FLUSH_H
@@ -11,14 +11,34 @@
 
 #include "hw/pci/pci_device.h"
 #include "net/net.h"
+#include "qapi/qapi-types-common.h"
 #include "qom/object.h"
 
 #include "hw/rdma/nic/nic.h"
 #include "hw/rdma/rxe-flush-link.h"
+#include "hw/rdma/rxe-flush-thread.h"
 #include "hw/rdma/rxe-flush-trace.h"
 
 #define TYPE_RXE_FLUSH_PCI "rxe-flush-pci"
 OBJECT_DECLARE_SIMPLE_TYPE(RxfState, RXE_FLUSH_PCI)
+
+#define RXF_MAX_EVENTFDS 32
+
+typedef struct RxfDoorbell {
+    uint32_t bar, offset, value;
+} RxfDoorbell;
+
+typedef struct RxfEventfd {
+    RxfWaker waker;
+    RxfDoorbell doorbell;
+    int64_t rung_at;
+} RxfEventfd;
+
+typedef struct RxfIrqfd {
+    bool routed;
+    EventNotifier notifier;
+    int virq;
+} RxfIrqfd;
 
 struct RxfState {
     PCIDevice parent_obj;
@@ -33,6 +53,7 @@ struct RxfState {
     RxfTrace *trace;
     RxfFaults faults;
     bool fault_link_down;
+    OnOffAuto thread;
 
     /* rxe-flush-pci.c */
     struct RxfPmem *pmem;
@@ -44,6 +65,15 @@ struct RxfState {
     /* rxe-flush-dma.c */
     MemoryListener ram_listener;
     GArray *ram;
+    RxfLock *remapping;         /* is held while the map changes */
+    bool dma_needs_bql;
+
+    /* rxe-flush-doorbell.c */
+    RxfEventfd eventfds[RXF_MAX_EVENTFDS];
+    unsigned num_eventfds;
+
+    /* rxe-flush-irqfd.c */
+    RxfIrqfd irqfds[RXF_NUM_VECTORS];
 
     /* rxe-flush-loop.c */
     QEMUBH *work_bh;
@@ -52,6 +82,11 @@ struct RxfState {
     QEMUTimer *call_back;       /* in lockstep, for the two bottom halves */
     Notifier end_of_pass;
     VMChangeStateEntry *vm_state;
+    RxfThreadClient client;
+    bool threaded;
+    bool running;               /* as the VM has last told it */
+    bool watching;              /* the NIC may be waiting for rxf_nic_watch() */
+    uint32_t requests;          /* that the thread knows of */
     bool work_scheduled;
     bool irq_scheduled;
     bool in_batch;              /* of the link's, whose end sees to both */
@@ -63,6 +98,8 @@ struct RxfState {
     NICState *net;
     RxfLink *link;              /* if that is what the netdev is */
     unsigned tx_queued;         /* frames that the backend has yet to take */
+    GQueue tx_held;             /* those of them that wait for the BQL */
+    QEMUBH *tx_bh;
 };
 
 #endif

@@ -24,7 +24,7 @@ from rxe_flush.api import Cluster, Error
 from rxe_flush.build import sysroot
 from rxe_flush.paths import ROOT, files_under
 from rxe_flush.vm.agent import DEFAULT_TIMEOUT
-from rxe_flush.vm.config import RXE_FLUSH, Config
+from rxe_flush.vm.config import RXE_FLUSH, Config, DeviceOption
 from rxe_flush_dev.testing import pyunit, subject, tiers
 
 # In a config, these stand for new paths of the cluster's own. The real ones
@@ -36,6 +36,12 @@ def guests(*nics, **settings):
     """Describe guests that have a share and pmem, unless set to None."""
     usual = {"share": SHARE, "pmem": PMEM, "warm": True}
     return Config(nics=nics, **usual | settings)
+
+
+def threaded(config):
+    """Describe the same guests, with their NICs in a thread as under KVM."""
+    return dataclasses.replace(config, device_options=(
+        *config.device_options, DeviceOption("thread", "on")))
 
 
 PAIR = guests(RXE_FLUSH, RXE_FLUSH)
@@ -75,9 +81,15 @@ class _SharedGuests:
         paths = {name: self.scratch / getattr(config, name)
                  for name in ("share", "pmem", "pcap")
                  if getattr(config, name)}
+        raced = (subject.current().threaded and RXE_FLUSH in config.nics
+                 and not config.seeded)
         self.cluster = Cluster(dataclasses.replace(
-            config, qemu_src=tiers.qemu_source(),
-            kernel=subject.current().kernel, **paths))
+            threaded(config) if raced else config,
+            qemu_src=tiers.qemu_source(), kernel=subject.current().kernel,
+            **paths))
+        if raced:
+            self.cluster.artifacts = dataclasses.replace(
+                self.cluster.artifacts, emulator=tiers.racing_emulator())
         self.cluster.start()
         self.config = config
 

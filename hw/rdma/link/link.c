@@ -120,13 +120,18 @@ uint32_t link_commit(Link *link)
     return news;
 }
 
-bool link_set_attention(Link *link, LinkAttention attention)
+bool link_has_news(const Link *link)
 {
-    atomic_store(&link_own_port(link)->attention, attention);
     while (link && !atomic_load(&link_own_port(link)->pending)) {
         link = link->next;
     }
     return link;
+}
+
+bool link_set_attention(Link *link, LinkAttention attention)
+{
+    atomic_store(&link_own_port(link)->attention, attention);
+    return link_has_news(link);
 }
 
 void link_join(Link *link, Link *first)

@@ -102,7 +102,9 @@ uint32_t link_commit(Link *link);
 bool link_serve(Link *link, bool can_take);
 /* For deliver(): puts a whole frame at its data. False: it was garbage. */
 bool link_seal(Link *link, const RxfFrame *frame);
-/* For the first link. Returns whether any has news that will not be told. */
+/* For the first link, these return whether any has news */
+bool link_has_news(const Link *link);
+/* News from before this call will not be told */
 bool link_set_attention(Link *link, LinkAttention attention);
 
 static inline bool link_is_down(const Link *link, unsigned port)

@@ -25,6 +25,8 @@
 /* After a spin in vain, as with slow traffic or a peer on the same core */
 #define MAX_IN_VAIN_NS  (8 * RXF_MS)
 #define USEFUL_SERVES   3
+/* A thread may be keeping its own guest off the core, so it has to find more */
+#define USEFUL_FINDS    16
 
 static int64_t active_at(const LinkPoll *poll)
 {
@@ -55,6 +57,8 @@ bool link_poll_begin(LinkPoll *poll, int64_t now)
     poll->debt = poll->serves = 0;
     poll->serves_at_tick = UINT64_MAX;
     poll->next_tick = now + TICK_NS;
+    poll->turned_at = now;
+    poll->worked = true;
     return true;
 }
 
@@ -102,4 +106,28 @@ LinkPollVerdict link_poll_end_spin(LinkPoll *poll, int64_t now)
 {
     return poll->serves < USEFUL_SERVES ? back_off(poll, now, LINK_POLL_IN_VAIN)
                                         : LINK_POLL_IDLE;
+}
+
+LinkPollVerdict link_poll_turn(LinkPoll *poll, int64_t now, bool worked)
+{
+    int64_t took = now - poll->turned_at;
+
+    poll->serves += worked && !poll->worked;
+    poll->turned_at = now;
+    poll->worked = worked;
+    if (worked) {
+        link_poll_expect(poll, now);
+        if (now - poll->next_tick > BUSY_TICK_NS) {
+            poll->backoff_ns = 0;
+        }
+        return LINK_POLL_GO_ON;
+    }
+    if (took > AWAY_NS) {
+        return back_off(poll, now, LINK_POLL_PREEMPTED);
+    }
+    if (link_poll_may_spin(poll, now)) {
+        return LINK_POLL_GO_ON;
+    }
+    return poll->serves < USEFUL_FINDS ? back_off(poll, now, LINK_POLL_IN_VAIN)
+                                       : LINK_POLL_IDLE;
 }

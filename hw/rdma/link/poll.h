@@ -31,6 +31,8 @@ typedef struct LinkPoll {
     int64_t debt;               /* time taken from a running guest */
     int64_t backoff_ns, backoff_until;
     int64_t next_tick;          /* when link_poll_tick() is due */
+    int64_t turned_at;          /* link_poll_turn()'s last arguments */
+    bool worked;
 } LinkPoll;
 
 /* Returns false during a backoff */
@@ -45,5 +47,7 @@ LinkPollVerdict link_poll_tick(LinkPoll *poll, int64_t now, bool kicked);
 /* Whether a halted CPU should go on waiting; and what follows if it does not */
 bool link_poll_may_spin(const LinkPoll *poll, int64_t now);
 LinkPollVerdict link_poll_end_spin(LinkPoll *poll, int64_t now);
+/* A thread that does nothing but poll needs only this, after each turn */
+LinkPollVerdict link_poll_turn(LinkPoll *poll, int64_t now, bool worked);
 
 #endif

@@ -9,6 +9,8 @@
 #include "hw/rdma/nic/nic.h"
 #include "hw/rdma/roce/transport/conn.h"
 
+#define RXF_MAX_WATCHES 1024
+
 typedef struct RxfRingRegs {
     uint64_t base;
     uint32_t log_slots;
@@ -30,6 +32,13 @@ struct RxfNic {
     uint32_t rx_mode;
     RxfRingRegs ring_regs[RXF_NUM_PORT_RINGS];
     RoceRing rings[RXF_NUM_PORT_RINGS];
+
+    /* watch.c */
+    struct RxfWatch {
+        uint32_t qpn;
+        int64_t until;
+    } watches[RXF_MAX_WATCHES];
+    unsigned num_watches;
 
     /* ethernet.c */
     bool net_armed;

@@ -59,8 +59,25 @@ void rxf_nic_doorbell(RxfNic *nic, uint32_t offset, uint32_t value);
 void rxf_nic_write_context(RxfNic *nic, uint32_t offset, uint32_t value);
 /* The 64 bits from @offset on, of which the caller may want fewer */
 uint64_t rxf_nic_read_context(RxfNic *nic, uint32_t offset);
+bool rxf_nic_has_interrupt(const RxfNic *nic);
 /* Returns whether the vector was due, which it then no longer is */
 bool rxf_nic_take_interrupt(RxfNic *nic, enum rxf_vector vector);
+
+/*
+ * For a host that can poll. Before it passes on a write to @bar, it may say
+ * that it expects more like it. False: each must be passed on as it is made.
+ * True: they can wait until the guest's next other access, and be merged. The
+ * guest may also leave them out, so rxf_nic_watch() must follow.
+ */
+bool rxf_nic_expect(RxfNic *nic, unsigned bar, uint32_t offset, uint32_t value);
+/*
+ * Starts on what has been posted with no doorbell, and returns whether there
+ * was any. It must be called again soon, unless it is told to @stop. It must
+ * stop before the NIC is saved.
+ */
+bool rxf_nic_watch(RxfNic *nic, bool stop);
+/* How many send requests it has taken. The count wraps. */
+uint32_t rxf_nic_requests(const RxfNic *nic);
 
 void rxf_nic_receive(RxfNic *nic, const uint8_t *frame, size_t len);
 void rxf_nic_receive_frame(RxfNic *nic, const RxfFrame *frame);

@@ -17,6 +17,16 @@ uint64_t rxf_nic_counter(const RxfNic *nic, enum rxf_counter counter)
                                               : nic->host.counters[counter];
 }
 
+bool rxf_nic_has_interrupt(const RxfNic *nic)
+{
+    return nic->irqs;
+}
+
+uint32_t rxf_nic_requests(const RxfNic *nic)
+{
+    return nic->transport.verbs.all_sends;
+}
+
 static RxfQpInfo query_qp(const RoceConn *conn)
 {
     static const char *const types[] = {

@@ -154,6 +154,8 @@ CASE(receive_posted_in_error_is_flushed_at_once)
     OK(set_state(a, IBV_QPS_ERR));
     for (int id = 0; id < 20; id++) {
         RECEIVE(a, .id = id);
+        /* A command cannot overtake a doorbell that waits for the thread */
+        EQUAL(STATE(a), IBV_QPS_ERR);
         EQUAL(ibv_poll_cq(a->cq, 1, &wc), 1);
         EQUAL(wc.wr_id, id);
         EQUAL(wc.status, IBV_WC_WR_FLUSH_ERR);

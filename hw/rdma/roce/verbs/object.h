@@ -89,6 +89,7 @@ struct RoceVerbs {
     int64_t next_event;         /* and none of those is due sooner */
     GTree *groups;              /* mcast.c */
     uint32_t fetched_sends;     /* sq.c */
+    uint32_t all_sends;         /* ever fetched; it wraps */
     uint32_t page_tables;       /* page-table.c: how many there are */
     GQueue leaves;              /* and the leaves of all, oldest first */
 };

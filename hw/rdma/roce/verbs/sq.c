@@ -69,6 +69,7 @@ RoceSend *roce_sq_add(RoceQp *qp, const void *slot)
     send->link.data = send;
     g_queue_push_tail_link(&qp->sq.sends, &send->link);
     qp->obj.verbs->fetched_sends++;
+    qp->obj.verbs->all_sends++;
     return send;
 }
 
@@ -243,9 +244,25 @@ void roce_sq_clear(RoceQp *qp)
 
 bool roce_sq_set_busy(RoceQp *qp, bool busy)
 {
+    qp->sq.watched &= busy;
     if (busy == qp->sq.busy || !roce_ring_set_busy(&qp->sq.ring, busy)) {
         return false;
     }
     qp->sq.busy = busy;
     return true;
+}
+
+void roce_sq_watch(RoceQp *qp)
+{
+    qp->sq.watched = true;
+    roce_sq_set_busy(qp, true);
+}
+
+/* The guest cannot get a whole ring ahead of the index that we last read */
+bool roce_sq_has_news(RoceQp *qp)
+{
+    uint32_t known = qp->sq.ring.guest_index, count;
+
+    return !roce_ring_count(&qp->sq.ring, &count) ||
+           qp->sq.ring.guest_index != known;
 }
