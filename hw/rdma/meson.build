@@ -11,6 +11,8 @@ rxf_core_sources = files(
   'roce/wire/probe-frame.c',
   'link/capture.c',
   'link/channel.c',
+  host_machine.cpu_family() == 'x86_64' ? 'link/copy-x86.c' :
+                                          'link/copy-generic.c',
   'link/idle.c',
   'link/link.c',
   'link/pace.c',
@@ -88,7 +90,7 @@ rxf_core_sources = files(
   'nic/nic.c',
   'nic/query.c',
   'nic/regs.c',
-  'nic/watch.c',
+  'nic/ring-poll.c',
   'state/conn.c',
   'state/objects.c',
   'state/pmem.c',

@@ -169,7 +169,7 @@ bool rxf_dma_read(void *opaque, uint64_t addr, void *buf, size_t len)
     return rxf_dma(opaque, addr, buf, len, DMA_DIRECTION_TO_DEVICE);
 }
 
-/* RAM leaves the map only under the lock, which is held until the NIC returns */
+/* RAM leaves the map only under the lock, which the NIC holds throughout */
 const void *rxf_dma_lend(void *opaque, uint64_t addr, size_t len)
 {
     MemoryRegionCache *ram = rxf_ram_find(opaque, &addr, len);

@@ -23,9 +23,9 @@ static MemoryRegion *rxf_bar_of(RxfState *s, RxfDoorbell doorbell)
     return doorbell.bar == RXF_BAR_CONTEXTS ? &s->contexts : &s->doorbells;
 }
 
-static bool rxf_ring(RxfState *s, RxfDoorbell doorbell, bool may_watch)
+static bool rxf_ring(RxfState *s, RxfDoorbell doorbell, bool may_poll)
 {
-    bool expected = may_watch && rxf_nic_expect(s->nic, doorbell.bar,
+    bool expected = may_poll && rxf_nic_expect(s->nic, doorbell.bar,
                                                 doorbell.offset,
                                                 doorbell.value);
 
@@ -101,9 +101,9 @@ static void rxf_eventfd_attach(RxfState *s, RxfDoorbell doorbell)
     }
 }
 
-bool rxf_doorbell_ring(RxfState *s, RxfDoorbell doorbell, bool may_watch)
+bool rxf_doorbell_ring(RxfState *s, RxfDoorbell doorbell, bool may_poll)
 {
-    bool expected = rxf_ring(s, doorbell, may_watch);
+    bool expected = rxf_ring(s, doorbell, may_poll);
 
     if (expected) {
         rxf_eventfd_attach(s, doorbell);
@@ -121,7 +121,7 @@ bool rxf_doorbell_any_rung(RxfState *s)
     return rung;
 }
 
-bool rxf_doorbell_take_up(RxfState *s, bool may_watch)
+bool rxf_doorbell_take_up(RxfState *s, bool may_poll)
 {
     bool rung = false;
 
@@ -131,7 +131,7 @@ bool rxf_doorbell_take_up(RxfState *s, bool may_watch)
         if (it->waker.signalled) {
             it->waker.signalled = false;
             it->rung_at = get_clock();
-            rxf_ring(s, it->doorbell, may_watch);
+            rxf_ring(s, it->doorbell, may_poll);
             rung = true;
         }
     }

@@ -9,14 +9,14 @@
 #include "hw/rdma/rxe-flush.h"
 
 /*
- * Passes a write on to the NIC. If the thread @may_watch, this returns whether
+ * Passes a write on to the NIC. If the thread @may_poll, this returns whether
  * it now has to, and the same write may from now on go to an eventfd.
  */
-bool rxf_doorbell_ring(RxfState *s, RxfDoorbell doorbell, bool may_watch);
+bool rxf_doorbell_ring(RxfState *s, RxfDoorbell doorbell, bool may_poll);
 /* These are about the eventfds, as of the last rxf_thread_collect() */
 bool rxf_doorbell_any_rung(RxfState *s);
 /* Passes on what they have taken, and returns whether there was any */
-bool rxf_doorbell_take_up(RxfState *s, bool may_watch);
+bool rxf_doorbell_take_up(RxfState *s, bool may_poll);
 /* Removes them, with what they have taken */
 void rxf_doorbell_reset(RxfState *s);
 

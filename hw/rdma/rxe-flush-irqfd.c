@@ -2,8 +2,8 @@
 /*
  * rxe-flush: interrupts that go straight to KVM, from any thread
  *
- * A vector gets an irqfd when it is raised the ordinary way, and loses it on any
- * change. So only QEMU's own MSI-X code ever deals with masks and pending bits.
+ * A vector gets an irqfd when it is raised the ordinary way, and loses it on
+ * any change. So only QEMU's own MSI-X code deals with masks and pending bits.
  */
 
 #include "qemu/osdep.h"

@@ -81,10 +81,10 @@ static bool rxf_take_doorbells(RxfState *s, bool stop)
     RCU_READ_LOCK_GUARD();
     defer_call_begin();
     /* The rings first, or an Ethernet frame could overtake their requests */
-    rung = rxf_nic_watch(s->nic, stop);
-    s->watching &= !stop;
+    rung = rxf_nic_poll_rings(s->nic, stop);
+    s->polling &= !stop;
     if (rxf_doorbell_take_up(s, !stop)) {
-        s->watching = !stop;
+        s->polling = !stop;
         rung = true;
     }
     defer_call_end();
@@ -121,7 +121,7 @@ void rxf_loop_reset(RxfState *s)
 void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell)
 {
     if (rxf_doorbell_ring(s, doorbell, rxf_loop_suits_thread(s))) {
-        s->watching = true;
+        s->polling = true;
         rxf_schedule(s);
     }
 }
@@ -230,7 +230,7 @@ static bool rxf_serve_in_thread(RxfThreadClient *client, uint32_t *requests)
         return false;
     }
     if (!rxf_loop_suits_thread(s)) {
-        if (s->work_scheduled || s->watching || rxf_doorbell_any_rung(s)) {
+        if (s->work_scheduled || s->polling || rxf_doorbell_any_rung(s)) {
             qemu_bh_schedule(s->work_bh);
         }
         return false;
@@ -249,7 +249,7 @@ static bool rxf_rest_in_thread(RxfThreadClient *client, bool sleep)
 {
     RxfState *s = container_of(client, RxfState, client);
 
-    if (!sleep || !s->watching) {
+    if (!sleep || !s->polling) {
         return false;
     }
     if (!rxf_loop_suits_thread(s)) {
@@ -367,7 +367,8 @@ void rxf_loop_init(RxfState *s)
 void rxf_loop_use_thread(RxfState *s)
 {
     s->threaded = true;
-    s->client = (RxfThreadClient) { rxf_serve_in_thread, rxf_rest_in_thread };
+    s->client = (RxfThreadClient) { .serve = rxf_serve_in_thread,
+                                    .rest = rxf_rest_in_thread };
     rxf_irqfd_init(s);
     rxf_thread_add(&s->client);
     if (s->link) {

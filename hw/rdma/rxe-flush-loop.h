@@ -23,9 +23,16 @@ void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell);
 bool rxf_loop_suits_thread(void *opaque);
 
 /* An access, by the guest or the monitor, must not overtake a doorbell */
+static inline RxfLock *rxf_lock_for_access(RxfState *s)
+{
+    RxfLock *lock = rxf_lock();
+
+    rxf_loop_catch_up(s);
+    return lock;
+}
+
 #define RXF_ACCESS_GUARD(s) \
-    RXF_LOCK_GUARD(); \
-    rxf_loop_catch_up(s)
+    G_GNUC_UNUSED g_autoptr(RxfLock) rxf_guard = rxf_lock_for_access(s)
 
 /* A net filter that has to wait runs bottom halves from within a send */
 void rxf_loop_set_sending(RxfState *s, bool sending);

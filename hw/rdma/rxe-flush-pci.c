@@ -198,6 +198,19 @@ static bool rxf_parse_strictness(RxfState *s, Error **errp)
     return true;
 }
 
+/* Any netdev but a link needs the BQL for each frame */
+static bool rxf_netdev_suits_thread(RxfState *s)
+{
+    return !s->conf.peers.ncs[0] || rxf_is_link(s->conf.peers.ncs[0]);
+}
+
+static bool rxf_wants_thread(RxfState *s)
+{
+    return s->thread == ON_OFF_AUTO_AUTO
+           ? kvm_enabled() && rxf_netdev_suits_thread(s)
+           : s->thread == ON_OFF_AUTO_ON;
+}
+
 static bool rxf_check_properties(RxfState *s, Error **errp)
 {
     if (s->conf.macaddr.a[0] & 1) {
@@ -215,6 +228,10 @@ static bool rxf_check_properties(RxfState *s, Error **errp)
     }
     if (s->thread == ON_OFF_AUTO_ON && lockstep_enabled()) {
         error_setg(errp, "thread=on would make a seeded run differ each time");
+        return false;
+    }
+    if (s->thread == ON_OFF_AUTO_ON && !rxf_netdev_suits_thread(s)) {
+        error_setg(errp, "thread=on needs an rxe-flush-link as the netdev");
         return false;
     }
     if (!rxf_parse_platform(s, errp) || !rxf_parse_strictness(s, errp)) {
@@ -320,16 +337,6 @@ static void rxf_renew(Object *obj, Visitor *v, const char *name, void *opaque,
     RXF_LOCK_GUARD();
     rxf_nic_free(s->nic);
     rxf_start_nic(s, &config);
-}
-
-/* Any netdev but a link needs the BQL for each frame */
-static bool rxf_wants_thread(RxfState *s)
-{
-    NetClientState *netdev = s->conf.peers.ncs[0];
-
-    return (!netdev || rxf_is_link(netdev)) &&
-           (s->thread == ON_OFF_AUTO_AUTO ? kvm_enabled()
-                                          : s->thread == ON_OFF_AUTO_ON);
 }
 
 static void rxf_realize(PCIDevice *pdev, Error **errp)

@@ -275,7 +275,7 @@ void rxf_poller_use_thread(RxfPoller *poller)
     event_notifier_set_handler(&poller->wake.notifier, NULL);
     poller->threaded = true;
     rxf_set_on_cpus(poller, false);
-    poller->client = (RxfThreadClient) { rxf_serve_in_thread,
-                                         rxf_rest_in_thread };
+    poller->client = (RxfThreadClient) { .serve = rxf_serve_in_thread,
+                                         .rest = rxf_rest_in_thread };
     rxf_thread_add(&poller->client);
 }

@@ -162,8 +162,8 @@ static int64_t rxf_thread_turn(void)
 static void rxf_thread_wait(int64_t ns)
 {
     GPollFD fds[] = {
-        { event_notifier_get_fd(&engine.kick), G_IO_IN },
-        { engine.wakers, G_IO_IN },
+        { .fd = event_notifier_get_fd(&engine.kick), .events = G_IO_IN },
+        { .fd = engine.wakers, .events = G_IO_IN },
     };
 
     trace_rxf_thread_wait(ns);

@@ -85,7 +85,7 @@ struct RxfState {
     RxfThreadClient client;
     bool threaded;
     bool running;               /* as the VM has last told it */
-    bool watching;              /* the NIC may be waiting for rxf_nic_watch() */
+    bool polling;               /* rxf_nic_poll_rings() may be needed */
     uint32_t requests;          /* that the thread knows of */
     bool work_scheduled;
     bool irq_scheduled;

@@ -64,7 +64,7 @@ static void describe_key_change(Rig *rig, const Step *step, DrvWr *wr)
 
 /*
  * opcode is the request's. extra is a FLUSH's placement and level, or picks the
- * address handle. STEP_OTHER leaves out the doorbell.
+ * address handle. STEP_OTHER has the ring polled, in place of a doorbell.
  */
 static void step_send(Rig *rig, const Step *step)
 {
@@ -105,7 +105,9 @@ static void step_send(Rig *rig, const Step *step)
     if (rig_ring(rig, &qp->sq.ring, &view.sq) && drv_queue_send(&view, &wr)) {
         patch_slot(rig, step, &view.sq, view.sq.index - 1);
     }
-    if (!(step->flags & STEP_OTHER)) {
+    if (step->flags & STEP_OTHER) {
+        rxf_nic_expect(rig->nic, RXF_BAR_DOORBELLS, RXF_DB_QP, qp->obj.handle);
+    } else {
         rxf_nic_doorbell(rig->nic, RXF_DB_QP, qp->obj.handle);
     }
 }
@@ -195,9 +197,10 @@ static void step_poll(Rig *rig, const Step *step)
     }
 }
 
-/* For one more timer than extra */
+/* For one more timer than extra. Rings are polled, with STEP_OTHER no more. */
 static void step_wait(Rig *rig, const Step *step)
 {
+    rxf_nic_poll_rings(rig->nic, step->flags & STEP_OTHER);
     for (int i = 0; i <= step->extra % 16; i++) {
         if (rig->host->timer != RXF_NEVER) {
             rig->world->now = MAX(rig->world->now, rig->host->timer);
@@ -343,6 +346,9 @@ static void step_ethernet(Rig *rig, const Step *step)
     struct rxf_net_desc desc = {
         .addr = htole64(rig->buffer + step->offset),
         .length = htole32(step->length),
+        .flags = step->opcode,
+        .transport = step->rkey,
+        .mss = htole16((uint8_t)step->delta),
     };
     size_t len = step->extra << step->lkey % 8;
     g_autofree uint8_t *frame = memset(g_malloc(len + 1), 0xff, len);

@@ -19,6 +19,7 @@ int main(int argc, char **argv)
     rxf_add_power_tests();
     rxf_add_fault_tests();
     rxf_add_monitor_tests();
+    rxf_add_thread_tests();
     rxf_add_migrate_tests();
     rxf_add_old_stream_tests();
     rxf_add_abuse_admin_tests();

@@ -112,6 +112,80 @@ static void test_migration(void)
     g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
 }
 
+static bool expect_doorbell(Pair *p)
+{
+    return rxf_nic_expect(p->b.host->nic, RXF_BAR_DOORBELLS, RXF_DB_QP,
+                          p->b.qp->qpn);
+}
+
+static Pair *polled_pair(void)
+{
+    Pair *p = peer_new(RXF_QPT_RC);
+
+    g_assert_true(expect_doorbell(p));
+    return p;
+}
+
+static void test_polled_ring(void)
+{
+    g_autoptr(Pair) p = polled_pair();
+    RxfNic *nic = p->b.host->nic;
+
+    for (int psn = 0; psn < 3; psn++) {
+        g_assert_false(rxf_nic_poll_rings(nic, false));
+        post_silently(p, psn);
+        g_assert_true(rxf_nic_poll_rings(nic, false));
+        peer_expect(p, ROCE_OP_WRITE, psn);
+        peer_ack(p, psn, ROCE_ACK_NO_CREDITS);
+    }
+    g_assert_cmpuint(rxf_nic_requests(nic), ==, 3);
+}
+
+static void test_polling_stops_at_the_last_moment(void)
+{
+    g_autoptr(Pair) p = polled_pair();
+
+    p->world->opaque = p;
+    p->world->on_ring_write = post_as_it_goes_idle;
+    g_assert_true(rxf_nic_poll_rings(p->b.host->nic, true));
+    peer_expect(p, ROCE_OP_WRITE, 0);
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+}
+
+static void test_quiet_ring_is_not_polled(void)
+{
+    g_autoptr(Pair) p = polled_pair();
+
+    world_run(p->world, 11 * RXF_MS);
+    g_assert_false(rxf_nic_poll_rings(p->b.host->nic, false));
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+}
+
+static void test_polled_qp_goes_away(void)
+{
+    g_autoptr(Pair) p = polled_pair();
+
+    post_silently(p, 1);
+    assert_ok(drv_set_state(p->b.qp, RXF_QPS_ERR));
+    drv_expect(p->b.cq, 1, RXF_WC_WR_FLUSH_ERR);
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+    assert_ok(drv_command_on(p->b.drv, RXF_CMD_DESTROY_QP, p->b.qp->qpn));
+    g_assert_false(rxf_nic_poll_rings(p->b.host->nic, false));
+    g_assert_false(expect_doorbell(p));
+}
+
+static void test_other_context_starts_no_polling(void)
+{
+    g_autoptr(Pair) p = peer_new(RXF_QPT_RC);
+
+    for (int context = 0; context < 2; context++) {
+        g_assert_false(rxf_nic_expect(p->b.host->nic, RXF_BAR_CONTEXTS,
+                                      context * RXF_CONTEXT_SIZE + RXF_DB_QP,
+                                      p->b.qp->qpn));
+    }
+    g_assert_false(drv_ring_is_busy(&p->b.qp->sq));
+}
+
 #define RACES 4000
 
 /* The lock stands for the host's, which a guest takes only for a doorbell */
@@ -193,6 +267,14 @@ int main(int argc, char **argv)
     g_test_add_func("/busy/leaving-rts", test_leaving_rts);
     g_test_add_func("/busy/no-retries", test_no_retries);
     g_test_add_func("/busy/migration", test_migration);
+    g_test_add_func("/busy/polled-ring", test_polled_ring);
+    g_test_add_func("/busy/polling-stops-at-the-last-moment",
+                    test_polling_stops_at_the_last_moment);
+    g_test_add_func("/busy/quiet-ring-is-not-polled",
+                    test_quiet_ring_is_not_polled);
+    g_test_add_func("/busy/polled-qp-goes-away", test_polled_qp_goes_away);
+    g_test_add_func("/busy/other-context-starts-no-polling",
+                    test_other_context_starts_no_polling);
     g_test_add_func("/busy/two-threads", test_two_threads);
     return g_test_run();
 }

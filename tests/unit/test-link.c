@@ -297,6 +297,35 @@ static void test_open_frames(void)
     close(fd);
 }
 
+/* All but the first of these go past the caches, from any alignment */
+static void test_stream_to_a_reader_that_polls(void)
+{
+    g_autoptr(Ports) ports = acquainted(2);
+    uint8_t bytes[ROCE_MAX_PAYLOAD + FLOOD];
+    Port *a = ports->at[0], *b = ports->at[1];
+
+    for (size_t i = 0; i < sizeof(bytes); i++) {
+        bytes[i] = i % 251;
+    }
+    link_set_attention(&b->link, LINK_POLLING);
+    for (int i = 0; i < FLOOD; i++) {
+        g_autoptr(GBytes) got = NULL;
+        RoceFrame built;
+        RxfFrame view;
+
+        build_open(&built, bytes + i, ROCE_MAX_PAYLOAD);
+        view = roce_frame_view(&built);
+        g_assert_true(link_send(&a->link, 1, &view));
+        link_flush(&a->link);
+        g_assert_true(a->link.peers[1].to.reader_polls);
+        link_serve(&b->link, true);
+        got = g_queue_pop_head(&b->got);
+        roce_frame_seal(&built);
+        g_assert_cmpmem(g_bytes_get_data(got, NULL), g_bytes_get_size(got),
+                        built.start, built.len);
+    }
+}
+
 static void test_open_frame_that_lies(void)
 {
     RoceFrame built;
@@ -574,6 +603,8 @@ int main(int argc, char **argv)
     g_test_add_func("/link/attention", test_attention);
     g_test_add_func("/link/garbage", test_garbage);
     g_test_add_func("/link/open-frames", test_open_frames);
+    g_test_add_func("/link/stream-to-a-reader-that-polls",
+                    test_stream_to_a_reader_that_polls);
     g_test_add_func("/link/open-frame-that-lies", test_open_frame_that_lies);
     g_test_add_func("/link/full-disk", test_full_disk);
     g_test_add_func("/link/two-threads", test_two_threads);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * When CPUs poll a link
+ * When CPUs poll a link, and when the NICs' thread does
  */
 
-#include "hw/rdma/link/poll.h"
+#include "hw/rdma/link/idle.h"
 
 typedef struct Cpu {
     LinkPoll poll;
@@ -55,7 +55,7 @@ static void test_traffic(void)
         { 10, 30, false, LINK_POLL_GO_ON },
         { 10, 40, false, LINK_POLL_OVERLOADED },
         { 10, 40, true, LINK_POLL_GO_ON },
-        { 1, 40, true, LINK_POLL_OVERLOADED },
+        { 0, 40, true, LINK_POLL_GO_ON },
         { 1000, 10, false, LINK_POLL_GO_ON },
         { 1000, 40, false, LINK_POLL_PREEMPTED },
     };
@@ -67,6 +67,18 @@ static void test_traffic(void)
         g_assert_cmpint(serve(&cpu, loads[i].gap_us, loads[i].work_us,
                               loads[i].halted), ==, loads[i].verdict);
         g_assert_cmpint(begin(&cpu), ==, loads[i].verdict ? 250 * RXF_US : 0);
+    }
+}
+
+static void test_main_loop_that_is_locked_out(void)
+{
+    Cpu cpu = { 0 };
+
+    for (int i = 0; i < 3; i++) {
+        g_assert_cmpint(begin(&cpu), ==, i ? 250 * RXF_US : 0);
+        cpu.now += 5 * RXF_MS;
+        g_assert_cmpint(link_poll_served(&cpu.poll, cpu.now - RXF_US, cpu.now,
+                                         true), ==, LINK_POLL_OVERLOADED);
     }
 }
 
@@ -118,6 +130,51 @@ static void test_spin(void)
     g_assert_cmpint(link_poll_end_spin(&cpu.poll, cpu.now), ==, LINK_POLL_IDLE);
 }
 
+/*
+ * A guest shares the thread's core for a second. It takes @ring_us for a
+ * request with a doorbell, and @post_us for one without, or 0 if it waits for
+ * each. Returns the share of the requests that had a doorbell.
+ */
+static double share_rung(int ring_us, int post_us)
+{
+    int64_t now = 0, rung = 0, all = 0, wait = LINK_IDLE_SLEEP;
+    LinkIdle idle = { 0 };
+
+    while (now < 1000 * RXF_MS) {
+        uint32_t requests = wait > 0 && post_us ? wait / RXF_US / post_us : 1;
+
+        now += wait > 0 ? wait : ring_us * RXF_US;
+        rung += wait < 0;
+        all += requests;
+        g_assert_cmpint(link_idle_after(&idle, now, true, requests), ==,
+                        LINK_IDLE_SPIN);
+        wait = link_idle_after(&idle, now, false, 0);
+        g_assert_cmpint(wait, !=, LINK_IDLE_SPIN);
+        g_assert_cmpint(wait, <=, LINK_IDLE_MAX_NAP);
+    }
+    return (double)rung / all;
+}
+
+static void test_thread_naps_only_for_a_stream(void)
+{
+    g_assert_cmpfloat(share_rung(10, 1), <, 0.001);
+    g_assert_cmpfloat(share_rung(10, 0), >, 0.99);
+    g_assert_cmpfloat(share_rung(10, 9), >, 0.98);
+}
+
+static void test_thread_spins_while_it_finds_work(void)
+{
+    LinkIdle idle = { .may_spin = true };
+    int64_t now = 0;
+
+    for (int i = 0; i < 1000; i++, now += 10 * RXF_US) {
+        g_assert_cmpint(link_idle_after(&idle, now, i % 5 == 0, 0), ==,
+                        LINK_IDLE_SPIN);
+    }
+    g_assert_cmpint(link_idle_after(&idle, now + 100 * RXF_US, false, 0), ==,
+                    LINK_IDLE_SLEEP);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -126,6 +183,12 @@ int main(int argc, char **argv)
                     test_idle_link_has_no_backoff);
     g_test_add_func("/poll/backoff-doubles-until-polling-pays",
                     test_backoff_doubles_until_polling_pays);
+    g_test_add_func("/poll/main-loop-that-is-locked-out",
+                    test_main_loop_that_is_locked_out);
+    g_test_add_func("/poll/thread-naps-only-for-a-stream",
+                    test_thread_naps_only_for_a_stream);
+    g_test_add_func("/poll/thread-spins-while-it-finds-work",
+                    test_thread_spins_while_it_finds_work);
     g_test_add_func("/poll/spin", test_spin);
     return g_test_run();
 }

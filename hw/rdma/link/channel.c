@@ -4,10 +4,11 @@
  */
 
 #include "hw/rdma/link/channel.h"
+#include "hw/rdma/link/copy.h"
 #include "hw/rdma/roce/wire/packet.h"
 
-/* About as many misses as a core can have under way */
-#define PREFETCH (24 * LINK_LINE)
+/* A record with the largest payload */
+#define PREFETCH (ROCE_MAX_PAYLOAD + 2 * LINK_LINE)
 
 static uint32_t whole_lines(uint32_t len)
 {
@@ -39,8 +40,8 @@ void link_writer_open(LinkEnd *end, LinkChannel *channel, bool stages)
 {
     uint32_t head = load_index(&channel->head);
 
-    *end = (LinkEnd) { channel, stages, head, head,
-                       load_index(&channel->tail) };
+    *end = (LinkEnd) { .channel = channel, .stages = stages, .own = head,
+                       .published = head, .other = load_index(&channel->tail) };
     atomic_store(&channel->staged_head, head);
     atomic_store(&channel->wants_room, false);
 }
@@ -56,6 +57,21 @@ static bool fits(LinkEnd *end, uint32_t size)
         end->other = load_index(&end->channel->tail);
     }
     return is_known_to_fit(end, size);
+}
+
+/*
+ * Taking each line back from the reader's cache is slow if the cores share
+ * none. So a stream's full packets go past the caches to a reader that polls,
+ * which is on another core.
+ */
+static void write_payload(LinkEnd *end, uint8_t *to, const RxfFrame *frame)
+{
+    if (frame->payload_len == ROCE_MAX_PAYLOAD && end->streaming &&
+        end->reader_polls) {
+        link_copy_past_caches(to, frame->payload, ROCE_MAX_PAYLOAD);
+    } else {
+        memcpy(to, frame->payload, frame->payload_len);
+    }
 }
 
 bool link_write(LinkEnd *end, const RxfFrame *frame)
@@ -75,8 +91,9 @@ bool link_write(LinkEnd *end, const RxfFrame *frame)
     memcpy(at, &record, sizeof(record));
     memcpy(at + sizeof(record), frame->data, frame->len);
     if (frame->payload) {
-        memcpy(at + payload_offset(frame), frame->payload, frame->payload_len);
+        write_payload(end, at + payload_offset(frame), frame);
     }
+    end->streaming = frame->payload && frame->payload_len == ROCE_MAX_PAYLOAD;
     end->own += size;
     return true;
 }
@@ -87,6 +104,7 @@ bool link_writer_publish(LinkEnd *end)
         return false;
     }
     end->published = end->own;
+    link_copy_fence();
     atomic_store_explicit(end->stages ? &end->channel->staged_head
                                       : &end->channel->head,
                           end->own, memory_order_release);
@@ -97,17 +115,22 @@ void link_reader_open(LinkEnd *end, LinkChannel *channel, bool stages)
 {
     uint32_t head = load_index(&channel->head);
 
-    *end = (LinkEnd) { channel, stages, head, head, head };
+    *end = (LinkEnd) { .channel = channel, .stages = stages, .own = head,
+                       .published = head, .other = head };
     atomic_store(&channel->staged_tail, head);
     atomic_store(&channel->tail, head);
 }
 
-/* These are in the writer's cache, and can come while the headers are read */
-static void prefetch(const uint8_t *bytes, uint32_t len)
+/* The next record can come from afar while this one is being executed */
+static void prefetch(LinkEnd *end)
 {
-    for (uint32_t i = 0; i < MIN(len, PREFETCH); i += LINK_LINE) {
-        __builtin_prefetch(bytes + i);
+    uint32_t len = MIN(end->other - end->own, PREFETCH);
+    uint32_t done = end->prefetched - end->own;
+
+    for (uint32_t i = done <= len ? done : 0; i < len; i += LINK_LINE) {
+        __builtin_prefetch(position(end) + i, 0, 2);
     }
+    end->prefetched = end->own + len;
 }
 
 LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
@@ -119,6 +142,7 @@ LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
 
     if (end->own == end->other) {
         end->other = load_index(&end->channel->head);
+        prefetch(end);
     }
     if (end->own == end->other) {
         return LINK_EMPTY;
@@ -139,12 +163,9 @@ LinkTaken link_read(LinkEnd *end, uint8_t buffer[LINK_MAX_FRAME],
     memcpy(buffer, at + sizeof(record), frame->len);
     if (!sealed) {
         frame->payload += payload_offset(frame);
-        prefetch(frame->payload, frame->payload_len);
     }
     end->own += record_size(frame);
-    if (end->own != end->other) {
-        prefetch(position(end), 2 * LINK_LINE);
-    }
+    prefetch(end);
     return LINK_TAKEN;
 }
 

@@ -15,6 +15,9 @@ typedef struct LinkEnd {
     uint32_t own;
     uint32_t published;
     uint32_t other;             /* as last read */
+    uint32_t prefetched;        /* the reader's: up to here */
+    bool streaming;             /* the writer's: its last packet was full */
+    bool reader_polls;          /* as the writer last found */
 } LinkEnd;
 
 typedef enum LinkTaken {

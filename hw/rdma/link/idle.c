@@ -10,8 +10,8 @@
 #define MIN_NAP_NS      (20 * RXF_US)
 /* A stream outlasts a few naps in which the host did not run its guest */
 #define MAX_NAPS_LEFT   8
-/* A trial delays one request, so each that fails doubles the wait for another */
-#define TRIAL_REQUESTS  16
+/* A trial delays a request, so each that fails doubles the wait for the next */
+#define TRIAL_REQUESTS  16u
 #define MAX_DOUBLINGS   6
 
 static void count_anew(LinkIdle *idle, int64_t now)

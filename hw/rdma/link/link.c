@@ -66,7 +66,7 @@ int link_find(const Link *link, const uint8_t *mac)
 static void notify(Link *link, unsigned port, bool always)
 {
     LinkPort *shared = &(link->first ?: link)->memory->ports[port];
-    uint32_t bit = 1u << link->index;
+    uint32_t bit = 1u << link->index, attention;
 
     if (link->lockstep && !always) {
         atomic_fetch_or(&link_own_port(link)->staged, 1u << port);
@@ -77,7 +77,9 @@ static void notify(Link *link, unsigned port, bool always)
         !always) {
         return;
     }
-    switch (atomic_load(&shared->attention)) {
+    attention = atomic_load(&shared->attention);
+    link->peers[port].to.reader_polls = attention == LINK_POLLING;
+    switch (attention) {
     case LINK_POLLING:
         atomic_store_explicit(&shared->kick, true, memory_order_release);
         break;

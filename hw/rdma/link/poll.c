@@ -14,9 +14,8 @@
 #define SPIN_NS         (100 * RXF_US)
 /* The guest keeps one part in this many, plus one */
 #define SERVING_SHARE   3
-/* One that has halted needs none, but the main loop must get at the lock */
-#define HALTED_SHARE    16
-#define MAX_DEBT_NS     (500 * RXF_US)
+/* More than a deep queue of large messages takes to send */
+#define MAX_DEBT_NS     (2 * RXF_MS)
 /* A CPU that returns after so long, to so much work, was kept from running */
 #define AWAY_NS         (500 * RXF_US)
 #define BACKLOG_NS      (20 * RXF_US)
@@ -41,7 +40,9 @@ void link_poll_expect(LinkPoll *poll, int64_t now)
 static LinkPollVerdict back_off(LinkPoll *poll, int64_t now,
                                 LinkPollVerdict why)
 {
-    int64_t most = why == LINK_POLL_IN_VAIN ? MAX_IN_VAIN_NS : MAX_BACKOFF_NS;
+    /* The main loop keeps an overloaded link anyway, until it has caught up */
+    int64_t most = why == LINK_POLL_OVERLOADED ? MIN_BACKOFF_NS :
+                   why == LINK_POLL_IN_VAIN ? MAX_IN_VAIN_NS : MAX_BACKOFF_NS;
 
     poll->backoff_ns = CLAMP(2 * poll->backoff_ns, MIN_BACKOFF_NS, most);
     poll->backoff_until = now + poll->backoff_ns;
@@ -65,13 +66,13 @@ bool link_poll_begin(LinkPoll *poll, int64_t now)
 LinkPollVerdict link_poll_served(LinkPoll *poll, int64_t start, int64_t end,
                                  bool halted)
 {
-    int64_t share = halted ? HALTED_SHARE : SERVING_SHARE;
     int64_t idle = start - active_at(poll), took = end - start;
 
     poll->serves++;
     link_poll_expect(poll, end);
-    poll->debt = MAX(poll->debt - share * idle, 0) + took;
-    if (poll->debt > MAX_DEBT_NS) {
+    poll->debt = halted ? 0 : MAX(poll->debt - SERVING_SHARE * idle, 0) + took;
+    /* A tick is late if the main loop cannot get at the lock */
+    if (halted ? end - poll->next_tick > TICK_NS : poll->debt > MAX_DEBT_NS) {
         return back_off(poll, end, LINK_POLL_OVERLOADED);
     }
     if (idle > AWAY_NS && took > BACKLOG_NS) {

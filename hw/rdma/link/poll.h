@@ -5,8 +5,9 @@
  * Waking the main loop takes a system call, an IPI, and a core that a polling
  * guest would rather keep. So while frames flow, the CPUs look for them
  * themselves, between blocks of code and for a moment after they halt. They
- * stop when the link is idle. They also back off, for longer each time, when
- * the host does not run them or the guest is left too little of their time.
+ * stop when the link is idle. They also back off for a moment when the guest is
+ * left too little of their time, and for longer each time that the host does
+ * not run them.
  */
 
 #ifndef HW_RDMA_LINK_POLL_H

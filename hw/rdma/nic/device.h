@@ -9,7 +9,7 @@
 #include "hw/rdma/nic/nic.h"
 #include "hw/rdma/roce/transport/conn.h"
 
-#define RXF_MAX_WATCHES 1024
+#define RXF_MAX_POLLED_RINGS 1024
 
 typedef struct RxfRingRegs {
     uint64_t base;
@@ -33,12 +33,12 @@ struct RxfNic {
     RxfRingRegs ring_regs[RXF_NUM_PORT_RINGS];
     RoceRing rings[RXF_NUM_PORT_RINGS];
 
-    /* watch.c */
-    struct RxfWatch {
+    /* ring-poll.c */
+    struct RxfPolledRing {
         uint32_t qpn;
         int64_t until;
-    } watches[RXF_MAX_WATCHES];
-    unsigned num_watches;
+    } polled[RXF_MAX_POLLED_RINGS];
+    unsigned num_polled;
 
     /* ethernet.c */
     bool net_armed;

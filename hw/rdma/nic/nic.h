@@ -67,7 +67,7 @@ bool rxf_nic_take_interrupt(RxfNic *nic, enum rxf_vector vector);
  * For a host that can poll. Before it passes on a write to @bar, it may say
  * that it expects more like it. False: each must be passed on as it is made.
  * True: they can wait until the guest's next other access, and be merged. The
- * guest may also leave them out, so rxf_nic_watch() must follow.
+ * guest may also leave them out, so rxf_nic_poll_rings() must follow.
  */
 bool rxf_nic_expect(RxfNic *nic, unsigned bar, uint32_t offset, uint32_t value);
 /*
@@ -75,7 +75,7 @@ bool rxf_nic_expect(RxfNic *nic, unsigned bar, uint32_t offset, uint32_t value);
  * was any. It must be called again soon, unless it is told to @stop. It must
  * stop before the NIC is saved.
  */
-bool rxf_nic_watch(RxfNic *nic, bool stop);
+bool rxf_nic_poll_rings(RxfNic *nic, bool stop);
 /* How many send requests it has taken. The count wraps. */
 uint32_t rxf_nic_requests(const RxfNic *nic);
 

@@ -48,6 +48,7 @@ qtests += {'rxe-flush-test': [
     'test-power.c',
     'test-rdma.c',
     'test-monitor.c',
+    'test-thread.c',
   ),
   rxf_shim_path,
   rxf_streams,

@@ -284,6 +284,9 @@ static void test_bad_properties(void)
 
     assert_add_fails(vm, "mac=01:00:00:00:00:01", "multicast");
     assert_add_fails(vm, "min-timeout-ms=3600001", "at most 3600000");
+    qtest_qmp_assert_success(vm->qts, "{'execute': 'netdev_add', 'arguments': "
+                             "{'type': 'hubport', 'id': 'hub', 'hubid': 0}}");
+    assert_add_fails(vm, "thread=on,netdev=hub", "needs an rxe-flush-link");
     rxf_assert_works(nic);
 }
 

@@ -20,5 +20,6 @@ void rxf_add_pmem_tests(void);
 void rxf_add_power_tests(void);
 void rxf_add_rdma_tests(void);
 void rxf_add_monitor_tests(void);
+void rxf_add_thread_tests(void);
 
 #endif

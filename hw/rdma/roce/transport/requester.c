@@ -345,7 +345,7 @@ static RoceStep step(RoceConn *conn)
 
     if (answer_is_due(conn)) {
         roce_sq_set_busy(&conn->qp, true);
-    } else if (result == ROCE_STEP_IDLE && !conn->qp.sq.watched &&
+    } else if (result == ROCE_STEP_IDLE && !conn->qp.sq.polled &&
                roce_sq_set_busy(&conn->qp, false)) {
         /* The guest may have posted just before it could know */
         return ROCE_STEP_MORE;

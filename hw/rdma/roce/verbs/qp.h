@@ -33,7 +33,7 @@ typedef struct RoceSendQueue {
     GQueue sends;               /* that have been fetched, and not finished */
     uint32_t unreported;        /* finished with no completion: in the ring */
     bool busy;                  /* the ring's header may say so */
-    bool watched;               /* it stays busy, as the ring is being polled */
+    bool polled;                /* it stays busy, as the ring is being polled */
 } RoceSendQueue;
 
 /* rq.c's, with the request that the message now arriving fills */

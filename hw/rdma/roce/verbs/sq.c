@@ -244,7 +244,7 @@ void roce_sq_clear(RoceQp *qp)
 
 bool roce_sq_set_busy(RoceQp *qp, bool busy)
 {
-    qp->sq.watched &= busy;
+    qp->sq.polled &= busy;
     if (busy == qp->sq.busy || !roce_ring_set_busy(&qp->sq.ring, busy)) {
         return false;
     }
@@ -252,9 +252,9 @@ bool roce_sq_set_busy(RoceQp *qp, bool busy)
     return true;
 }
 
-void roce_sq_watch(RoceQp *qp)
+void roce_sq_start_polling(RoceQp *qp)
 {
-    qp->sq.watched = true;
+    qp->sq.polled = true;
     roce_sq_set_busy(qp, true);
 }
 

@@ -51,7 +51,7 @@ void roce_sq_clear(RoceQp *qp);
 /* Returns whether that was news to the guest */
 bool roce_sq_set_busy(RoceQp *qp, bool busy);
 /* Until the ring is next not busy, the caller must poll it for news */
-void roce_sq_watch(RoceQp *qp);
+void roce_sq_start_polling(RoceQp *qp);
 /* Whether there are requests that nobody has seen, or the ring has gone */
 bool roce_sq_has_news(RoceQp *qp);
 

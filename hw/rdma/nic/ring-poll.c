@@ -9,14 +9,14 @@
 /* A ring that stays quiet for so long must not slow the polls of the others */
 #define QUIET_NS (10 * RXF_MS)
 
-static void start_watching(RxfNic *nic, RoceQp *qp)
+static void start_polling(RxfNic *nic, RoceQp *qp)
 {
     RxfHost *host = &nic->host;
 
-    if (!qp->sq.watched && !host->paused && roce_qp_can_send(qp) &&
-        qp->sq.ring.log_slots && nic->num_watches < RXF_MAX_WATCHES) {
-        roce_sq_watch(qp);
-        nic->watches[nic->num_watches++] = (struct RxfWatch) {
+    if (!qp->sq.polled && !host->paused && roce_qp_can_send(qp) &&
+        qp->sq.ring.log_slots && nic->num_polled < RXF_MAX_POLLED_RINGS) {
+        roce_sq_start_polling(qp);
+        nic->polled[nic->num_polled++] = (struct RxfPolledRing) {
             qp->obj.handle, host->ops->now_ns(host->opaque) + QUIET_NS,
         };
     }
@@ -40,41 +40,42 @@ bool rxf_nic_expect(RxfNic *nic, unsigned bar, uint32_t offset, uint32_t value)
                   (!context || context != conn->qp.obj.context))) {
         return false;
     }
-    start_watching(nic, &conn->qp);
+    start_polling(nic, &conn->qp);
     return true;
 }
 
-/* Returns whether it is still watched. A QP that fails or is reset is not. */
-static bool look_at(RxfNic *nic, struct RxfWatch *watch, bool stop, bool *found)
+/* Returns whether it is still polled. A QP that fails or is reset is not. */
+static bool look_at(RxfNic *nic, struct RxfPolledRing *ring, bool stop,
+                    bool *found)
 {
-    RoceConn *conn = roce_conn_find(&nic->transport, watch->qpn);
+    RoceConn *conn = roce_conn_find(&nic->transport, ring->qpn);
 
-    if (!conn || !conn->qp.sq.watched) {
+    if (!conn || !conn->qp.sq.polled) {
         return false;
     }
     /* First, since the guest may post just before it could know */
-    if (stop || nic->host.now >= watch->until) {
+    if (stop || nic->host.now >= ring->until) {
         roce_sq_set_busy(&conn->qp, false);
     }
     if (roce_sq_has_news(&conn->qp)) {
         roce_conn_doorbell(conn);
-        watch->until = nic->host.now + QUIET_NS;
+        ring->until = nic->host.now + QUIET_NS;
         *found = true;
     }
-    return conn->qp.sq.watched;
+    return conn->qp.sq.polled;
 }
 
-bool rxf_nic_watch(RxfNic *nic, bool stop)
+bool rxf_nic_poll_rings(RxfNic *nic, bool stop)
 {
     bool found = false;
 
-    if (!nic->num_watches) {
+    if (!nic->num_polled) {
         return false;
     }
     rxf_enter(nic);
-    for (unsigned i = nic->num_watches; i--;) {
-        if (!look_at(nic, &nic->watches[i], stop, &found)) {
-            nic->watches[i] = nic->watches[--nic->num_watches];
+    for (unsigned i = nic->num_polled; i--;) {
+        if (!look_at(nic, &nic->polled[i], stop, &found)) {
+            nic->polled[i] = nic->polled[--nic->num_polled];
         }
     }
     if (found) {
