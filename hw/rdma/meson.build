@@ -100,16 +100,18 @@ rxf_core_sources = files(
 
 if (meson.project_name() == 'qemu' and
     config_all_devices.has_key('CONFIG_RXE_FLUSH_PCI'))
-  # What QEMU can do only with a patch, and a source file that the patch adds
+  # What QEMU can do only with a patch, and a name that the patch adds to a file
   abilities = {
-    'NVMEM': 'system/nvmem.c',
-    'CPU_POLL': 'system/cpu-poll.c',
-    'ICOUNT_DRIVER': 'accel/tcg/icount-driver.c',
+    'NVMEM': ['system/meson.build', 'nvmem.c'],
+    'CPU_POLL': ['system/meson.build', 'cpu-poll.c'],
+    'ICOUNT_DRIVER': ['accel/tcg/meson.build', 'icount-driver.c'],
+    'IO_WITHIN_TB': ['accel/tcg/cputlb.c', 'io_within_tb'],
   }
   rxf_config = configuration_data()
-  foreach name, file : abilities
+  foreach name, sign : abilities
     rxf_config.set('RXF_HAVE_' + name,
-                   fs.exists(meson.project_source_root() / file))
+                   fs.read(meson.project_source_root() / sign[0],
+                           encoding: 'utf-8').contains(sign[1]))
   endforeach
   configure_file(output: 'rxe-flush-config.h', configuration: rxf_config)
 

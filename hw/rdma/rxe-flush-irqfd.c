@@ -20,6 +20,12 @@
 #define MSI_BASE    0xfee00000u
 #define MSI_SIZE    (1 * MiB)
 
+bool rxf_vector_is_for_cpu(RxfState *s, unsigned vector)
+{
+    return msix_get_message(PCI_DEVICE(s), vector).address - MSI_BASE <
+           MSI_SIZE;
+}
+
 static bool rxf_can_route(RxfState *s, unsigned vector)
 {
     PCIDevice *pdev = PCI_DEVICE(s);
@@ -27,7 +33,7 @@ static bool rxf_can_route(RxfState *s, unsigned vector)
     return s->threaded && kvm_msi_via_irqfd_enabled() && msix_enabled(pdev) &&
            !msix_is_masked(pdev, vector) &&
            pci_get_word(pdev->config + PCI_COMMAND) & PCI_COMMAND_MASTER &&
-           msix_get_message(pdev, vector).address - MSI_BASE < MSI_SIZE;
+           rxf_vector_is_for_cpu(s, vector);
 }
 
 static void rxf_release(RxfIrqfd *it)

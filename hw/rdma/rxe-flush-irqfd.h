@@ -8,6 +8,8 @@
 
 #include "hw/rdma/rxe-flush.h"
 
+/* Whether the guest has aimed it at an APIC, and not at memory or a device */
+bool rxf_vector_is_for_cpu(RxfState *s, unsigned vector);
 void rxf_irqfd_init(RxfState *s);
 void rxf_irqfd_cleanup(RxfState *s);
 /* Under the BQL: gives the vector an irqfd, if it can have one */

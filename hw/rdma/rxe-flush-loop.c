@@ -117,15 +117,6 @@ void rxf_loop_reset(RxfState *s)
     rxf_irqfd_unroute_all(s);
 }
 
-/* The work starts right here, which saves waking another thread */
-void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell)
-{
-    if (rxf_doorbell_ring(s, doorbell, rxf_loop_suits_thread(s))) {
-        s->polling = true;
-        rxf_schedule(s);
-    }
-}
-
 static void rxf_resume(RxfState *s)
 {
     s->bh_put_off = false;
@@ -188,6 +179,39 @@ static void rxf_raise_interrupts(void *opaque)
         }
     }
     object_unref(s);
+}
+
+static bool rxf_may_interrupt_in_mmio(RxfState *s)
+{
+    for (int vector = 0; vector < RXF_NUM_VECTORS; vector++) {
+        if (!rxf_vector_is_for_cpu(s, vector)) {
+            return false;
+        }
+    }
+    return !s->dma_needs_bql;
+}
+
+/* The work and its interrupts start right here, which saves waking a thread */
+void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell)
+{
+    if (s->threaded || s->in_batch || lockstep_enabled()) {
+        if (rxf_doorbell_ring(s, doorbell, rxf_loop_suits_thread(s))) {
+            s->polling = true;
+            rxf_schedule(s);
+        }
+        return;
+    }
+    s->in_batch = true;
+    rxf_doorbell_ring(s, doorbell, false);
+    s->in_batch = false;
+    if (s->work_scheduled) {
+        rxf_schedule(s);
+    }
+    if (s->irq_scheduled && rxf_may_interrupt_in_mmio(s)) {
+        rxf_raise_interrupts(s);
+    } else if (s->irq_scheduled) {
+        rxf_interrupt(s);
+    }
 }
 
 static void rxf_run(RxfState *s)

@@ -16,6 +16,7 @@
 #include "system/runstate.h"
 
 #include "hw/rdma/rxe-flush-compat.h"
+#include "hw/rdma/rxe-flush-config.h"
 #include "hw/rdma/rxe-flush-dma.h"
 #include "hw/rdma/rxe-flush-loop.h"
 #include "hw/rdma/rxe-flush-migrate.h"
@@ -290,6 +291,9 @@ static bool rxf_init_pci(RxfState *s, Error **errp)
                  "rxe-flush-doorbells", RXF_BAR_SIZE);
     rxf_init_bar(s, RXF_BAR_CONTEXTS, &s->contexts, &rxf_context_ops,
                  "rxe-flush-contexts", RXF_NUM_CONTEXTS * RXF_CONTEXT_SIZE);
+#ifdef RXF_HAVE_IO_WITHIN_TB
+    s->doorbells.io_within_tb = s->contexts.io_within_tb = true;
+#endif
     return true;
 }
 
