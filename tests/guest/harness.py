@@ -81,8 +81,7 @@ class _SharedGuests:
         paths = {name: self.scratch / getattr(config, name)
                  for name in ("share", "pmem", "pcap")
                  if getattr(config, name)}
-        raced = (subject.current().threaded and RXE_FLUSH in config.nics
-                 and not config.seeded)
+        raced = subject.current().threaded and tiers.can_be_threaded(config)
         self.cluster = Cluster(dataclasses.replace(
             threaded(config) if raced else config,
             qemu_src=tiers.qemu_source(), kernel=subject.current().kernel,

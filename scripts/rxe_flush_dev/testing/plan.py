@@ -82,6 +82,7 @@ def run_slow(report: Report) -> None:
         ("software", ["suites"], choose),
         ("pressure", ["pressure"], choose),
         ("asan", ["qtest"], partial(choose, sanitize=True)),
+        ("tsan", ["guest"], partial(Subject, threaded=True)),
         ("releases", ["releases"], choose),
         ("patches", ["series"], choose),
         ("unpatched", ["lint-device", "qtest-device"],

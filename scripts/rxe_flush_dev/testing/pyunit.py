@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import multiprocessing
 import unittest
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rxe_flush.paths import ROOT
@@ -123,13 +123,15 @@ class Claims:
 
 
 def run(report: Report, tier: str, package: str,
-        claims: Claims | None = None) -> None:
+        claims: Claims | None = None,
+        suits: Callable[[unittest.TestCase], bool] = bool) -> None:
     claims = claims or Claims()
     tests, problems = discover(package)
     if claims.take(0):
         for problem in problems:
             report.failed(f"{tier}/import", problem)
-    wanted = [test for test in tests if report.wants(_name(tier, test))]
+    wanted = [test for test in tests
+              if suits(test) and report.wants(_name(tier, test))]
     # Tests that can share guests say so by having the same `group`.
     wanted.sort(key=lambda test: str(getattr(test, "group", "")))
     with shared:

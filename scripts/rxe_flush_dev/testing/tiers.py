@@ -9,6 +9,7 @@ from typing import Any
 from rxe_flush import host
 from rxe_flush.build import qemu
 from rxe_flush.errors import Error
+from rxe_flush.vm.config import RXE_FLUSH, Config
 
 from ..build import engine, sanitized
 from . import programs, pyunit, subject
@@ -51,6 +52,14 @@ def sanitized_emulator() -> Path:
             else sanitized.emulator(variant))
 
 
+def racing_emulator() -> Path:
+    return sanitized.emulator(subject.current().variant, sanitized.THREADS)
+
+
+def can_be_threaded(config: Config | None) -> bool:
+    return bool(config and RXE_FLUSH in config.nics and not config.seeded)
+
+
 def qtest(report: Report) -> None:
     env = SANITIZERS | {"QTEST_QEMU_BINARY": str(sanitized_emulator())}
     program = qemu.qtest(subject.current().variant)
@@ -59,4 +68,6 @@ def qtest(report: Report) -> None:
 
 def guest(report: Report, claims: pyunit.Claims) -> None:
     host.require(["tshark"])
-    pyunit.run(report, "guest", "guest", claims)
+    pyunit.run(report, "guest", "guest", claims,
+               lambda test: not subject.current().threaded
+               or can_be_threaded(getattr(test, "config", None)))
