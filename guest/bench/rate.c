@@ -3,11 +3,17 @@
  * What perftest does not time
  *
  *     rate                               is the server, until it is killed
- *     rate sges|windows|connect|register HOST    prints how many a second
+ *     rate WHAT HOST [BYTES [dmabuf]]    prints how many a second
+ *
+ * WHAT is sges, write, windows, connect or register. The client registers so
+ * many BYTES.
  */
 
+#include <fcntl.h>
+#include <linux/udmabuf.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "bench.h"
 
@@ -17,7 +23,9 @@
 #define DEPTH       32
 #define SECONDS     1
 
-static char area[AREA];
+static char *area;
+static size_t size = AREA;
+static int dmabuf = -1;
 static const char *host;
 static struct rdma_cm_id *id;
 static struct ibv_mr *mr;
@@ -33,10 +41,30 @@ static void create_qp(struct rdma_cm_id *owner)
     MUST(!rdma_create_qp(owner, NULL, &attr));
 }
 
+static void allocate_area(bool as_dmabuf)
+{
+    struct udmabuf_create create = { .size = size };
+
+    area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                -1, 0);
+    MUST(area != MAP_FAILED);
+    if (as_dmabuf) {
+        create.memfd = memfd_create("area", MFD_ALLOW_SEALING);
+        MUST(!ftruncate(create.memfd, size));
+        MUST(!fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK));
+        dmabuf = ioctl(open("/dev/udmabuf", O_RDWR), UDMABUF_CREATE, &create);
+        MUST(dmabuf >= 0);
+    }
+}
+
 static struct ibv_mr *register_area(void)
 {
-    return ibv_reg_mr(id->pd, area, AREA, IBV_ACCESS_LOCAL_WRITE |
-                      IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_MW_BIND);
+    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+
+    return dmabuf < 0
+           ? ibv_reg_mr(id->pd, area, size, access | IBV_ACCESS_MW_BIND)
+           : ibv_reg_dmabuf_mr(id->pd, 0, size, (uintptr_t)area, dmabuf,
+                               access);
 }
 
 static void serve(void)
@@ -84,25 +112,36 @@ static void post(struct ibv_send_wr *wr, bool last)
     MUST(!last || wc.status == IBV_WC_SUCCESS);
 }
 
-/* Each of these four returns how many it has done */
-static int gather(void)
+/* Each of the following returns how many it has done */
+static int write_from(struct ibv_sge *sges, int count)
 {
-    struct ibv_sge sges[SGES];
     struct ibv_send_wr wr = {
         .opcode = IBV_WR_RDMA_WRITE,
         .sg_list = sges,
-        .num_sge = SGES,
+        .num_sge = count,
         .wr.rdma = { target.addr, target.rkey },
     };
+
+    for (int i = 1; i <= DEPTH; i++) {
+        post(&wr, i == DEPTH);
+    }
+    return DEPTH;
+}
+
+static int gather(void)
+{
+    struct ibv_sge sges[SGES];
 
     for (int i = 0; i < SGES; i++) {
         sges[i] = (struct ibv_sge) { (uintptr_t)area + i * 5000, SGE_SIZE,
                                      mr->lkey };
     }
-    for (int i = 1; i <= DEPTH; i++) {
-        post(&wr, i == DEPTH);
-    }
-    return DEPTH;
+    return write_from(sges, SGES);
+}
+
+static int write_area(void)
+{
+    return write_from(&(struct ibv_sge) { (uintptr_t)area, size, mr->lkey }, 1);
 }
 
 static int bind_and_invalidate(void)
@@ -140,6 +179,7 @@ static int reregister(void)
 static void measure(const char *what)
 {
     int (*act)(void) = !strcmp(what, "sges") ? gather :
+                       !strcmp(what, "write") ? write_area :
                        !strcmp(what, "windows") ? bind_and_invalidate :
                        !strcmp(what, "connect") ? reconnect :
                        !strcmp(what, "register") ? reregister : NULL;
@@ -162,11 +202,13 @@ static void measure(const char *what)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 || argc > 5) {
+        errx(EXIT_FAILURE, "usage: rate [WHAT HOST [BYTES [dmabuf]]]");
+    }
+    size = argc > 3 ? (size_t)atol(argv[3]) : size;
+    allocate_area(argc > 4);
     if (argc == 1) {
         serve();
-    }
-    if (argc != 3) {
-        errx(EXIT_FAILURE, "usage: rate [sges|windows|connect|register HOST]");
     }
     host = argv[2];
     measure(argv[1]);

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Runs rdma-core's vendor-neutral tests in a guest. It takes their options.
 
-It prints JSON that gives each test's problems and reasons to skip. Loading the
-suite takes seconds, so that is done once, and each test runs in a fork.
+It prints JSON that gives each test's problems, reasons to skip and time.
+Loading the suite takes seconds, so that is done once, and each test runs in a
+fork.
 """
 
 import gc
@@ -13,6 +14,7 @@ import os
 import signal
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -65,13 +67,18 @@ def run_in_fork(test):
         return json.load(report)
 
 
+def timed(test):
+    start = time.monotonic()
+    return run_in_fork(test) | {"seconds": time.monotonic() - start}
+
+
 def main():
     # pyverbs 56 crashes in the collector, on any device.
     gc.disable()
     with tempfile.TemporaryDirectory() as folder:
         tests = load(Path(folder) / "tests")
-        print(json.dumps({name: run_in_fork(test)
-                          for name, test in tests.items()}), flush=True)
+        print(json.dumps({name: timed(test) for name, test in tests.items()}),
+              flush=True)
 
 
 if __name__ == "__main__":

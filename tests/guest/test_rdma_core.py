@@ -33,7 +33,8 @@ def read_list(provider):
 
 def passes(name):
     def test(self):
-        if remarks := sum(self.outcomes[name].values(), []):
+        outcome = self.outcomes[name]
+        if remarks := outcome["problems"] + outcome["skips"]:
             self.fail("\n".join(["failed or was skipped:", *remarks]))
     return test
 

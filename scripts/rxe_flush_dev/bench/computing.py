@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The host's CPU time for the same programs, in a guest and on the host."""
+"""The CPU time of the same programs in our QEMU, in Debian's and natively."""
 
 import contextlib
 import dataclasses
 import resource
+import shlex
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,7 +18,7 @@ from rxe_flush.paths import GUEST_FILES, files_under, snapshot
 from rxe_flush.progress import say
 from rxe_flush.step import Step
 from rxe_flush.vm.cluster import Cluster
-from rxe_flush.vm.config import RXE_FLUSH, Config
+from rxe_flush.vm.config import RXE_FLUSH, SOFT_ROCE, Config
 from rxe_flush.vm.node import Node
 
 from . import host, results
@@ -26,6 +28,8 @@ _PYTEST = [f"python3-{name}" for name in
            ("pytest", "iniconfig", "packaging", "pluggy", "pygments")]
 _FOLDER = "/tmp/computing"
 _TIMEOUT = 600
+_UNIT = "s of CPU time"
+_DEBIAN = "Debian's QEMU"
 
 MEASURES = {
     "CPU: gzip": "head -c 4M $(gcc -print-prog-name=cc1) | gzip > /dev/null",
@@ -75,18 +79,63 @@ def _on_host(space: sysroot.Workspace, command: str) -> float:
     return used() - before
 
 
+def _unpack_emulator(step: Step, archive: debian.Archive, out: Path) -> None:
+    archive.get("install", "--download-only", "--no-install-recommends",
+                "--yes", "qemu-system-x86")
+    for deb in out.glob("apt/cache/archives/*.deb"):
+        step.run("dpkg-deb", "--extract", deb, out / "root")
+
+
+def _debians_emulator(folder: Path) -> Path:
+    """Return a script that runs it with its own libraries, on any host."""
+    root = upstream.fetched("debian-qemu", "Debian's QEMU", debian.SUITE,
+                            _unpack_emulator) / "root/usr"
+    libraries = root / f"lib/{arch.NAME}-linux-gnu"
+    loader, = libraries.glob("ld-linux*")
+    script = folder / arch.EMULATOR
+    script.write_text('#!/bin/sh\nexec {} "$@"\n'.format(shlex.join(map(str, [
+        loader, "--library-path", libraries, root / "bin" / arch.EMULATOR,
+        "-L", upstream.fetch().firmware]))))
+    script.chmod(0o755)
+    return script
+
+
+def _guests(stack: contextlib.ExitStack, base: Config) -> list[Cluster]:
+    """Ours and Debian's, and then both again with an NVDIMM."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    emulator = _debians_emulator(folder)
+    clusters = []
+    for size in None, base.pmem_size:
+        for nic in RXE_FLUSH, SOFT_ROCE:
+            # A saved boot is ours, so Debian's QEMU has to boot.
+            cluster = Cluster(dataclasses.replace(
+                base, nics=(nic,), warm=nic == RXE_FLUSH, pmem_size=size,
+                pmem=folder / nic if size else None))
+            if nic == SOFT_ROCE:
+                cluster.artifacts = dataclasses.replace(cluster.artifacts,
+                                                        emulator=emulator)
+            clusters.append(stack.enter_context(cluster))
+    return clusters
+
+
 def rows(names: Sequence[str], base: Config, repeats: int) -> Iterator[Row]:
-    alone = dataclasses.replace(base, nics=(RXE_FLUSH,), pmem_size=None)
-    with (Cluster(alone) as cluster,
-          _workspace(cluster.artifacts.image) as space):
-        _install(cluster[0], space.folder / "all.tar")
+    with contextlib.ExitStack() as stack:
+        clusters = _guests(stack, base)
+        space = stack.enter_context(_workspace(clusters[0].artifacts.image))
+        for cluster in clusters:
+            _install(cluster[0], space.folder / "all.tar")
         for name in names:
             say(f"measuring {name}")
-            guest = partial(_in_guest, cluster[0], MEASURES[name])
-            native = partial(_on_host, space, MEASURES[name])
+            measures = [*(partial(_in_guest, cluster[0], MEASURES[name])
+                          for cluster in clusters),
+                        partial(_on_host, space, MEASURES[name])]
             # The first of each fills the caches.
-            guest()
-            native()
-            row = results.compare(name, "s of CPU time", repeats, guest,
-                                  "on the host", native)
-            yield dataclasses.replace(row, lower_is_better=True)
+            for measure in measures:
+                measure()
+            ours, theirs, ours_pmem, theirs_pmem, native = results.sample(
+                repeats, *zip(["", _DEBIAN, "", _DEBIAN, "on the host"],
+                              measures))
+            yield Row(name, _UNIT, ours, native, True)
+            yield Row(name, _UNIT, ours, theirs, True)
+            yield Row(f"{name}, with an NVDIMM", _UNIT, ours_pmem, theirs_pmem,
+                      True)

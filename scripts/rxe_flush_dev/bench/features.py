@@ -42,7 +42,7 @@ def _script(pair: Cluster, node: Node, text: str) -> None:
 
 
 @contextlib.contextmanager
-def _nvme(pair: Cluster) -> Iterator[str]:
+def nvme(pair: Cluster) -> Iterator[str]:
     _script(pair, pair[0], storage.NVME_TARGET_UP)
     _script(pair, pair[1], storage.NVME_CONNECT)
     yield "/dev/nvme0n1"
@@ -110,7 +110,7 @@ MEASURES = [
     _rate("Registrations of 1 MiB", "register"),
     *(Measure([f"{name}, 256 KiB, MiB", f"{name}, 4 KiB, one at a time"],
               "a second", partial(_fio, serve), _POLLING)
-      for name, serve in (("NVMe", _nvme), ("NFS", _nfs))),
+      for name, serve in (("NVMe", nvme), ("NFS", _nfs))),
     Measure(["TCP bandwidth"], "MiB/s", partial(_tcp, "tcp_bw", 2 ** -20),
             _POLLING),
     Measure(["TCP latency"], _MICROSECONDS, partial(_tcp, "tcp_lat", 1e-3),

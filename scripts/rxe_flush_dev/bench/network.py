@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What more nodes, more senders and a capture cost."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import RXE_FLUSH, Config
 
+from . import host
 from .results import Row, compare
 from .workloads import MIB_PER_SECOND, TMPFS, Perftest
 
@@ -53,11 +55,16 @@ def _incast(repeats: int) -> Iterator[Row]:
 
 
 def _capture(repeats: int) -> Iterator[Row]:
+    """Each run starts an empty file, as the host's plain write does."""
+    def measure() -> float:
+        speed = _bandwidth(captured, 10000)()
+        os.truncate(file, 0)
+        return speed
+
     with (tempfile.TemporaryDirectory(dir=TMPFS) as folder,
-          _guests(2, Path(folder, "capture")) as captured, _guests(2) as pair):
+          _guests(2, file := Path(folder, "capture")) as captured):
         yield compare("Bandwidth with --pcap, to tmpfs", "MiB/s", repeats,
-                      _bandwidth(captured, 40000 // repeats), "none",
-                      _bandwidth(pair, 100000))
+                      measure, "a plain write", partial(host.appends, TMPFS))
 
 
 MEASURES: dict[str, Callable[[int], Iterator[Row]]] = {

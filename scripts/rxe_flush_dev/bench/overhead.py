@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What --sanitize and --trace cost."""
+"""What --sanitize and --trace cost, and the NIC's thread."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +49,13 @@ _TRACED = {
     "Traced SEND latency, 64 B": _LATENCY,
     "Traced node's memory, after millions of messages": ("MiB", _sender_mib),
 }
-MEASURES = _SANITIZED | _TRACED
+_THREADED = {
+    "Threaded WRITE bandwidth, 64 KiB": _perftest(
+        "MiB/s", Perftest("ib_write_bw", 65536, 50000), MIB_PER_SECOND),
+    "Threaded WRITE message rate, 64 B": _rate("ib_write_bw"),
+    "Threaded SEND latency, 64 B": _LATENCY,
+}
+MEASURES = _SANITIZED | _TRACED | _THREADED
 
 
 def _sample(measure: Callable[[Cluster], float], cluster: Cluster,
@@ -63,7 +69,9 @@ def rows(names: Sequence[str], base: Config, repeats: int) -> Iterator[Row]:
             ("--sanitize", _SANITIZED, dataclasses.replace(
                 plain, device_options=(DeviceOption(SANITIZE, "on"),))),
             ("--trace", _TRACED,
-             dataclasses.replace(plain, keeps_record=True))):
+             dataclasses.replace(plain, keeps_record=True)),
+            ("thread=on", _THREADED, dataclasses.replace(
+                plain, device_options=(DeviceOption("thread", "on"),)))):
         if not (chosen := [name for name in names if name in measures]):
             continue
         with Cluster(plain) as off, Cluster(config) as on:

@@ -50,12 +50,18 @@ def interleave(repeats: int, *measures: Callable[[], None]) -> None:
             measure()
 
 
+def sample(repeats: int,
+           *measures: tuple[str, Callable[[], float]]) -> list[Series]:
+    """Return a series for each label. The measures take turns."""
+    rounds = [[measure() for _, measure in measures] for _ in range(repeats)]
+    return [Series(label, list(samples))
+            for (label, _), samples in zip(measures, zip(*rounds))]
+
+
 def compare(name: str, unit: str, repeats: int, ours: Callable[[], float],
             other_label: str, other: Callable[[], float]) -> Row:
-    row = Row(name, unit, Series(""), Series(other_label))
-    interleave(repeats, lambda: row.ours.samples.append(ours()),
-               lambda: row.other.samples.append(other()))
-    return row
+    first, second = sample(repeats, ("", ours), (other_label, other))
+    return Row(name, unit, first, second)
 
 
 def figure(value: float) -> str:

@@ -73,6 +73,10 @@ def busy_qps(pair: Cluster, repeats: int) -> Iterator[Row]:
     yield compare("1,024 busy QPs, total", "MiB/s", repeats,
                   _bandwidth(many, pair[0], pair[1]),
                   "one QP", _bandwidth(_ONE_QP, pair[0], pair[1]))
+    yield compare("The same, beside one QP with as much memory", "MiB/s",
+                  repeats, _bandwidth(many, pair[0], pair[1]), "64 MiB each",
+                  _bandwidth(Perftest("ib_write_bw", 64 * MIB, 100, "-t 8"),
+                             pair[0], pair[1]))
     packets = _progress(pair)
     yield Row("The slowest of those QPs", "packets",
               Series("", [min(packets)]),

@@ -41,9 +41,11 @@ class Perftest:
     size: int
     iterations: int | None  # None: the options give a duration
     options: str = ""
+    provider: str | None = None  # by default the guests'
 
     def _command(self, style: Style) -> str:
-        return (f"{style.prefix}{self.tool} -F -x $RXF_GID -s {self.size} "
+        return (f"{f'RXF_PROVIDER={self.provider} ' if self.provider else ''}"
+                f"{style.prefix}{self.tool} -F -x $RXF_GID -s {self.size} "
                 f"{f'-n {self.iterations} ' if self.iterations else ''}"
                 f"{self.options}"
                 f"{' --noPeak' if self.tool.endswith('_bw') else ''}"
@@ -67,7 +69,11 @@ class Perftest:
         jobs[0].wait(_TIMEOUT)
         if not (line := re.search(rf"^ {self.size} .*", output, re.M)):
             raise Error(f"{self.tool} printed no result:\n{output}")
-        return [float(word) for word in line[0].split()]
+        columns = [float(word) for word in line[0].split()]
+        # It prints zeroes if it fails to calibrate its clock.
+        if not any(columns[2:]):
+            raise Error(f"{self.tool} measured nothing:\n{output}")
+        return columns
 
     def run(self, server: Node, client: Node,
             style: Style = Style.POLLING) -> list[float]:

@@ -13,9 +13,9 @@ from rxe_flush.vm import config
 from rxe_flush.vm.config import GIB, RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
-from ..bench import (chart, computing, features, host, network, overhead,
-                     persistence, pollers, results, scaling, seeds, starting,
-                     versus, workloads)
+from ..bench import (chart, computing, features, host, network, newer,
+                     overhead, persistence, pollers, results, scaling, seeds,
+                     starting, suites, versus, workloads)
 from ..bench.results import Row, Series
 from ..bench.workloads import TMPFS
 
@@ -70,6 +70,10 @@ def _measure(names: Sequence[str], accel: str, provider: str,
         if name in names:
             say(f"measuring {name}")
             yield from measure(repeats)
+    for name, take in (newer.MEASURES | suites.MEASURES).items():
+        if name in names:
+            say(f"measuring {name}")
+            yield from take(base, repeats)
     for name, start in starting.MEASURES.items():
         if name in names:
             say(f"measuring {name}")
@@ -93,7 +97,7 @@ def _choose(filters: Sequence[str]) -> list[str]:
     names = [*(it.names[0] for it in compared), *scaling.MEASURES,
              *pollers.MEASURES, *overhead.MEASURES, *network.MEASURES,
              *persistence.MEASURES, *seeds.MEASURES, *starting.MEASURES,
-             *computing.MEASURES]
+             *computing.MEASURES, *newer.MEASURES, *suites.MEASURES]
     for word in filters:
         if not any(word in name.lower() for name in names):
             raise UsageError(f"no measure matches {word!r}; they are:\n  "
