@@ -102,17 +102,6 @@ def _transfers(base: Config, repeats: int) -> Iterator[Row]:
                 yield Row(f"{it.label}: {case.name}", "MiB/s", it, plain_rc)
 
 
-def _rate(pair: Cluster, what: str, size: int, programs: int,
-          memory: str = "") -> float:
-    server = pair[0].serve("exec rate")
-    jobs = [pair[1].start(f"rate {what} {pair[0].name} {size} {memory}")
-            for _ in range(programs)]
-    total = sum(float(job.wait().stdout) for job in jobs)
-    server.signal()
-    server.wait(check=False)
-    return total
-
-
 def _dmabuf(base: Config, repeats: int) -> Iterator[Row]:
     with workloads.pair(base, RXE_FLUSH, TMPFS) as pair:
         for name, what, size, programs in (
@@ -121,9 +110,11 @@ def _dmabuf(base: Config, repeats: int) -> Iterator[Row]:
                 ("registering 12 KiB", "register", 12 << 10, 1),
                 ("registering 48 MiB", "register", 48 << 20, 1),
                 ("the same, 3 programs a CPU", "register", 48 << 20, 3)):
-            plain = partial(_rate, pair, what, size, programs)
+            rate = partial(workloads.rate, pair[0], pair[1], what,
+                           programs=programs)
             yield compare(f"dma-buf: {name}", "a second", repeats,
-                          partial(plain, "dmabuf"), "plain memory", plain)
+                          partial(rate, memory=f"{size} dmabuf"),
+                          "plain memory", partial(rate, memory=str(size)))
 
 
 MEASURES: dict[str, Callable[[Config, int], Iterator[Row]]] = {

@@ -11,7 +11,7 @@ from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import MIB, RXE_FLUSH, SANITIZE, Config, DeviceOption
 
 from ..soak.memory import qemu_kib
-from .results import Row, Series, interleave
+from .results import Row, sample
 from .workloads import MIB_PER_SECOND, MILLION_PER_SECOND, TYPICAL, Perftest
 
 _Measure = tuple[str, Callable[[Cluster], float]]
@@ -58,11 +58,6 @@ _THREADED = {
 MEASURES = _SANITIZED | _TRACED | _THREADED
 
 
-def _sample(measure: Callable[[Cluster], float], cluster: Cluster,
-            series: Series) -> None:
-    series.samples.append(measure(cluster))
-
-
 def rows(names: Sequence[str], base: Config, repeats: int) -> Iterator[Row]:
     plain = dataclasses.replace(base, nics=(RXE_FLUSH,) * 2, pmem_size=None)
     for option, measures, config in (
@@ -78,8 +73,8 @@ def rows(names: Sequence[str], base: Config, repeats: int) -> Iterator[Row]:
             for name in chosen:
                 say(f"measuring {name}")
                 unit, measure = measures[name]
-                row = Row(name, unit, Series(option), Series("without"),
+                changed, plain_run = sample(
+                    repeats, (option, partial(measure, on)),
+                    ("without", partial(measure, off)))
+                yield Row(name, unit, changed, plain_run,
                           "latency" in name or "memory" in name)
-                interleave(repeats, partial(_sample, measure, on, row.ours),
-                           partial(_sample, measure, off, row.other))
-                yield row

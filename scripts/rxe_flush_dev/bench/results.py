@@ -59,9 +59,10 @@ def sample(repeats: int,
 
 
 def compare(name: str, unit: str, repeats: int, ours: Callable[[], float],
-            other_label: str, other: Callable[[], float]) -> Row:
+            other_label: str, other: Callable[[], float],
+            lower_is_better: bool = False) -> Row:
     first, second = sample(repeats, ("", ours), (other_label, other))
-    return Row(name, unit, first, second)
+    return Row(name, unit, first, second, lower_is_better)
 
 
 def figure(value: float) -> str:

@@ -13,8 +13,7 @@ from rxe_flush import api
 from rxe_flush.paths import ROOT
 from rxe_flush.vm.config import SOFT_ROCE
 
-from . import results
-from .results import Row, Series
+from .results import Row, compare
 
 _Action = Callable[[], object]
 
@@ -26,18 +25,16 @@ def _launcher(*arguments: str) -> None:
 
 def _row(name: str, repeats: int, ours: _Action, label: str,
          other: _Action) -> Row:
-    def measure(action: _Action, series: Series) -> None:
+    def seconds(action: _Action) -> float:
         start = time.monotonic()
         action()
-        series.samples.append(time.monotonic() - start)
+        return time.monotonic() - start
 
     # The first of each fills the caches.
     ours()
     other()
-    row = Row(name, "s", Series(""), Series(label), True)
-    results.interleave(repeats, partial(measure, ours, row.ours),
-                       partial(measure, other, row.other))
-    return row
+    return compare(name, "s", repeats, partial(seconds, ours), label,
+                   partial(seconds, other), lower_is_better=True)
 
 
 def _run(nodes: int, name: str, accel: str, repeats: int) -> Row:

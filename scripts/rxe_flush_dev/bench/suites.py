@@ -13,8 +13,8 @@ from rxe_flush.vm.cluster import Cluster
 from rxe_flush.vm.config import RXE_FLUSH, SOFT_ROCE, Config
 
 from .. import storage
-from . import features, results
-from .results import Row, Series
+from . import features
+from .results import Row, Series, compare
 from .versus import PEER
 
 _TIMEOUT = 3600
@@ -38,13 +38,6 @@ def _guests(base: Config, *nics: str, **settings: Any) -> Config:
     return config
 
 
-def _row(repeats: int, name: str, ours: Callable[[], float], label: str,
-         other: Callable[[], float]) -> Row:
-    return dataclasses.replace(
-        results.compare(name, "s", repeats, ours, label, other),
-        lower_is_better=True)
-
-
 def _verify_disk(pair: Cluster) -> None:
     with features.nvme(pair) as path:
         pair[1].run(
@@ -57,8 +50,8 @@ def _nvme(base: Config, repeats: int) -> Iterator[Row]:
     ours, theirs = (partial(_seconds, _guests(base, nic, nic,
                                               packages=storage.PACKAGES),
                             _verify_disk) for nic in (RXE_FLUSH, SOFT_ROCE))
-    yield _row(repeats, "Suite: NVMe, 256 MiB written and verified", ours,
-               PEER, theirs)
+    yield compare("Suite: NVMe, 256 MiB written and verified", "s", repeats,
+                  ours, PEER, theirs, lower_is_better=True)
 
 
 def _hpcc(base: Config, repeats: int) -> Iterator[Row]:
@@ -70,8 +63,9 @@ def _hpcc(base: Config, repeats: int) -> Iterator[Row]:
         return _seconds(config, lambda pair: pair[0].run(
             ["./mpi.sh", library], timeout=_TIMEOUT))
 
-    yield _row(repeats, "Suite: HPC Challenge, on UCX", partial(over, "ucx"),
-               "on libfabric", partial(over, "libfabric"))
+    yield compare("Suite: HPC Challenge, on UCX", "s", repeats,
+                  partial(over, "ucx"), "on libfabric",
+                  partial(over, "libfabric"), lower_is_better=True)
 
 
 def _run_tests(config: Config) -> tuple[float, _Outcomes]:

@@ -98,13 +98,16 @@ def pair(base: Config, nic: str, pmem_parent: Path) -> Iterator[Cluster]:
         cluster.check()
 
 
-def rate(server: Node, client: Node, what: str, style: Style) -> float:
-    """Return how often a second the program `rate` does something."""
+def rate(server: Node, client: Node, what: str, style: Style = Style.POLLING,
+         memory: str = "", programs: int = 1) -> float:
+    """Return how often a second copies of `rate` do something, in all."""
     serving = server.serve("exec rate")
-    result = client.run(f"{style.prefix}rate {what} {server.name}")
+    jobs = [client.start(f"{style.prefix}rate {what} {server.name} {memory}")
+            for _ in range(programs)]
+    total = sum(float(job.wait().stdout) for job in jobs)
     serving.signal()
     serving.wait(check=False)
-    return float(result.stdout)
+    return total
 
 
 def commit(target: Node, writer: Node, qps: int,
