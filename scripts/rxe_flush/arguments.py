@@ -264,7 +264,7 @@ def add_guest_options(
         metavar="[nodeK[.J]:]NAME=VALUE[,...]",
         help="inject faults, such as drop=1%%,delay=2ms,seed=7; may be "
         "repeated")
-    add_strictness(parser)
+    _add_strictness(parser, explores)
     _add_seed(parser, explores)
 
 
@@ -286,18 +286,27 @@ def _add_seed(parser: argparse.ArgumentParser, explores: bool) -> None:
         "or write the file if there is none")
 
 
-def add_strictness(parser: argparse.ArgumentParser) -> None:
+def _refuse_pipe(text: str) -> str:
+    if path(_placed(text)[1]).is_fifo():
+        raise argparse.ArgumentTypeError(
+            f"{text} is a pipe, but explore reads it more than once")
+    return text
+
+
+def _add_strictness(parser: argparse.ArgumentParser, explores: bool) -> None:
     add = parser.add_argument
+    checked = _refuse_pipe if explores else str
     add("--sanitize", action="append_const", dest="device_option",
         const=DeviceOption(config.SANITIZE, "on", given_by="--sanitize"),
         help="report misuse of verbs; with a finding and no other failure, "
         "the status is 66")
-    add("--suppress", type=path, action="append", default=[], metavar="FILE",
+    add("--suppress", type=lambda text: path(checked(text)), action="append",
+        default=[], metavar="FILE",
         help="leave out the findings that its lines of RULE:PATTERN match")
     add("--findings", type=path, metavar="FILE",
         help="write the sanitizer's findings there too, as JSON")
-    add("--limits", type=nic_limits, action="extend", dest="device_option",
-        metavar="[nodeK[.J]:]NIC",
+    add("--limits", type=lambda text: nic_limits(checked(text)),
+        action="extend", dest="device_option", metavar="[nodeK[.J]:]NIC",
         help=f"take the limits and features of {', '.join(limits.NICS)}, or "
         "those in a file")
     add("--shuffle", type=shuffle, action="extend", dest="device_option",

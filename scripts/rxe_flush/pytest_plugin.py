@@ -121,28 +121,30 @@ def _explore(item: pytest.Item, nextitem: pytest.Item | None,
             guests.trial = None
         return _Run(reports, *guests.observed)
 
-    def first_failure(candidates: Iterable[shrink.Words]
-                      ) -> Sequence[Disturbance] | None:
+    def attempts(candidates: Iterable[shrink.Words]
+                 ) -> Iterator[Sequence[Disturbance] | None]:
         nonlocal last
         for attempt in map(run, candidates):
             if attempt.failure:
                 last = attempt
-                return attempt.disturbances
-        return None
+            yield attempt.disturbances if attempt.failure else None
 
     for seed in seeds:
         last = run([disturbances.ALL])
         if not all(report.passed for report in last.reports):
             break
     if last.failure and last.digest:
-        words = shrink.words_of(shrink.shrink(last.disturbances,
-                                              first_failure))
+        needs = shrink.shrink(last.disturbances, attempts)
+        words = shrink.words_of(needs.disturbances)
         guests.discard()
         again = run(words)
-        argv = ["pytest", item.nodeid, f"--rxe-flush-seed={seed}",
+        argv = ["pytest",
+                *["-p", __name__] * (__name__ in item.config.option.plugins),
+                item.config.cwd_relative_nodeid(item.nodeid),
+                f"--rxe-flush-seed={seed}",
                 *[f"--rxe-flush-disturb={','.join(words)}"] * bool(words)]
         last.failure.sections.append((f"seed {seed}", "\n".join([
-            shrink.describe(last.disturbances),
+            str(needs),
             "to repeat it:" if again.failure and again.digest == last.digest
             else "this should repeat it, but made a different run:",
             f"    {shlex.join(argv)}"])))

@@ -78,6 +78,17 @@ class Explore(SeedTest):
         self.assertIn("FAILURE: node0's kernel reported a problem", report)
         self.assertIn("it needs no disturbance", report)
 
+    def test_failure_is_reported_if_its_trace_cannot_be_written(self):
+        report = self.explore(1, "--trace", "/proc/trace.json", "--", "false")
+        self.assertIn("FAILURE: node0's command exited with status 1", report)
+
+    def test_share_within_another_that_lacks_its_folder(self):
+        (inner := self.folder / "inner").mkdir()
+        (inner / "file").touch()
+        self.explore(0, "--share", self.share, "--share",
+                     f"{inner}:/share/a/b", "--runs", "1", "--jobs", "1", "--",
+                     "cat", "a/b/file")
+
     def test_missing_command_is_inconclusive(self):
         self.explore(3, "--", "no-such-program")
 
@@ -106,5 +117,6 @@ class Explore(SeedTest):
         report = self.pytest(_TEST)
         self.assertIn(" 1 failed, 1 passed in ", report)
         self.assertIn("after ibv_post_send", report)
+        self.assertIn("rxe_flush.pytest_plugin", repeat_command(report))
         self.assertIn(" 1 failed in ",
                       self.pytest(_TEST, *repeat_command(report)[1:]))

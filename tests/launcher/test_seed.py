@@ -1,41 +1,94 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Shrinking, journals and the words of --disturb."""
+"""Shrinking, copies of shares, journals and the words of --disturb."""
 
 import argparse
+import itertools
+import os
 import random
 import tempfile
 import unittest
 from pathlib import Path
 
+from rxe_flush import cache
 from rxe_flush.errors import UsageError
-from rxe_flush.explore import shrink
-from rxe_flush.vm import disturbances
+from rxe_flush.explore import copies, shrink
+from rxe_flush.vm import disturbances, folders
 from rxe_flush.vm.config import Config
 from rxe_flush.vm.disturbances import Disturbance, NodeSeed
 from rxe_flush.vm.journal import Journal
+
+from .support import LauncherTest
+
+
+def attempts_that_need(needed, chosen, ahead=1):
+    def attempts(candidates):
+        candidates = iter(candidates)
+        while batch := [*itertools.islice(candidates, ahead)]:
+            for words in map(set, batch):
+                fails = {it.word for it in needed} <= words
+                yield ([it for it in chosen if it.word in words] if fails
+                       else None)
+
+    return attempts
+
+
+def delays(count):
+    return [Disturbance(0, f"delay={n}") for n in range(1, count + 1)]
 
 
 class Shrinking(unittest.TestCase):
     def test_leaves_exactly_what_the_failure_needs(self):
         for seed in range(50):
             dice = random.Random(seed)
-            chosen = [Disturbance(0, f"delay={number}")
-                      for number in range(1, dice.randrange(4, 100))]
+            chosen = delays(dice.randrange(3, 100))
             needed = set(dice.sample(chosen, dice.randrange(4)))
+            needs = shrink.shrink(chosen, attempts_that_need(needed, chosen))
+            self.assertEqual((set(needs.disturbances), needs.is_minimal),
+                             (needed, True), f"seed {seed}")
 
-            def first_failure(candidates):
-                for words in candidates:
-                    if {it.word for it in needed} <= set(words):
-                        return [it for it in chosen if it.word in words]
+    def test_runs_that_start_ahead_do_not_count(self):
+        chosen = delays(200)
+        for first in range(0, 100, 9):
+            needed = [chosen[first], chosen[-first - 1]]
+            self.assertEqual(
+                shrink.shrink(chosen, attempts_that_need(needed, chosen, 400)),
+                (needed, True))
 
-            self.assertEqual(set(shrink.shrink(chosen, first_failure)), needed,
-                             f"seed {seed}")
+    def test_gives_up_and_says_so(self):
+        chosen, tried = delays(999), []
+        needs = shrink.shrink(chosen, lambda it: map(tried.append, it))
+        self.assertEqual((needs.disturbances, len(tried)),
+                         (chosen, shrink.MAX_RUNS))
+        self.assertIn("shrinking stopped after 400 runs", str(needs))
 
-    def test_gives_up(self):
-        chosen = [Disturbance(0, f"stall={n}") for n in range(1, 1000)]
-        tried = []
-        self.assertEqual(shrink.shrink(chosen, tried.extend), chosen)
-        self.assertEqual(len(tried), shrink.MAX_RUNS)
+
+class Files(LauncherTest):
+    def copy_of(self, share):
+        config = Config(share=share)
+        shares = copies.Copies(config, cache.area("runs"))
+        shares.add([share])
+        return shares, shares.applied_to(config).share
+
+    def test_share_that_holds_the_cache_is_copied_without_it(self):
+        (self.folder / "file").write_text("text")
+        _, copy = self.copy_of(self.folder)
+        self.assertEqual(sorted(copy.rglob("*")),
+                         [copy / "cache", copy / "file"])
+        self.assertEqual((copy / "file").read_text(), "text")
+
+    def test_change_in_a_read_only_folder_needs_a_new_copy(self):
+        (folder := self.folder / "share" / "folder").mkdir(parents=True)
+        shares, _ = self.copy_of(folder.parent)
+        tag, = folders.tagged(Config(share=folder.parent))
+        self.assertEqual(shares.undo([f"{tag}/folder/new"]), set())
+        folder.chmod(0o555)
+        self.assertEqual(shares.undo([f"{tag}/folder/new"]), {folder.parent})
+
+    def test_explore_refuses_a_pipe(self):
+        os.mkfifo(self.folder / "pipe")
+        for option in "--suppress=pipe", "--limits=node0:pipe":
+            self.assertRefused("is a pipe", "explore", "--sanitize", option,
+                               "--", "true")
 
 
 class Words(unittest.TestCase):

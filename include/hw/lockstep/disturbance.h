@@ -2,7 +2,7 @@
 /*
  * lockstep: which occasions are disturbed, and for how long
  *
- * A choice depends on the seed, the node, and the name and number of the
+ * A length depends on the seed, the node, and the name and number of the
  * occasion. It depends on no other choice, so that any can be left out.
  */
 

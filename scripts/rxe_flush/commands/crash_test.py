@@ -12,7 +12,7 @@ from .. import arguments
 from ..crash import evidence, junit, plan, power, rig, sources
 from ..crash.plan import CrashPoint, Survey
 from ..crash.trial import Inconclusive, Outcome, Subject
-from ..errors import UsageError
+from ..errors import Error, UsageError
 from ..paths import ROOT
 from ..progress import Progress, say
 from ..session.background import Background
@@ -228,8 +228,11 @@ def _try_all(guests: rig.Rig, subject: Subject, points: list[CrashPoint],
         violations += 1
         kept = ""
         if violations <= _MAX_KEPT:
-            kept = _keep(guests, point, args)
-            _name_sources(guests, subject, point, outcome, args.keep)
+            try:
+                kept = _keep(guests, point, args)
+                _name_sources(guests, subject, point, outcome, args.keep)
+            except (Error, OSError) as error:
+                say(f"the report of this violation is incomplete: {error}")
         report = _describe(point, outcome, subject) + kept
         report += ("\n  to replay it:\n    "
                    + _command_with("--replay", point.argument))

@@ -66,9 +66,9 @@ def main(args: argparse.Namespace) -> int:
         with contextlib.closing(Pool(subject, cores, scratch)) as pool:
             search = _Search(args, pool, suite)
             if failure := search.find():
-                failure = search.shrink(failure)
+                failure, needs = search.shrink(failure)
         if failure:
-            report = _report(args, subject, failure, scratch)
+            report = _report(args, subject, failure, needs, scratch)
             suite.add(f"seed {failure.seed}", junit.FAILURE, report)
             print(report)
     print(f"seeds: {search.passed} passed, {int(bool(failure))} failed")
@@ -89,6 +89,7 @@ def _subject(args: argparse.Namespace) -> Subject:
     config.validate()
     nodes = arguments.chosen_nodes(args, config)
     properties.check(artifacts.build(config).emulator, config)
+    copies.make_mount_points(config)
     return Subject(config, command, nodes, args.timeout or _DEFAULT_TIMEOUT)
 
 
@@ -140,9 +141,9 @@ class _Search:
             if time.monotonic() - since > (args.time or math.inf):
                 return
 
-    def shrink(self, failure: Outcome) -> Outcome:
-        def first_failure(candidates: Iterable[shrink.Words]
-                          ) -> Sequence[Disturbance] | None:
+    def shrink(self, failure: Outcome) -> tuple[Outcome, shrink.Needs]:
+        def attempts(candidates: Iterable[shrink.Words]
+                     ) -> Iterator[Sequence[Disturbance] | None]:
             nonlocal failure
             for outcome in self._pool.run(
                     Trial(failure.seed, words, self._max_cpu_seconds)
@@ -152,16 +153,15 @@ class _Search:
                 if (outcome.status, outcome.hung) == (failure.status,
                                                       failure.hung):
                     failure = outcome
-                    return outcome.disturbances
-            return None
+                yield outcome.disturbances if outcome is failure else None
 
         say(f"seed {failure.seed} fails: {failure.problem}")
-        shrink.shrink(failure.disturbances, first_failure)
-        return failure
+        needs = shrink.shrink(failure.disturbances, attempts)
+        return failure, needs
 
 
 def _report(args: argparse.Namespace, subject: Subject, failure: Outcome,
-            scratch: Path) -> str:
+            needs: shrink.Needs, scratch: Path) -> str:
     options = ["--seed", str(failure.seed)]
     if words := shrink.words_of(failure.disturbances):
         options += "--disturb", ",".join(words)
@@ -171,11 +171,15 @@ def _report(args: argparse.Namespace, subject: Subject, failure: Outcome,
                                   end=len(args.command)),
             "--", *subject.command]
     say("running it once more, in new guests")
-    output = scratch / "output"
-    repeats = _repeats(argv[2:], failure, output)
+    (output := scratch / "output").touch()
+    try:
+        repeats = _repeats(argv[2:], failure, output)
+    except (Error, OSError) as error:
+        say(f"that failed: {error}")
+        repeats = False
     return "\n".join([
         f"FAILURE: {failure.problem}, with seed {failure.seed}",
-        f"  {shrink.describe(failure.disturbances)}",
+        f"  {needs}",
         "  its output ended with:",
         indent(line[:500] for line in tail(output, _SHOWN_LINES)),
         "  to repeat it:" if repeats else

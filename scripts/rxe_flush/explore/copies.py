@@ -8,12 +8,14 @@ then on the runs get a copy, in which what each has changed is put back.
 import dataclasses
 import os
 import shutil
+import stat
 import subprocess
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from .. import process
 from ..errors import Error
+from ..paths import cache_dir
 from ..vm import folders
 from ..vm.config import Config, Mount
 
@@ -72,7 +74,22 @@ class Copies:
         if any(it.source.is_relative_to(original)
                for it in self._config.shares):
             return False
+        # The guests' root may write where the launcher's user may not.
+        folder = original.parent
+        if folder.is_dir() and not folder.stat().st_mode & stat.S_IWUSR:
+            return False
         return not original.is_file() or original.lstat().st_nlink == 1
+
+
+def make_mount_points(config: Config) -> None:
+    """A guest makes one within another share, but cannot if that is frozen."""
+    for index, inner in enumerate(shares := config.shares):
+        for outer in reversed(shares[:index]):
+            if inner.target.is_relative_to(outer.target):
+                point = outer.source / inner.target.relative_to(outer.target)
+                if not os.path.lexists(point):
+                    point.mkdir(parents=True)
+                break
 
 
 def _put_back(originals: set[Path], top: Path, copy: Path) -> None:
@@ -98,9 +115,23 @@ def remove(path: Path) -> None:
 
 
 def _copy(source: Path, destination: Path) -> None:
+    """The cache is left empty, since the copy is inside it."""
+    cache = cache_dir()
+    if not cache.is_relative_to(source):
+        _cp(source, "--no-target-directory", source, destination)
+        return
+    destination.mkdir()
+    if source != cache:
+        inner = source / cache.relative_to(source).parts[0]
+        if others := [it for it in source.iterdir() if it != inner]:
+            _cp(source, "--target-directory", destination, *others)
+        _copy(inner, destination / inner.name)
+    shutil.copystat(source, destination)
+
+
+def _cp(source: Path, *arguments: str | Path) -> None:
     result = subprocess.run(
-        [process.tool("cp"), "--archive", "--reflink=auto",
-         "--no-target-directory", source, destination],
+        [process.tool("cp"), "--archive", "--reflink=auto", *arguments],
         capture_output=True, text=True, errors="replace")
     if result.returncode:
         raise Error(f"the command changes {source}, so each run needs a copy "

@@ -52,8 +52,13 @@ class Background:
                 if os.get_inheritable(fd):
                     os.dup2(null, fd)
         os.write(self._writer, bytes([status]))
-        while True:
-            signal.pause()
+        try:
+            while True:
+                signal.pause()
+        finally:
+            # For guests that stay up, that signal is the proper end.
+            if server.cluster.runs:
+                server.cluster.runs.conclude()
 
 
 def _stand_in(child: int, reader: int) -> NoReturn:

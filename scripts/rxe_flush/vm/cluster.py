@@ -77,7 +77,9 @@ class Cluster:
         self.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self.runs and isinstance(error, KeyboardInterrupt):
+            self.runs.abandon()
         self.close()
 
     def __iter__(self) -> Iterator[Node]:

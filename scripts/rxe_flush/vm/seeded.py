@@ -114,6 +114,10 @@ class Runs:
             node.qmp("cont")
             node.agent.refresh()
 
+    def abandon(self) -> None:
+        """A run that was cut short is not one to compare others with."""
+        self._concluded = True
+
     def conclude(self, *identity: object) -> None:
         """Say whether this is the run that was made before.
 

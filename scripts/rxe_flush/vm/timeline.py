@@ -25,7 +25,7 @@ from . import network
 from .config import MIB, RXE_FLUSH, STOCK, Config, Place, format_size
 from .node import Node
 
-TAIL_EVENTS = 30
+_TAIL_EVENTS = 30
 
 # Of hw/rdma/timeline/format.h
 _HEADER = struct.Struct("=QQ")  # the end, and the start
@@ -75,9 +75,9 @@ class Timeline:
             end, _ = self._header(file)
             os.pwrite(file.fileno(), struct.pack("=Q", end), 8)
 
-    def tail(self, count: int = TAIL_EVENTS) -> str:
+    def tail(self) -> str:
         """Return the last events of the QPs that have failed or were busy."""
-        lines = self.text("--failure", f"--last={count}").splitlines()
+        lines = self.text("--failure", f"--last={_TAIL_EVENTS}").splitlines()
         if not lines:
             return ""
         return ("the last events of the QPs concerned, in microseconds:\n"
