@@ -162,7 +162,8 @@ static int find_original(int fd)
     }
     for (const Channel *it = channels; it && found < 0; it = it->next) {
         if (fd_of(it) != last &&
-            !syscall(SYS_kcmp, pid, pid, KCMP_FILE, fd, fd_of(it))) {
+            !call_linux(SYS_kcmp,
+                        (long[6]) { pid, pid, KCMP_FILE, fd, fd_of(it) })) {
             found = fd_of(it);
         }
         last = fd_of(it);
@@ -222,7 +223,8 @@ static bool has_stale_event(const struct Awaited *awaited)
     struct timespec at_once = { 0 };
     int saved = errno;
     bool stale = awaited->edge &&
-                 syscall(SYS_ppoll, &readable, 1, &at_once, NULL, 0) > 0;
+                 call_linux(SYS_ppoll, (long[6]) { (long)&readable, 1,
+                                                   (long)&at_once }) > 0;
 
     errno = saved;
     return stale;

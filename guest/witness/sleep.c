@@ -113,11 +113,12 @@ static Sleep polled(const struct pollfd *fds, nfds_t count)
     return sleep;
 }
 
+/* Linux stops at the last descriptor, so @count may be far beyond the set */
 static Sleep selected(int count, const fd_set *readable)
 {
     Sleep sleep = { 0 };
 
-    for (int fd = 0; readable && fd < count; fd++) {
+    for (int fd = 0; readable && fd < MIN(count, FD_SETSIZE); fd++) {
         if (FD_ISSET(fd, readable)) {
             sleep_add(&sleep, fd, false);
         }
@@ -198,7 +199,7 @@ INTERPOSED long syscall(long number, ...)
     }
     va_end(ap);
 
-#define CALL REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5])
+#define CALL call_linux(number, a)
     switch (number) {
     case SYS_read:
         return note_input(a[0], CALL);

@@ -90,11 +90,6 @@ static bool view_raw(int fd, UringView *view)
     return true;
 }
 
-static long call_linux(long number, const long *a)
-{
-    return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
 static long enter_raw(const long *a, Caller caller)
 {
     unsigned least = a[2], flags = a[3];

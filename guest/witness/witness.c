@@ -4,6 +4,8 @@
  */
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "witness.h"
 
@@ -26,6 +28,17 @@ void drop_lock(void)
 {
     pthread_mutex_unlock(&lock);
     locked = false;
+}
+
+long call_linux(long number, const long *a)
+{
+    return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+/* Later our lock may be held, and dlsym takes the loader's */
+static void __attribute__((constructor)) find_syscall(void)
+{
+    call_linux(SYS_getpid, (long[6]) { 0 });
 }
 
 static void add_context(struct ibv_context *context, rxf_note_fn *providers)

@@ -36,6 +36,8 @@ extern rxf_note_fn *_Atomic note;
  */
 bool take_lock(void);
 void drop_lock(void);
+/* The real syscall(), with six arguments. It may be called under the lock. */
+long call_linux(long number, const long *a);
 
 /* stack.c */
 const char *stack_at(void *frame, void *caller);

@@ -102,6 +102,7 @@ static int rxf_end_noted_post(struct ibv_qp *ibqp, int err)
 	if (qp->post.full)
 		rxf_note(&note);
 	pthread_mutex_unlock(&qp->sq.posting);
+	rxf_preempt(ibqp->context, RXF_AFTER_POST_SEND);
 	return err;
 }
 
@@ -119,6 +120,7 @@ static int rxf_noted_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
 	struct ibv_send_wr *wr = first;
 	uint32_t left;
 
+	rxf_preempt(qp->context, RXF_BEFORE_POST_SEND);
 	pthread_mutex_lock(&sq->posting);
 	rxf_note_caller(qp, stack);
 	for (left = sq->max_wr; wr && left; wr = wr->next, left--) {
@@ -134,6 +136,7 @@ static int rxf_noted_post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
 
 static void rxf_noted_wr_start(struct ibv_qp_ex *qp)
 {
+	rxf_preempt(qp->qp_base.context, RXF_BEFORE_POST_SEND);
 	pthread_mutex_lock(&to_rxf_qp(&qp->qp_base)->sq.posting);
 	rxf_plain_qp.wr_start(qp);
 }
@@ -158,6 +161,7 @@ static void rxf_begin_receives(struct rxf_wq *wq, struct rxf_user_note note,
 {
 	uint32_t left;
 
+	rxf_preempt(note.context, RXF_BEFORE_POST_RECV);
 	pthread_mutex_lock(&wq->posting);
 	for (left = wq->max_wr; wr && left; wr = wr->next, left--)
 		rxf_inspect_post(note, wq, wr->sg_list, wr->num_sge,
@@ -175,6 +179,7 @@ static int rxf_end_receives(struct rxf_wq *wq, struct rxf_user_note note,
 		rxf_note(&note);
 	}
 	pthread_mutex_unlock(&wq->posting);
+	rxf_preempt(note.context, RXF_AFTER_POST_RECV);
 	return err;
 }
 
@@ -204,24 +209,10 @@ static int rxf_noted_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				bad_wr);
 }
 
-/* One at a time, since only the last is kept, and whoever polls replaces it */
-static int rxf_poll_and_inspect(struct ibv_cq *cq, int most, struct ibv_wc *wc)
-{
-	static pthread_mutex_t polling = PTHREAD_MUTEX_INITIALIZER;
-	int count = 0;
-
-	pthread_mutex_lock(&polling);
-	for (; count < most && rxf_poll_ops.poll_cq(cq, 1, &wc[count]); count++)
-		rxf_inspect_completion(to_rxf_cq(cq));
-	pthread_mutex_unlock(&polling);
-	return count;
-}
-
 /* Before the program can act on it, while its buffers must be as posted */
 static int rxf_noted_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 {
-	int count = rxf_has_checker ? rxf_poll_and_inspect(cq, most, wc) :
-				      rxf_poll_ops.poll_cq(cq, most, wc);
+	int count = rxf_poll_ops.poll_cq(cq, most, wc);
 
 	if (count > 0)
 		rxf_note_cq(cq, RXF_NOTE_POLLED, 0);
@@ -230,8 +221,6 @@ static int rxf_noted_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 
 static int rxf_note_one_more(struct ibv_cq_ex *cq, int err)
 {
-	if (!err && rxf_has_checker)
-		rxf_inspect_completion(to_rxf_cq(ibv_cq_ex_to_cq(cq)));
 	if (!err)
 		rxf_note_cq(ibv_cq_ex_to_cq(cq), RXF_NOTE_POLLED, 1);
 	return err;
@@ -277,6 +266,7 @@ static struct ibv_cq *rxf_adopt_cq(struct ibv_cq *cq,
 {
 	if (cq) {
 		cq->channel = channel;
+		to_rxf_cq(cq)->inspects = rxf_has_checker;
 		rxf_note_cq(cq, RXF_NOTE_WITNESS, 0);
 		RXF_TELL_WITNESS(add_cq, cq);
 	}
@@ -360,10 +350,12 @@ static int rxf_noted_dereg_mr(struct verbs_mr *vmr)
 	struct ibv_mr *mr = &vmr->ibv_mr;
 	int err;
 
+	rxf_preempt(mr->context, RXF_BEFORE_DEREG_MR);
 	rxf_note_deregisterer(mr, RXF_STACK(mr->context));
 	err = ibv_cmd_dereg_mr(vmr);
 	if (!err)
 		RXF_TELL_WITNESS(remove_region, mr);
+	rxf_preempt(mr->context, RXF_AFTER_DEREG_MR);
 	return rxf_free_unless(err, vmr);
 }
 

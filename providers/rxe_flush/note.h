@@ -29,7 +29,5 @@ void rxf_inspect_post(struct rxf_user_note queue, const struct rxf_wq *wq,
 void rxf_inspect_target(struct rxf_user_note queue, const struct rxf_wq *sq,
 			const struct ibv_send_wr *wr);
 void rxf_inspect_batch(struct rxf_user_note queue, struct rxf_qp *qp);
-/* For a program under a memory checker, which has just polled cq->cqe */
-void rxf_inspect_completion(struct rxf_cq *cq);
 
 #endif

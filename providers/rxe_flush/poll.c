@@ -43,6 +43,8 @@ static bool rxf_next_cqe(struct rxf_cq *cq, bool release)
 	/* First, or another thread's post could find the CQ still full */
 	if (release)
 		rxf_release_cqes(cq);
+	if (unlikely(cq->inspects))
+		rxf_inspect_completion(cq);
 	rxf_free_slots(cq, &cq->cqe);
 	return true;
 }

@@ -29,7 +29,7 @@ static int rxf_post_recvs(struct ibv_context *context, struct rxf_wq *wq,
 	uint32_t count = 0;
 	int err = 0;
 
-	rxf_preempt(context, RXF_BEFORE_POST_RECV);
+	rxf_preempt_post(context, RXF_BEFORE_POST_RECV);
 	rxf_lock(&wq->lock);
 	for (; wr; wr = wr->next, count++) {
 		err = rxf_wq_fails(wq, context) ? ENOMEM :
@@ -43,7 +43,7 @@ static int rxf_post_recvs(struct ibv_context *context, struct rxf_wq *wq,
 		rxf_trace_receives(context, wq, doorbell, handle, count);
 	rxf_wq_push(wq, count);
 	rxf_unlock(&wq->lock);
-	rxf_preempt(context, RXF_AFTER_POST_RECV);
+	rxf_preempt_post(context, RXF_AFTER_POST_RECV);
 	return err;
 }
 

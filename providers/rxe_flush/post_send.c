@@ -54,7 +54,7 @@ static void rxf_wr_start(struct ibv_qp_ex *ibqp)
 {
 	struct rxf_qp *qp = ex_to_rxf_qp(ibqp);
 
-	rxf_preempt(ibqp->qp_base.context, RXF_BEFORE_POST_SEND);
+	rxf_preempt_post(ibqp->qp_base.context, RXF_BEFORE_POST_SEND);
 	rxf_lock(&qp->sq.lock);
 	qp->post = (struct rxf_post) {};
 	if (ibqp->qp_base.state < IBV_QPS_RTS || !qp->sq.ring.header)
@@ -76,7 +76,7 @@ static int rxf_submit(struct rxf_qp *qp, uint32_t count)
 	if (count) {
 		rxf_thread_progressed();
 		rxf_ring_doorbell(ibqp);
-		rxf_preempt(ibqp->context, RXF_AFTER_POST_SEND);
+		rxf_preempt_post(ibqp->context, RXF_AFTER_POST_SEND);
 	}
 	return err;
 }

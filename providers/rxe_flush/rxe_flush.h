@@ -94,6 +94,7 @@ struct rxf_cq {
 	struct rxf_ring ring;
 	uint32_t number;
 	bool ignores_overrun;
+	bool inspects;			/* for AddressSanitizer or Valgrind */
 	struct ibv_pd *parent_domain;
 	uint64_t wallclock_offset;
 	struct rxf_cqe cqe;		/* the last one that was polled */
@@ -254,6 +255,16 @@ static inline void rxf_preempt(struct ibv_context *context,
 		rxf_seeded_preempt(to_rxf_context(context), point);
 }
 
+/* note.c holds a lock around a post, and so preempts outside it */
+static inline void rxf_preempt_post(struct ibv_context *context,
+				    enum rxf_preempt_point point)
+{
+	struct rxf_context *ctx = to_rxf_context(context);
+
+	if (unlikely(ctx->seeded) && !(ctx->info.flags & RXF_CONTEXT_NOTES))
+		rxf_seeded_preempt(ctx, point);
+}
+
 /* srq.c */
 extern const struct verbs_context_ops rxf_srq_ops;
 
@@ -266,6 +277,9 @@ void rxf_trace_receives(struct ibv_context *context, struct rxf_wq *wq,
 			uint32_t doorbell, uint32_t handle, uint32_t count);
 /* Returns how many completions, up to @most, the caller is now to take */
 uint32_t rxf_trace_poll(struct rxf_cq *cq, uint32_t most);
+
+/* inspect.c. For cq->cqe, under the CQ's lock, which keeps its QP alive. */
+void rxf_inspect_completion(struct rxf_cq *cq);
 
 /* note.c */
 void rxf_start_notes(struct rxf_context *ctx);

@@ -13,6 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <ccan/minmax.h>
+
 #include <hw/rdma/rxe-flush-preload.h>
 
 #include "rxe_flush.h"
@@ -128,6 +130,7 @@ static void rxf_note_thread(const struct rxf_traced *it, uint32_t count)
 {
 	struct rxf_trace_note *note = &it->ring->header->note;
 	pid_t pid = to_rxf_context(it->context)->pid;
+	uint32_t at;
 
 	/* A child that has opened a context is not the thread that forked it */
 	if (rxf_self.pid != pid) {
@@ -140,7 +143,9 @@ static void rxf_note_thread(const struct rxf_traced *it, uint32_t count)
 	note->pid = htole32(pid);
 	note->tid = htole32(rxf_self.tid);
 	memcpy(note->names, rxf_self.names, sizeof(note->names));
-	rxf_give_note(it, it->ring->index, count);
+	for (at = 0; at < count; at += RXF_NOTE_MAX_COUNT)
+		rxf_give_note(it, it->ring->index + at,
+			      min_t(uint32_t, count - at, RXF_NOTE_MAX_COUNT));
 }
 
 static struct rxf_traced rxf_traced_sq(struct rxf_qp *qp)

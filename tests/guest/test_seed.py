@@ -57,6 +57,28 @@ class Repeats(SeedTest):
                          r"/share/in put\n.*part between .* on node0")
         self.assertIn("other standard input", run("a", data + b"x"))
 
+    def test_interrupted_run_writes_no_journal(self):
+        journal = self.folder / "journal"
+        with subprocess.Popen(
+                launcher_argv("run", "--seed", "1", "--journal", journal, "--",
+                              "sh", "-c", "echo; while :; do :; done"),
+                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL) as run:
+            self.assertEqual(run.stdout.readline(), b"\n")
+            run.terminate()
+        self.assertEqual(run.returncode, 128 + signal.SIGTERM)
+        self.assertFalse(journal.exists())
+
+    def test_verbs_are_preempted_under_the_sanitizer_too(self):
+        words = ",".join(f"node0:{when}-{verb}=1"
+                         for when in ("before", "after")
+                         for verb in ("post_send", "post_recv", "dereg_mr"))
+        result = launcher("run", "--seed", "1", "--nodes", "2", "--sanitize",
+                          "--disturb", words, "--share", self.share, "--",
+                          "sh", "-c", PINGPONG)
+        self.assertEnded(result, 0, "gave the digest")
+        self.assertNotIn(b"this run had no", result.stderr)
+
     def test_new_file_beside_the_runs_own_and_a_new_variable_are_named(self):
         def run(*options):
             result = launcher("run", "--seed", "1", "--share", self.share,

@@ -370,6 +370,18 @@ static void test_bad_notes(void)
     g_assert_nonnull(strstr(json, "\"a: '/ ?\xc3\xa9 fills the (pid 40)\""));
 }
 
+static void test_long_note(void)
+{
+    g_autoptr(Pair) p = recorded(SLOTS, false);
+    DrvQueue *cq = drv_create_cq_ex(p->a.drv, 10, 0, CONTEXT);
+
+    restart(p);
+    leave_note(&cq->ring, CONTEXT, RXF_DB_TRACE_CQ, cq->handle,
+               thread_note(0, -1));
+    g_assert_cmpuint(p->a.host->record->end - p->a.host->record->start, ==,
+                     RXF_NOTE_MAX_COUNT);
+}
+
 static void test_full_record(void)
 {
     g_autoptr(Pair) p = recorded(64, false);
@@ -445,6 +457,7 @@ int main(int argc, char **argv)
     g_test_add_func("/timeline/failure", test_failure);
     g_test_add_func("/timeline/notes", test_notes);
     g_test_add_func("/timeline/bad-notes", test_bad_notes);
+    g_test_add_func("/timeline/long-note", test_long_note);
     g_test_add_func("/timeline/full-record", test_full_record);
     g_test_add_func("/timeline/same-bytes", test_same_bytes);
     return g_test_run();

@@ -9,12 +9,6 @@
 /* How many of the latest READs and atomics a new request is compared with */
 #define MAX_UNFENCED 256
 
-typedef union Slot {
-    struct rxf_send_wqe send;
-    struct rxf_recv_wqe receive;
-    uint8_t bytes[1 << RXF_MAX_LOG_SLOT_SIZE];
-} Slot;
-
 static uint32_t depth(const SanQueue *queue)
 {
     return queue->depth ?: roce_ring_mask(queue->ring);
@@ -187,7 +181,7 @@ static void supersede(SanRequest *previous, const SanRequest *request)
 }
 
 /* One that is malformed still takes a slot, and the NIC will refuse it */
-static void enter_send(SanQueue *queue, const Slot *slot)
+static void enter_send(SanQueue *queue, const RoceSlot *slot)
 {
     RoceQp *qp = (RoceQp *)queue->owner;
     g_autofree RoceSend *send = roce_send_new(qp, slot);
@@ -220,7 +214,7 @@ static void enter_send(SanQueue *queue, const Slot *slot)
     allow_send_from_receive(request);
 }
 
-static void enter_receive(SanQueue *queue, const Slot *slot)
+static void enter_receive(SanQueue *queue, const RoceSlot *slot)
 {
     size_t room = roce_ring_slot_size(queue->ring) - sizeof(slot->receive);
     uint32_t count = le32toh(slot->receive.num_sge);
@@ -263,7 +257,7 @@ void san_post_scan(SanQueue *queue)
     RoceRing ring = *queue->ring;
     uint32_t done = queue->is_receive ? 0
                                       : ((RoceQp *)queue->owner)->sq.unreported;
-    Slot slot;
+    RoceSlot slot;
 
     while (is_open(queue) &&
            roce_ring_peek(&ring, done + queue->waiting.length, &slot) ==

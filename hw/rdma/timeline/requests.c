@@ -19,12 +19,6 @@ typedef struct Queue {
     bool is_receive;
 } Queue;
 
-typedef union Slot {
-    struct rxf_send_wqe send;
-    struct rxf_recv_wqe receive;
-    uint8_t bytes[1 << RXF_MAX_LOG_SLOT_SIZE];
-} Slot;
-
 static Queue send_queue(RoceQp *qp)
 {
     return (Queue) { &qp->obj, &qp->sq.ring, &timeline_books(&qp->obj)->ring,
@@ -73,7 +67,7 @@ static uint32_t send_index(const RoceQp *qp, uint32_t older)
     return qp->sq.ring.index + qp->sq.unreported + older;
 }
 
-static const char *describe_send(RoceQp *qp, const Slot *slot,
+static const char *describe_send(RoceQp *qp, const RoceSlot *slot,
                                  TimelineRecord *record)
 {
     g_autofree RoceSend *send = roce_send_new(qp, slot);
@@ -98,7 +92,7 @@ static const char *describe_send(RoceQp *qp, const Slot *slot,
     return send->kind->name;
 }
 
-static const char *describe_receive(Queue queue, const Slot *slot,
+static const char *describe_receive(Queue queue, const RoceSlot *slot,
                                     TimelineRecord *record)
 {
     size_t room = roce_ring_slot_size(queue.ring) - sizeof(slot->receive);
@@ -122,7 +116,7 @@ static void record_post(TimelineRecorder *recorder, Queue queue, uint32_t index,
     TimelineLink link, *kept = slot_of(recorder, queue, index);
     const char *name;
     uint32_t site;
-    Slot slot;
+    RoceSlot slot;
 
     /* With nowhere to keep it, it would be recorded again when it is taken */
     if ((thread.tid && !kept) ||
@@ -350,7 +344,8 @@ void timeline_note(RxfRecorder *hooks, uint32_t context, uint32_t doorbell,
         return;
     }
     index = le32toh(note.index);
-    count = MIN(le32toh(note.count), roce_ring_mask(queue.ring));
+    count = MIN(le32toh(note.count),
+                MIN(roce_ring_mask(queue.ring), RXF_NOTE_MAX_COUNT));
     if (!count) {
         add_to_stack(recorder, queue.books, &note);
         return;

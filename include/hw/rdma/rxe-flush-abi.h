@@ -135,6 +135,7 @@ enum rxf_preempt_point {
 
 #define RXF_NOTE_NAME_LEN       16
 #define RXF_NOTE_MAX_STACK      2048
+#define RXF_NOTE_MAX_COUNT      256
 #define RXF_TRACE_SITES         256
 
 /*

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -47,13 +48,21 @@ static bool woken(long result)
     return result > 0;
 }
 
+/* As old programs do. Nothing may be read beyond the set. */
 static bool in_select(int fd)
 {
-    fd_set set;
+    static fd_set *set;
 
-    FD_ZERO(&set);
-    FD_SET(fd, &set);
-    return woken(select(fd + 1, &set, NULL, NULL, NULL));
+    if (!set) {
+        long page = sysconf(_SC_PAGESIZE);
+        char *pages = MADE(aligned_alloc(page, 2 * page));
+
+        OK(mprotect(pages + page, page, PROT_NONE));
+        set = (fd_set *)(pages + page) - 1;
+    }
+    FD_ZERO(set);
+    FD_SET(fd, set);
+    return woken(select(getdtablesize(), set, NULL, NULL, NULL));
 }
 
 static bool in_ppoll(int fd)

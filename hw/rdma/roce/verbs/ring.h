@@ -19,6 +19,13 @@ typedef struct RoceRing {
     uint32_t guest_index;       /* the other one, as last read */
 } RoceRing;
 
+/* Room for any entry of a send or receive ring */
+typedef union RoceSlot {
+    struct rxf_send_wqe send;
+    struct rxf_recv_wqe receive;
+    uint8_t bytes[1 << RXF_MAX_LOG_SLOT_SIZE];
+} RoceSlot;
+
 typedef enum RoceRingResult {
     ROCE_RING_OK,
     ROCE_RING_NO_SLOT,          /* empty to its consumer, full to a producer */
