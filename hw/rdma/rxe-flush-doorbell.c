@@ -121,14 +121,15 @@ bool rxf_doorbell_any_rung(RxfState *s)
     return rung;
 }
 
-bool rxf_doorbell_take_up(RxfState *s, bool may_poll)
+static bool rxf_take_up_some(RxfState *s, bool ethernet, bool may_poll)
 {
     bool rung = false;
 
     for (unsigned i = 0; i < s->num_eventfds; i++) {
         RxfEventfd *it = &s->eventfds[i];
 
-        if (it->waker.signalled) {
+        if (it->waker.signalled &&
+            (it->doorbell.offset == RXF_DB_PORT_RING) == ethernet) {
             it->waker.signalled = false;
             it->rung_at = get_clock();
             rxf_ring(s, it->doorbell, may_poll);
@@ -138,12 +139,26 @@ bool rxf_doorbell_take_up(RxfState *s, bool may_poll)
     return rung;
 }
 
-void rxf_doorbell_reset(RxfState *s)
+/* Their order is lost, and a frame may tell the peer of a request before it */
+bool rxf_doorbell_take_up(RxfState *s, bool may_poll)
+{
+    bool rung = rxf_take_up_some(s, false, may_poll);
+
+    return rxf_take_up_some(s, true, may_poll) || rung;
+}
+
+void rxf_doorbell_detach(RxfState *s)
+{
+    for (unsigned i = 0; i < s->num_eventfds; i++) {
+        rxf_eventfd_detach(s, &s->eventfds[i]);
+    }
+}
+
+void rxf_doorbell_free(RxfState *s)
 {
     while (s->num_eventfds) {
         RxfEventfd *it = &s->eventfds[--s->num_eventfds];
 
-        rxf_eventfd_detach(s, it);
         rxf_thread_remove_waker(&it->waker);
         event_notifier_cleanup(&it->waker.notifier);
     }

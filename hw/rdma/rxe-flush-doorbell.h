@@ -17,7 +17,9 @@ bool rxf_doorbell_ring(RxfState *s, RxfDoorbell doorbell, bool may_poll);
 bool rxf_doorbell_any_rung(RxfState *s);
 /* Passes on what they have taken, and returns whether there was any */
 bool rxf_doorbell_take_up(RxfState *s, bool may_poll);
-/* Removes them, with what they have taken */
-void rxf_doorbell_reset(RxfState *s);
+/* Sends later writes to the BAR. Only taking up and freeing may follow. */
+void rxf_doorbell_detach(RxfState *s);
+/* With what they have taken */
+void rxf_doorbell_free(RxfState *s);
 
 #endif

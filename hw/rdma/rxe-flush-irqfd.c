@@ -2,8 +2,8 @@
 /*
  * rxe-flush: interrupts that go straight to KVM, from any thread
  *
- * A vector gets an irqfd when it is raised the ordinary way, and loses it on
- * any change. So only QEMU's own MSI-X code deals with masks and pending bits.
+ * A vector gets an irqfd when it is raised the ordinary way, and loses it when
+ * masked. So only QEMU's own MSI-X code deals with masks and pending bits.
  */
 
 #include "qemu/osdep.h"
@@ -111,6 +111,5 @@ void rxf_irqfd_init(RxfState *s)
 
 void rxf_irqfd_cleanup(RxfState *s)
 {
-    rxf_irqfd_unroute_all(s);
     msix_unset_vector_notifiers(PCI_DEVICE(s));
 }

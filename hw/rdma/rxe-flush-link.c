@@ -278,7 +278,7 @@ static bool rxf_link_serve(RxfLink *s, bool in_thread)
     return more && !s->delivering;
 }
 
-static bool rxf_link_serve_all(void *first, bool in_thread)
+static bool rxf_link_serve_all(Link *first, bool in_thread)
 {
     bool more = false;
 
@@ -501,8 +501,7 @@ static void rxf_link_start_poller(RxfLink *s)
         return;
     }
     s->poller = g_new(RxfPoller, 1);
-    *s->poller = (RxfPoller) { .link = &s->link, .serve = rxf_link_serve_all,
-                               .opaque = &s->link };
+    *s->poller = (RxfPoller) { .link = &s->link, .serve = rxf_link_serve_all };
     rxf_poller_start(s->poller,
                      event_notifier_get_fd(&s->wakes[s->link.index]));
 }

@@ -66,7 +66,7 @@ void rxf_schedule(void *opaque)
     RxfState *s = opaque;
 
     s->work_scheduled = true;
-    if (s->threaded && rxf_loop_suits_thread(s)) {
+    if (rxf_loop_suits_thread(s)) {
         rxf_thread_kick();
     } else {
         rxf_call_back(s, s->work_bh);
@@ -105,15 +105,19 @@ void rxf_loop_settle(RxfState *s)
 {
     RXF_LOCK_GUARD();
     if (s->threaded) {
+        /* KVM refuses two alike, as there would be if two NICs' BARs met */
+        rxf_doorbell_detach(s);
         rxf_thread_collect();
         rxf_take_doorbells(s, true);
+        rxf_doorbell_free(s);
         rxf_irqfd_unroute_all(s);
     }
 }
 
 void rxf_loop_reset(RxfState *s)
 {
-    rxf_doorbell_reset(s);
+    rxf_doorbell_detach(s);
+    rxf_doorbell_free(s);
     rxf_irqfd_unroute_all(s);
 }
 
@@ -191,6 +195,19 @@ static bool rxf_may_interrupt_in_mmio(RxfState *s)
     return !s->dma_needs_bql;
 }
 
+static void rxf_leave_batch(RxfState *s, bool in_mmio)
+{
+    s->in_batch = false;
+    if (s->work_scheduled) {
+        rxf_schedule(s);
+    }
+    if (s->irq_scheduled && (!in_mmio || rxf_may_interrupt_in_mmio(s))) {
+        rxf_raise_interrupts(s);
+    } else if (s->irq_scheduled) {
+        rxf_interrupt(s);
+    }
+}
+
 /* The work and its interrupts start right here, which saves waking a thread */
 void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell)
 {
@@ -203,15 +220,7 @@ void rxf_loop_doorbell(RxfState *s, RxfDoorbell doorbell)
     }
     s->in_batch = true;
     rxf_doorbell_ring(s, doorbell, false);
-    s->in_batch = false;
-    if (s->work_scheduled) {
-        rxf_schedule(s);
-    }
-    if (s->irq_scheduled && rxf_may_interrupt_in_mmio(s)) {
-        rxf_raise_interrupts(s);
-    } else if (s->irq_scheduled) {
-        rxf_interrupt(s);
-    }
+    rxf_leave_batch(s, true);
 }
 
 static void rxf_run(RxfState *s)
@@ -311,13 +320,7 @@ void rxf_loop_end_batch(void *opaque)
     if (s->work_scheduled) {
         rxf_work(s);
     }
-    s->in_batch = false;
-    if (s->work_scheduled) {
-        rxf_schedule(s);
-    }
-    if (s->irq_scheduled) {
-        rxf_raise_interrupts(s);
-    }
+    rxf_leave_batch(s, false);
     if (lockstep_enabled()) {
         lockstep_wake_cpus();
     }
@@ -404,7 +407,7 @@ void rxf_loop_cleanup(RxfState *s)
 {
     if (s->threaded) {
         rxf_thread_remove(&s->client);
-        rxf_doorbell_reset(s);
+        rxf_loop_reset(s);
         rxf_irqfd_cleanup(s);
         s->threaded = false;
     }

@@ -125,18 +125,29 @@ static void rxf_context_write(void *opaque, hwaddr offset, uint64_t value,
     }
 }
 
+/* A CPU may have found the BAR just before another unplugged the device */
+static bool rxf_accepts(void *opaque, hwaddr offset, unsigned size,
+                        bool is_write, MemTxAttrs attrs)
+{
+    RxfState *s = opaque;
+
+    return s->nic;
+}
+
 static const MemoryRegionOps rxf_reg_ops = {
     .read = rxf_reg_read,
     .write = rxf_reg_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = { .min_access_size = 4, .max_access_size = 4 },
+    .valid = { .min_access_size = 4, .max_access_size = 4,
+               .accepts = rxf_accepts },
 };
 
 static const MemoryRegionOps rxf_doorbell_ops = {
     .read = rxf_doorbell_read,
     .write = rxf_doorbell_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = { .min_access_size = 4, .max_access_size = 4 },
+    .valid = { .min_access_size = 4, .max_access_size = 4,
+               .accepts = rxf_accepts },
 };
 
 /* Any access is taken, since a process must not make the bus fail one */
@@ -144,7 +155,8 @@ static const MemoryRegionOps rxf_context_ops = {
     .read = rxf_context_read,
     .write = rxf_context_write,
     .endianness = DEVICE_LITTLE_ENDIAN,
-    .valid = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
+    .valid = { .min_access_size = 1, .max_access_size = 8, .unaligned = true,
+               .accepts = rxf_accepts },
     .impl = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
 };
 

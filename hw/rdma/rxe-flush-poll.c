@@ -106,7 +106,7 @@ static void rxf_serve_on_main_loop(void *opaque)
     RXF_LOCK_GUARD();
     if (poller->threaded) {
         poller->scheduled = poller->on_loan = false;
-        if (poller->serve(poller->opaque, false)) {
+        if (poller->serve(poller->link, false)) {
             rxf_poller_schedule(poller);
         }
         rxf_thread_kick();
@@ -117,7 +117,7 @@ static void rxf_serve_on_main_loop(void *opaque)
         return;
     }
     link_set_attention(poller->link, LINK_AWAKE);
-    if (poller->serve(poller->opaque, false)) {
+    if (poller->serve(poller->link, false)) {
         rxf_poller_schedule(poller);
     } else if (!rxf_hand_to_cpus(poller)) {
         rxf_set_on_cpus(poller, false);
@@ -157,7 +157,7 @@ static void rxf_serve_on_cpu(RxfPoller *poller, bool halted)
     }
     poller->scheduled = false;
     start = get_clock();
-    if (poller->serve(poller->opaque, false)) {
+    if (poller->serve(poller->link, false)) {
         rxf_poller_schedule(poller);
     }
     if (poller->on_cpus) {
@@ -251,7 +251,7 @@ static bool rxf_serve_in_thread(RxfThreadClient *client, uint32_t *requests)
         return false;
     }
     poller->scheduled = false;
-    if (poller->serve(poller->opaque, true)) {
+    if (poller->serve(poller->link, true)) {
         poller->scheduled = true;
     }
     return !poller->on_loan;

@@ -13,16 +13,15 @@
 typedef struct RxfPoller {
     Link *link;
     /* Does a bounded amount of work, and returns whether there is more */
-    bool (*serve)(void *opaque, bool in_thread);
-    void *opaque;
+    bool (*serve)(Link *link, bool in_thread);
 
     RxfWaker wake;
     QEMUBH *bh;
     QEMUTimer *tick;
     bool cpus_can_poll;
     bool on_cpus;
-    bool scheduled;             /* on them: a peer can undo our own kick */
-    bool spinning;              /* one of them, which has halted */
+    bool scheduled;             /* a peer can undo our own kick */
+    bool spinning;              /* a CPU that has halted */
     LinkPoll policy;
 
     RxfThreadClient client;
@@ -31,7 +30,7 @@ typedef struct RxfPoller {
     bool on_loan;               /* to the main loop, for one serve() */
 } RxfPoller;
 
-/* For ever. The first three fields are the caller's to fill in. */
+/* For ever. The first two fields are the caller's to fill in. */
 void rxf_poller_start(RxfPoller *poller, int eventfd);
 /* Also for ever */
 void rxf_poller_use_thread(RxfPoller *poller);

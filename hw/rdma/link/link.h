@@ -18,7 +18,7 @@
 #define LINK_STALL_NS (1000 * RXF_MS)
 
 typedef struct LinkOps {
-    /* Has link_serve() called for that port, which may be this one */
+    /* Has link_serve() called for that port, which is another */
     void (*wake)(void *opaque, unsigned port);
     /* Returns whether it can take another. It must not send. */
     bool (*deliver)(void *opaque, const RxfFrame *frame);

@@ -4,6 +4,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/pci/pci_regs.h"
 
 #include "monitor.h"
 #include "pair.h"
@@ -64,6 +65,22 @@ static void test_command_does_not_overtake(void)
 
         post_write(&pair, round);
         g_assert_cmpint(drv_set_state(pair.responder, RXF_QPS_ERR), ==, RXF_OK);
+        drv_expect(pair.requester->send_cq, round, RXF_WC_SUCCESS);
+    }
+}
+
+/* It takes the eventfds away, and the next doorbell brings one back */
+static void test_config_write_loses_no_doorbell(void)
+{
+    RxfNic *nic;
+    g_autoptr(RxfVm) vm = rxf_vm_start_simple("thread=on", &nic);
+    RxfPair pair = rung_pair(nic);
+
+    for (int round = 0; round < ROUNDS; round++) {
+        post_write(&pair, round);
+        if (round % 2 == 0) {
+            qpci_config_writeb(nic->pdev, PCI_CACHE_LINE_SIZE, 16);
+        }
         drv_expect(pair.requester->send_cq, round, RXF_WC_SUCCESS);
     }
 }
@@ -148,6 +165,8 @@ void rxf_add_thread_tests(void)
     qtest_add_func("rxe-flush/thread/many-qps", test_many_qps);
     qtest_add_func("rxe-flush/thread/command-does-not-overtake",
                    test_command_does_not_overtake);
+    qtest_add_func("rxe-flush/thread/config-write-loses-no-doorbell",
+                   test_config_write_loses_no_doorbell);
     qtest_add_func("rxe-flush/thread/migration", test_migration);
     qtest_add_func("rxe-flush/thread/interrupt", test_interrupt);
     qtest_add_func("rxe-flush/thread/flush", test_flush);
