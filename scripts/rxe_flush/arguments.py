@@ -286,16 +286,14 @@ def _add_seed(parser: argparse.ArgumentParser, explores: bool) -> None:
         "or write the file if there is none")
 
 
-def _refuse_pipe(text: str) -> str:
-    if path(_placed(text)[1]).is_fifo():
-        raise argparse.ArgumentTypeError(
-            f"{text} is a pipe, but explore reads it more than once")
-    return text
-
-
 def _add_strictness(parser: argparse.ArgumentParser, explores: bool) -> None:
+    def checked(text: str) -> str:
+        if explores and path(_placed(text)[1]).is_fifo():
+            raise argparse.ArgumentTypeError(
+                f"{text} is a pipe, but explore reads it more than once")
+        return text
+
     add = parser.add_argument
-    checked = _refuse_pipe if explores else str
     add("--sanitize", action="append_const", dest="device_option",
         const=DeviceOption(config.SANITIZE, "on", given_by="--sanitize"),
         help="report misuse of verbs; with a finding and no other failure, "

@@ -70,7 +70,7 @@ class Rules(StockTest):
                 ("send_buffer", {"RXF_PROVIDER": "stock"},
                  "does not use the rxe_flush provider"),
                 ("by_shared_memory", {}, "only if the peer had answered"),
-                ("never_waits", {}, "never waits in the C library"),
+                ("never_waits", {}, "never seen to wait"),
                 ("unseen_ring", {}, "has an io_uring"),
                 ("small_cq", {"LD_PRELOAD": "libc.so.6"},
                  "has an allocator of its own")):

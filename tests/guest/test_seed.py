@@ -140,6 +140,13 @@ class VirtualTime(SeedTest):
             job.wait()
             self.assertTrue(1 < float(row[0].split()[4]) < 6, row[0])
 
+    def test_waiting_for_a_server_takes_few_instructions(self):
+        with seeded() as cluster:
+            start = cluster.clock.cpu_seconds()
+            with self.assertRaisesRegex(api.Error, "status 3, and never lis"):
+                cluster[0].serve("sleep 100; exit 3")
+            self.assertLess(cluster.clock.cpu_seconds() - start, 3)
+
     def test_retries_take_what_the_specification_says(self):
         with seeded(nodes=2) as cluster:
             server, client = cluster

@@ -59,8 +59,9 @@ static const char *const gaps[SAN_NUM_GAPS] = {
         "are not checked for lost-wakeup",
     [RXF_GAP_ALLOCATOR] = "it has an allocator of its own, so a buffer that is "
         "freed in flight may be found only if it then changes",
-    [RXF_GAP_SLEEPS] = "it asks for completion events but never waits in the C "
-        "library, so any other sleep is not checked for lost-wakeup",
+    [RXF_GAP_SLEEPS] = "it armed a CQ but was never seen to wait for an event, "
+        "which is harmless unless it sleeps by system calls of its own: those "
+        "are not checked for lost-wakeup",
     [SAN_GAP_PROVIDER] = "it does not use the rxe_flush provider, so its "
         "polls, sleeps and posts of receives are not seen: requests are "
         "checked only until their completions are written",

@@ -242,7 +242,7 @@ def _try_all(guests: rig.Rig, subject: Subject, points: list[CrashPoint],
         if not args.keep_going:
             break
     say(f"{(time.monotonic() - started) / count:.2f} s a crash point; "
-        f"volatile data was lost at {lossy} of {count}")
+        f"{lossy} of {count} had volatile data to discard")
     return count, violations
 
 

@@ -14,7 +14,7 @@ NOTE = "power failure"  # on the timeline
 
 _LINE = 64
 _SHOWN_RANGES = 20
-_WRITERS = {"qp": "QP {qp} with key {key:#x}", "cpu": "CPU {cpu}",
+_WRITERS = {"qp": "QP {qp:#x} with key {key:#x}", "cpu": "CPU {cpu}",
             "device": "another device"}
 
 

@@ -27,7 +27,7 @@ def choose(wanted: str, artifacts: Artifacts) -> str:
         log = _trial(artifacts, wanted)
         if _booted(log):
             return "kvm"
-        problem = f"a trial guest did not boot; see {log}"
+        problem = f"a trial guest did not boot; see its console in {log}"
         if wanted != "kvm":
             problem += ", and try again with --accel kvm"
     if wanted == "kvm":

@@ -37,11 +37,12 @@ _BIN = "/usr/lib/rxe-flush/bin"  # has the guests' own `rxe-flush`
 _CPU_NICENESS = 7  # with less, frames still wait out time slices
 _USERS = {"root": (0, "/root"), "user": (1000, "/home/user")}
 # Takes a pattern for the port. The kernel's own listeners, such as an NVMe
-# target's, count too.
+# target's, count too. The pauses grow, as a seeded run skips only idle time.
 _UNTIL_LISTENING = """
+ms=20
 until { ss -Hltn 'sport != 22'; rdma resource show cm_id; } |
     grep -Eq "LISTEN .*:$1( |$)"
-do sleep 0.02; done
+do sleep "$ms"e-3; ms=$((ms * 9 / 8)); done
 """
 
 
@@ -321,8 +322,12 @@ class Node:
                         DEFAULT_TIMEOUT)
         if probe.running:
             probe.signal(signal.SIGKILL)
-            raise (Timeout if server.running else Error)(
-                f"{server.title} never listened:\n{server.output}")
+            problem = f"never listened:\n{server.output}"
+            if server.running:
+                raise Timeout(f"{server.title} ran {DEFAULT_TIMEOUT:g} s, and "
+                              + problem)
+            raise Error(f"{server.title} exited with status "
+                        f"{server.status.result()}, and {problem}")
         probe.wait()
         return server
 

@@ -142,8 +142,9 @@ class Runs:
             which = (f"the run in {path}" if self._config.journal
                      else "the last run with this seed and command")
             same = present.digest == earlier.digest
-            say(f"this {'repeats' if same else 'is not a repeat of'} {which}:"
-                f"\n{indent(lines)}")
+            verdict = (f"repeats {which}, though" if same
+                       else f"is not a repeat of {which}")
+            say(f"this {verdict}:\n{indent(lines)}")
         if not (earlier and self._config.journal):
             present.write(path)
 

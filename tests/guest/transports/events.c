@@ -54,11 +54,10 @@ static bool in_select(int fd)
     static fd_set *set;
 
     if (!set) {
-        long page = sysconf(_SC_PAGESIZE);
-        char *pages = MADE(aligned_alloc(page, 2 * page));
+        char *pages = MADE(aligned_alloc(PAGE, 2 * PAGE));
 
-        OK(mprotect(pages + page, page, PROT_NONE));
-        set = (fd_set *)(pages + page) - 1;
+        OK(mprotect(pages + PAGE, PAGE, PROT_NONE));
+        set = (fd_set *)(pages + PAGE) - 1;
     }
     FD_ZERO(set);
     FD_SET(fd, set);
