@@ -94,7 +94,7 @@ static bool may_fail(const DrvRing *ring)
                                                   1))->may_fail;
 }
 
-static void test_kernel_is_spared(void)
+static void test_kernel_is_exempt(void)
 {
     static const RxfVerb verbs[] = {
         RXF_VERB_CREATE_QP, RXF_VERB_MODIFY_QP, RXF_VERB_POST_SEND,
@@ -237,7 +237,7 @@ int main(int argc, char **argv)
     ADD("nth-call", test_nth_call);
     ADD("each-verb", test_each_verb);
     ADD("share", test_share);
-    ADD("kernel-is-spared", test_kernel_is_spared);
+    ADD("kernel-is-exempt", test_kernel_is_exempt);
     ADD("kernel-fails-a-users-qp", test_kernel_fails_a_users_qp);
     ADD("posts", test_posts);
     ADD("posts-of-another-context", test_posts_of_another_context);
