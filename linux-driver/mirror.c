@@ -293,7 +293,9 @@ static int rxf_fill_span(struct rxf_mirror *mirror, struct rxf_span span,
 	while (range.hmm_pfns) {
 		err = rxf_try_fill(mirror, leaf, span, &range);
 		cond_resched();
-		if (err != -EBUSY || time_after(jiffies, end))
+		/* Fewer pages have a better chance than the same again */
+		if (err != -EBUSY || span.last > span.first ||
+		    time_after(jiffies, end))
 			break;
 	}
 	kfree(range.hmm_pfns);
@@ -304,6 +306,9 @@ static int rxf_fill_span(struct rxf_mirror *mirror, struct rxf_span span,
 /*
  * Gives the device pages, up to the first that cannot be had. Returns how many,
  * or an error if none. -EBUSY and -ENOMEM may pass.
+ *
+ * If pages are being taken away, as by writeback under dirty throttling, it
+ * stops early. The first could otherwise be gone each time that the last is in.
  */
 long rxf_mirror_fill(struct rxf_mirror *mirror, u64 first, u64 count,
 		     enum rxf_demand demand)
@@ -311,6 +316,7 @@ long rxf_mirror_fill(struct rxf_mirror *mirror, u64 first, u64 count,
 	unsigned long done = 0, most = RXF_LEAF_PAGES;
 	struct mm_struct *mm = mirror->notifier.mm;
 	struct mem_cgroup *payer, *outer;
+	bool contended = false;
 	int err = 0;
 
 	if (first >= mirror->num_pages || !mmget_not_zero(mm))
@@ -320,13 +326,14 @@ long rxf_mirror_fill(struct rxf_mirror *mirror, u64 first, u64 count,
 	payer = get_mem_cgroup_from_mm(mm);
 	outer = set_active_memcg(payer);
 	count = min(count, mirror->num_pages - first);
-	while (done < count && most) {
+	while (done < count && most && !(done && contended)) {
 		unsigned long page = first + done;
 		unsigned long n = min3(most, (unsigned long)count - done,
 				       RXF_LEAF_PAGES - page % RXF_LEAF_PAGES);
 
 		err = rxf_fill_span(mirror, (struct rxf_span) { page, page + n - 1 },
 				    demand);
+		contended |= err == -EBUSY;
 		/* One bad page fails its whole range, so close in on it */
 		if (err)
 			most = n / 2;
