@@ -99,7 +99,7 @@ class Search(support.SearchTest):
         check = f": > /trial/help; ./log-target && {support.CHECK}"
         self.assertEqual(self.search(workload, "--check", check, "--replay",
                                      "end", "--keep-peers"), 0, self.printed)
-        self.assertIn("lost at 1 of 1", self.said)
+        self.assertIn("1 of 1 had volatile data", self.said)
 
     def test_plain_tail_with_a_fence(self):
         """At the very point where the other has just failed."""

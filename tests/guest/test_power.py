@@ -64,7 +64,8 @@ class Strict(PowerTest):
     def test_loss_names_the_offset_qp_and_key(self):
         self.survivors("write:4099:3000")
         qp, key = self.printed.split()
-        self.assertLost((4099, 3000, f"QP {qp:#x} with key {key}", "FLUSH"))
+        self.assertLost((4099, 3000, f"QP {int(qp):#x} with key {key}",
+                         "FLUSH"))
 
     def test_neither_a_read_nor_a_global_flush_persists(self):
         self.assertEqual(
@@ -226,8 +227,8 @@ class Run(test_launcher.LauncherTest):
         qp, key = result.stdout.decode().split()
         expected = bytearray(b"N" * 1088)
         for offset, length in re.findall(
-                rf"offset (\w+), (\d+) bytes, written by QP {qp:#x} with key "
-                f"{key}", result.stderr.decode()):
+                rf"offset (\w+), (\d+) bytes, written by QP {int(qp):#x} "
+                f"with key {key}", result.stderr.decode()):
             expected[int(offset, 0):int(offset, 0) + int(length)] = (
                 bytes(int(length)))
         self.assertEqual(self.dax(1088), expected)
