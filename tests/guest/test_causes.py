@@ -164,7 +164,7 @@ class FullDisk(LauncherTest):
         options = ("crash-test", "--nodes", "1", "--pmem-size", "32M",
                    "--workload", _STORE, "--check", "[ -s /trial/f ]")
         self.assertNamed(self.start_on("48M", *options), "run-")
-        search = self.start_on("400M", *options, "--seeds", "100")
+        search = self.start_on("1G", *options, "--seeds", "100")
         self.read_until(search.stderr.fileno(), b"crash point 1 ")
         self.fill(search)
         self.assertNamed(search, "run-")

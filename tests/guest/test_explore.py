@@ -116,7 +116,7 @@ class Explore(SeedTest):
         self.install_races()
         report = self.pytest(_TEST)
         self.assertIn(" 1 failed, 1 passed in ", report)
-        self.assertIn("after ibv_post_send", report)
+        self.assertRegex(report, r"it needs th.*\n +at .* on node0, ")
         self.assertIn("rxe_flush.pytest_plugin", repeat_command(report))
         self.assertIn(" 1 failed in ",
                       self.pytest(_TEST, *repeat_command(report)[1:]))
