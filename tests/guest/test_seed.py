@@ -140,12 +140,12 @@ class VirtualTime(SeedTest):
             job.wait()
             self.assertTrue(1 < float(row[0].split()[4]) < 6, row[0])
 
-    def test_waiting_for_a_server_takes_few_instructions(self):
-        with seeded() as cluster:
-            start = cluster.clock.cpu_seconds()
+    def test_waiting_for_a_server_is_mostly_idle(self):
+        with seeded() as (node,):
+            first = int(node.run("echo $$").stdout)
             with self.assertRaisesRegex(api.Error, "status 3, and never lis"):
-                cluster[0].serve("sleep 100; exit 3")
-            self.assertLess(cluster.clock.cpu_seconds() - start, 3)
+                node.serve("sleep 20; exit 3")
+            self.assertLess(int(node.run("echo $$").stdout) - first, 300)
 
     def test_retries_take_what_the_specification_says(self):
         with seeded(nodes=2) as cluster:
@@ -157,10 +157,13 @@ class VirtualTime(SeedTest):
                 cluster.sleep(0.002)
             cluster.partition(server, client)
             start = cluster.time()
-            self.assertNotEqual(job.wait(check=False).status, 0)
             # The first try, and seven more
+            while job.running and client.counters()["timeouts"] < 8:
+                cluster.sleep(0.0005)
             self.assertAlmostEqual(cluster.time() - start,
                                    8 * 4.096e-6 * 2**10, delta=0.004)
+            self.assertNotEqual(job.wait(check=False).status, 0)
+            self.assertEqual(client.counters()["timeouts"], 8)
 
     def test_commands_from_a_guest_and_a_node_that_dies(self):
         with seeded(options=["--nic=rxe-flush,soft-roce"]) as (ours, soft):
