@@ -17,6 +17,11 @@ from rxe_flush.step import Step
 _SOURCE = "linux-source-6.12"
 _OPTIONS = ROOT / "tests/kernel/kasan.config"
 _PACK = ROOT / "tests/kernel/pack.sh"
+# ib_uverbs takes this lock both inside and outside mmap_lock, for any driver
+# that maps doorbells. After one report, lockdep would check nothing more.
+_UVERBS = "drivers/infiniband/core/uverbs_main.c"
+_LOCK = "&file->disassociation_lock"
+_EXEMPTION = f"lockdep_set_novalidate_class({_LOCK});"
 
 
 @contextlib.contextmanager
@@ -25,6 +30,7 @@ def built_tree() -> Iterator[Path]:
     with cache.work_tree("kasan", _SOURCE, keep=1) as tree:
         if not (tree / "linux").exists():
             _fetch(tree / "linux")
+        _exempt_lock(tree / "linux" / _UVERBS)
         _compile(tree / "linux")
         yield tree / "linux"
 
@@ -39,7 +45,7 @@ def guest_image() -> image.Image:
         tar.unlink()
 
     inputs = [image.WITHOUT_KERNEL, _SOURCE, _settings(_OPTIONS),
-              _PACK.read_bytes()]
+              _PACK.read_bytes(), _EXEMPTION]
     return image.cached("kasan-image", inputs, make)
 
 
@@ -56,6 +62,12 @@ def _fetch(linux: Path) -> None:
         step.run("tar", "-xf", f"usr/src/{_SOURCE}.tar.xz", cwd=scratch)
     (scratch / _SOURCE).rename(linux)
     shutil.rmtree(scratch)
+
+
+def _exempt_lock(source: Path) -> None:
+    text, made = source.read_text(), f"mutex_init({_LOCK});"
+    if _EXEMPTION not in text:
+        source.write_text(text.replace(made, f"{made}\n\t{_EXEMPTION}"))
 
 
 def _compile(linux: Path) -> None:
