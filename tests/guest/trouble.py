@@ -11,7 +11,7 @@ from .harness import guests
 
 # Small, so that they migrate and save quickly.
 SMALL_TRIO = guests(RXE_FLUSH, RXE_FLUSH, RXE_FLUSH, share=None,
-                    memory=256 * MIB, pmem_size=32 * MIB)
+                    memory=384 * MIB, pmem_size=32 * MIB)
 
 BAD_NETWORK = {"drop": "5%", "duplicate": "5%", "reorder": "5%", "seed": "7"}
 
