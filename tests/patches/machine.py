@@ -95,7 +95,7 @@ class Machine:
                  *ram_file("ram", f"/proc/self/fd/{self.ram_fd}", RAM_SIZE,
                            private=False),
                  "-chardev", f"socket,id=qmp,fd={theirs.fileno()}",
-                 "-mon", "qmp,mode=control"], log, orphan_signal="KILL",
+                 "-qmp", "chardev:qmp"], log, orphan_signal="KILL",
                 pass_fds=[self.ram_fd, theirs.fileno(), *fds])
         self.monitor = Monitor(ours, upstream.fetch())
         self._test.addCleanup(self._end)

@@ -64,7 +64,7 @@ class Driver:
                  *ram_file("ram", f"/proc/self/fd/{ram}", _RAM_SIZE, False),
                  "-chardev", f"socket,id=q,fd={fds[0]}", "-qtest", "chardev:q",
                  "-qtest-log", "none", "-chardev", f"socket,id=m,fd={fds[1]}",
-                 "-mon", "m,mode=control"], self._log, orphan_signal="KILL",
+                 "-qmp", "chardev:m"], self._log, orphan_signal="KILL",
                 env=os.environ | tiers.SANITIZERS, pass_fds=[ram, *fds])
             self._qtest = self._test.enterContext(qtest.makefile("rw"))
         self._monitor = Monitor(qmp, upstream.fetch())

@@ -102,7 +102,7 @@ class Machine:
             "-chardev", option("file", id="console", path=console),
             "-serial", "chardev:console",
             "-chardev", f"socket,id=qmp,fd={monitor}",
-            "-mon", "qmp,mode=control",
+            "-qmp", "chardev:qmp",
             *(self._lockstep(agent, *clock) if self.config.seeded
               else ["-chardev", f"socket,id=agent,fd={agent}"]),
             "-device", f"virtio-serial-pci,max_ports=2,{_NO_EVENTFD}",
