@@ -4,7 +4,6 @@
  */
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "witness.h"
@@ -30,15 +29,24 @@ void drop_lock(void)
     locked = false;
 }
 
-long call_linux(long number, const long *a)
-{
-    return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
+static typeof(syscall) *_Atomic real_syscall;
 
-/* Later our lock may be held, and dlsym takes the loader's */
+/*
+ * Later our lock may be held, and dlsym takes the loader's. The C library comes
+ * before us if it is preloaded too.
+ */
 static void __attribute__((constructor)) find_syscall(void)
 {
-    call_linux(SYS_getpid, (long[6]) { 0 });
+    real_syscall = dlsym(RTLD_NEXT, "syscall") ?:
+                   dlsym(RTLD_DEFAULT, "syscall");
+}
+
+long call_linux(long number, const long *a)
+{
+    if (!real_syscall) {
+        find_syscall();
+    }
+    return real_syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 static void add_context(struct ibv_context *context, rxf_note_fn *providers)
