@@ -43,9 +43,16 @@ class Libfabric(StockTest):
     config = PAIR_WITH_PACKAGES
 
     def fi_pingpong(self, endpoint, kib):
-        _, client = self.both(
-            f"fi_pingpong -p verbs -e {endpoint} -c -I 10 -S {kib * 1024}")
-        self.assertRegex(client.stdout, rf"(?m)^{kib}k +10 +=10 ")
+        command = f"fi_pingpong -p verbs -e {endpoint} -c -I 10 -S {kib << 10}"
+        server = self.serve(self.server, command)
+        client = self.client.run(f"{command} {self.server.name}", check=False)
+        self.assertRegex(client.stdout, rf"(?m)^{kib}k +10 +=10 ",
+                         client.stderr)
+        for result in client, server.wait(check=False):
+            # Its farewell races with the peer's exit, as docs/seeds.md says.
+            if not (endpoint == "rdm" and " =10 " in result.stdout
+                    and "Work Request Flushed Error" in result.stderr):
+                result.check()
 
     def test_connected(self):
         self.fi_pingpong("msg", 64)
