@@ -161,6 +161,10 @@ void rig_check_bystander(Rig *rig)
     }
     rig->host->hole = 0;
     host_set_faults(rig->host, (RxfFaults) { 0 });
+    /* Mirrored loopback waits for the wire, and can time out behind it */
+    if (rig->nic->transport.port.mirror_loopback) {
+        host_set_wire_full(rig->host, false);
+    }
     drv_post_send(rig->bystander, (DrvWr) {
         .id = 1,
         .opcode = RXF_WR_WRITE,
