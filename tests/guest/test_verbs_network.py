@@ -90,12 +90,15 @@ class Ours(AnyPeer, verbs.TrafficTest):
 
     def test_generator_notices_changed_memory(self):
         server, client = self.nodes
-        # Two servers on the same pmem overwrite each other's areas.
-        first = self.start_traffic(server, [client], pmem=True)
-        first.wait_for_progress()
-        self.start_traffic(server, [client], pmem=True, seed=2, port=18601)
-        result = first.clients[0].wait(check=False)
-        self.assertRegex(result.stdout, "wrong data|access error")
+        traffic = self.start_traffic(server, [client], pmem=True)
+        traffic.wait_for_progress()
+        # Only the first QP's area. A changed rkey, which follows it, would
+        # end both programs, and either could be the first to say why.
+        server.run(["python3", "-c", "import mmap, os; mmap.mmap(os.open("
+                    "'/dev/dax0.0', os.O_RDWR), 2 << 20).write("
+                    "os.urandom(64 << 10))"])
+        result = traffic.clients[0].wait(check=False)
+        self.assertRegex(result.stdout, "QP 0: .* gave wrong data")
 
     def port_counters(self, node):
         folder = f"/sys/class/infiniband/{node.device}/ports/1/counters"
