@@ -135,10 +135,10 @@ class Traffic:
 
 class TrafficTest(VerbsTest):
     def start_traffic(self, server, clients, *options, host=None, seed=1,
-                      pmem=False, port=18600, on_demand=False):
+                      pmem=False, on_demand=False):
         """Start a server, and a client with these options on each node."""
         program = [self._build("traffic", "traffic-client", "traffic-server",
-                               "lib"), f"--port={port}"]
+                               "lib")]
         env = {"ON_DEMAND": "1"} if on_demand else {}
         serving = self.serve(
             server, [*program, f"--clients={len(clients)}",
